@@ -1,0 +1,54 @@
+"""What every command shares: one-line errors, exit statuses and notices on stderr."""
+
+import argparse
+import functools
+import logging
+import sys
+from collections.abc import Callable, Sequence
+from typing import NoReturn
+
+from rl_dropout.errors import UserError, unknown
+
+
+class Parser(argparse.ArgumentParser):
+    """An argument parser whose errors are a line long and suggest the nearest flag."""
+
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message[0].upper()}{message[1:]}. See {self.prog} --help.")
+
+    def parse(self, arguments: Sequence[str] | None) -> argparse.Namespace:
+        self.allow_abbrev = False  # An abbreviation would break when a later release adds a flag.
+        parsed, left_over = self.parse_known_args(arguments)
+        if left_over and left_over[0].startswith("--"):
+            raise unknown("flag", left_over[0].partition("=")[0], self._option_string_actions)
+        if left_over:
+            self.error(f"unexpected argument {left_over[0]!r}")
+        return parsed
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up each time, because a progress bar replaces sys.stderr while it is shown.
+        print(record.getMessage(), file=sys.stderr)
+
+
+def command(main: Callable[[Sequence[str] | None], int | None]) -> Callable[..., int]:
+    """Make an entry point: a user's mistake becomes a line on stderr and exit status 2."""
+
+    @functools.wraps(main)
+    def run(arguments: Sequence[str] | None = None) -> int:
+        logger, notices = logging.getLogger("rl_dropout"), _Notices()
+        logger.setLevel(logging.INFO)
+        logger.addHandler(notices)
+        try:
+            return main(arguments) or 0
+        except UserError as error:
+            print(f"error: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
+            return 2
+        except KeyboardInterrupt as interruption:
+            print(str(interruption) or "Interrupted.", file=sys.stderr)
+            return int(getattr(interruption, "exit_status", 130))
+        finally:
+            logger.removeHandler(notices)
+
+    return run

@@ -1,0 +1,30 @@
+"""Opening a pygame window, or saying why there cannot be one."""
+
+import os
+
+from rl_dropout.errors import UserError
+
+os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+
+import pygame
+
+_INVISIBLE_DRIVERS = ("offscreen", "dummy")
+
+
+def require_display(advice: str) -> None:
+    """Start pygame's display module alone (never audio). `advice` says what to do without one."""
+    try:
+        pygame.display.init()
+    except pygame.error as error:
+        raise UserError(f"There is no display to open a window on ({error}). {advice}") from error
+    # With no screen SDL falls back to a driver that draws nowhere, which looks like a hang.
+    driver = pygame.display.get_driver()
+    if driver in _INVISIBLE_DRIVERS and os.environ.get("SDL_VIDEODRIVER") != driver:
+        pygame.display.quit()
+        raise UserError(f"There is no display to open a window on. {advice}")
+
+
+def open_window(size: tuple[int, int], title: str, advice: str) -> pygame.Surface:
+    require_display(advice)
+    pygame.display.set_caption(title)
+    return pygame.display.set_mode(size)

@@ -1,0 +1,29 @@
+"""The one kind of error that commands report in a line, without a traceback."""
+
+import difflib
+import importlib
+from collections.abc import Iterable
+from types import ModuleType
+
+
+class UserError(ValueError):
+    """A mistake that the user can fix. The message names the cause and the fix."""
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> UserError:
+    """An error for a misspelt name, which suggests the nearest one."""
+    options = sorted(known)
+    nearest = difflib.get_close_matches(str(name), options, n=1)
+    hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(options)}."
+    return UserError(f"Unknown {kind} {name!r}. {hint}")
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise UserError(
+            f"This needs {module}, from the {extra!r} extra. "
+            f'In the rl-dropout checkout, run: pip install ".[{extra}]"'
+        ) from error

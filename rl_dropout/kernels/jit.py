@@ -1,0 +1,68 @@
+"""The decorator for compiled functions, with a cache that cannot go stale or fail to open."""
+
+import functools
+import hashlib
+import logging
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@functools.cache
+def _cache_folder() -> Path | None:
+    """The first writable place, under a name that changes with this package's source.
+
+    numba only notices edits to a function's own file. So a kernel may call kernels of its own
+    file and of this package, and no others.
+    """
+    here = Path(__file__).parent
+    sources = b"".join(path.read_bytes() for path in sorted(here.glob("*.py")))
+    name = f"rl-dropout-{hashlib.sha256(sources).hexdigest()[:12]}"
+    user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+    for root in (os.environ.get("NUMBA_CACHE_DIR"), here / "__pycache__", user_cache):
+        if not root or str(root).startswith("~"):  # No home folder.
+            continue
+        folder = Path(root, name)
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+        except OSError:
+            continue
+        return folder
+    return None
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` on its first call. There are no bounds checks: validate outside."""
+    folder = _cache_folder()
+    users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+    try:
+        compiler = numba.njit(cache=folder is not None, error_model="numpy", no_cfunc_wrapper=True)
+        return cast(Function, compiler(function))
+    finally:
+        numba.config.CACHE_DIR = users_folder
+
+
+@functools.cache
+def _announce_once() -> None:
+    outlook = "Later runs use the cache." if _cache_folder() else "Set NUMBA_CACHE_DIR to keep it."
+    logging.getLogger(__name__).info("Compiling for this machine. %s", outlook)
+
+
+class _CompileNotice(event.Listener):  # type: ignore[misc]
+    def on_start(self, compilation: Any) -> None:
+        if compilation.data["dispatcher"].py_func.__module__.startswith("rl_dropout."):
+            _announce_once()
+
+    def on_end(self, compilation: Any) -> None:
+        """Only the start is of interest."""
+
+
+event.register("numba:compile", _CompileNotice())

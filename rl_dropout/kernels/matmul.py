@@ -1,0 +1,100 @@
+"""A float32 matrix product for matrices that fit the processor's cache.
+
+At these sizes BLAS spends much of its time repacking its operands. This keeps a tile of the
+result in vector registers instead, and asks only that shapes be padded to whole tiles.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+from rl_dropout.kernels.jit import kernel
+
+Floats = NDArray[np.float32]
+
+TILE_ROWS = 4
+LANES = 8
+
+
+def padded(size: int) -> int:
+    """The next size that suits both the rows and the columns of a product."""
+    return -(-size // LANES) * LANES
+
+
+def aligned_zeros(*shape: int) -> Floats:
+    """Zeros that start on a cache line, so that no vector load straddles two."""
+    size = int(np.prod(shape))
+    spare = np.zeros(size + 16, np.float32)
+    start = -spare.ctypes.data % 64 // 4
+    return spare[start : start + size].reshape(shape)
+
+
+def _tile(columns: int) -> Any:
+    """An intrinsic that computes TILE_ROWS × `columns` of the product, from (row, column) on."""
+    vector = ir.VectorType(ir.FloatType(), columns)
+    first_lane = ir.Constant(ir.IntType(32), 0)
+    every_lane = ir.Constant(ir.VectorType(ir.IntType(32), columns), None)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        row, column, depth = arguments[3:]
+
+        def address(operand: int, *index: Any) -> Any:
+            kind = signature.args[operand]
+            array = context.make_array(kind)(context, builder, arguments[operand])
+            return cgutils.get_item_pointer(context, builder, kind, array, index)
+
+        def as_vector(pointer: Any) -> Any:
+            return builder.bitcast(pointer, vector.as_pointer())
+
+        multiply_add = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(vector, [vector] * 3), f"llvm.fmuladd.v{columns}f32"
+        )
+        rows = [builder.add(row, row.type(offset)) for offset in range(TILE_ROWS)]
+        sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in rows]
+        with cgutils.for_range(builder, depth) as loop:
+            right = builder.load(as_vector(address(1, loop.index, column)), align=4)
+            for index, total in zip(rows, sums, strict=True):
+                scalar = builder.load(address(0, index, loop.index))
+                left = builder.insert_element(vector(None), scalar, first_lane)
+                left = builder.shuffle_vector(left, left, every_lane)
+                builder.store(builder.call(multiply_add, [left, right, builder.load(total)]), total)
+        for index, total in zip(rows, sums, strict=True):
+            builder.store(builder.load(total), as_vector(address(2, index, column)), align=4)
+
+    def typed(_: Any, left: Any, right: Any, out: Any, row: Any, column: Any, depth: Any) -> Any:
+        return types.void(left, right, out, types.intp, types.intp, types.intp), emit
+
+    return intrinsic(typed)
+
+
+_wide_tile, _medium_tile, _narrow_tile = _tile(3 * LANES), _tile(2 * LANES), _tile(LANES)
+
+
+@kernel
+def matmul(left: Floats, right: Floats, out: Floats, depth: int) -> None:
+    """out = left[:, :depth] @ right[:depth].
+
+    `out` has a multiple of TILE_ROWS rows and of LANES columns. `right` and `out` are
+    C-contiguous; `left` may be a transposed view.
+    """
+    rows, columns = out.shape
+    column = 0
+    while column < columns:
+        vectors = (columns - column) // LANES
+        if vectors == 1:
+            for row in range(0, rows, TILE_ROWS):
+                _narrow_tile(left, right, out, row, column, depth)
+            column += LANES
+        elif vectors == 2 or vectors == 4:  # A narrow tile runs at half speed: leave none over.
+            for row in range(0, rows, TILE_ROWS):
+                _medium_tile(left, right, out, row, column, depth)
+            column += 2 * LANES
+        else:
+            for row in range(0, rows, TILE_ROWS):
+                _wide_tile(left, right, out, row, column, depth)
+            column += 3 * LANES
