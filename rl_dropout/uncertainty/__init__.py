@@ -1,0 +1,1 @@
+"""Uncertainty from any torch model that has dropout."""
