@@ -34,11 +34,11 @@ def aligned_zeros(*shape: int) -> Floats:
     return spare[start : start + size].reshape(shape)
 
 
-def _tile(columns: int) -> Any:
-    """An intrinsic that computes TILE_ROWS × `columns` of the product, from (row, column) on."""
-    vector = ir.VectorType(ir.FloatType(), columns)
+def _tile(vectors: int) -> Any:
+    """An intrinsic that fills TILE_ROWS × `vectors` vectors of the product from (row, column)."""
+    vector = ir.VectorType(ir.FloatType(), LANES)
     first_lane = ir.Constant(ir.IntType(32), 0)
-    every_lane = ir.Constant(ir.VectorType(ir.IntType(32), columns), None)
+    every_lane = ir.Constant(ir.VectorType(ir.IntType(32), LANES), None)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         row, column, depth = arguments[3:]
@@ -48,23 +48,27 @@ def _tile(columns: int) -> Any:
             array = context.make_array(kind)(context, builder, arguments[operand])
             return cgutils.get_item_pointer(context, builder, kind, array, index)
 
-        def as_vector(pointer: Any) -> Any:
-            return builder.bitcast(pointer, vector.as_pointer())
+        def vector_at(operand: int, *index: Any) -> Any:
+            return builder.bitcast(address(operand, *index), vector.as_pointer())
 
         multiply_add = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(vector, [vector] * 3), f"llvm.fmuladd.v{columns}f32"
+            builder.module, ir.FunctionType(vector, [vector] * 3), f"llvm.fmuladd.v{LANES}f32"
         )
         rows = [builder.add(row, row.type(offset)) for offset in range(TILE_ROWS)]
-        sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in rows]
+        columns = [builder.add(column, row.type(offset * LANES)) for offset in range(vectors)]
+        sums = [[cgutils.alloca_once_value(builder, vector(None)) for _ in columns] for _ in rows]
         with cgutils.for_range(builder, depth) as loop:
-            right = builder.load(as_vector(address(1, loop.index, column)), align=4)
-            for index, total in zip(rows, sums, strict=True):
+            rights = [builder.load(vector_at(1, loop.index, at), align=4) for at in columns]
+            for index, totals in zip(rows, sums, strict=True):
                 scalar = builder.load(address(0, index, loop.index))
                 left = builder.insert_element(vector(None), scalar, first_lane)
                 left = builder.shuffle_vector(left, left, every_lane)
-                builder.store(builder.call(multiply_add, [left, right, builder.load(total)]), total)
-        for index, total in zip(rows, sums, strict=True):
-            builder.store(builder.load(total), as_vector(address(2, index, column)), align=4)
+                for right, total in zip(rights, totals, strict=True):
+                    added = builder.call(multiply_add, [left, right, builder.load(total)])
+                    builder.store(added, total)
+        for index, totals in zip(rows, sums, strict=True):
+            for at, total in zip(columns, totals, strict=True):
+                builder.store(builder.load(total), vector_at(2, index, at), align=4)
 
     def typed(_: Any, left: Any, right: Any, out: Any, row: Any, column: Any, depth: Any) -> Any:
         return types.void(left, right, out, types.intp, types.intp, types.intp), emit
@@ -72,7 +76,7 @@ def _tile(columns: int) -> Any:
     return intrinsic(typed)
 
 
-_wide_tile, _medium_tile, _narrow_tile = _tile(3 * LANES), _tile(2 * LANES), _tile(LANES)
+_wide_tile, _medium_tile, _narrow_tile = _tile(3), _tile(2), _tile(1)
 
 
 @kernel
