@@ -1,1 +1,56 @@
-"""x"""
+"""Which exploration policy works on your problem, with error bars.
+
+Importing this package registers the environments. Everything heavier loads on first use.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+import gymnasium
+
+from rl_dropout.errors import UserError
+
+if TYPE_CHECKING:
+    from rl_dropout import uncertainty
+    from rl_dropout.agents.policies import Policy, QView, best_action
+    from rl_dropout.comparison.study import compare
+    from rl_dropout.training.api import train
+    from rl_dropout.training.config import Config
+    from rl_dropout.training.trained import load_agent
+
+__all__ = [
+    "Config",
+    "Policy",
+    "QView",
+    "UserError",
+    "best_action",
+    "compare",
+    "load_agent",
+    "train",
+    "uncertainty",
+]
+
+gymnasium.register("rl_dropout/Forage-v0", "rl_dropout.envs.forage:ForageEnv")
+gymnasium.register("rl_dropout/DeepSea-v0", "rl_dropout.envs.deep_sea:DeepSeaEnv")
+
+_HOMES = {
+    "Config": "training.config",
+    "Policy": "agents.policies",
+    "QView": "agents.policies",
+    "best_action": "agents.policies",
+    "compare": "comparison.study",
+    "load_agent": "training.trained",
+    "train": "training.api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "uncertainty":
+        return importlib.import_module(f"{__name__}.uncertainty")
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

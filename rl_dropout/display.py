@@ -6,7 +6,7 @@ from rl_dropout.errors import UserError
 
 os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
 
-import pygame
+import pygame as pygame  # Re-exported, so that importers get it without its banner.
 
 _INVISIBLE_DRIVERS = ("offscreen", "dummy")
 

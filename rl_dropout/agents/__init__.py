@@ -1,0 +1,1 @@
+"""Action rules, Q-models, the replay and the two learners."""

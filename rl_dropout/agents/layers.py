@@ -1,0 +1,127 @@
+"""The pieces that the Q-models are built from."""
+
+import itertools
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from rl_dropout.agents.settings import Model
+
+HIDDEN_BIAS = 0.1
+
+
+def upload(array: NDArray[Any], device: torch.device) -> Tensor:
+    """Copy to the device without waiting for the work that is queued on it."""
+    tensor = torch.from_numpy(array)
+    if device.type == "cuda":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
+def make_torso(shape: tuple[int, ...]) -> tuple[nn.Module, int]:
+    """What turns an input into features, and their number: convolutions for an image."""
+    if len(shape) == 1:
+        return nn.Identity(), shape[0]
+    channels, height, width = shape
+    layers: list[nn.Module] = []
+    while not layers or max(height, width) > 10:
+        stride = 2 if max(height, width) > 10 else 1
+        filters = 32 if layers else 16
+        layers += [nn.Conv2d(channels, filters, 3, stride, padding=1), nn.ReLU()]
+        channels, height, width = filters, math.ceil(height / stride), math.ceil(width / stride)
+    return nn.Sequential(*layers, nn.Flatten()), channels * height * width
+
+
+def layer_plan(inputs: int, actions: int, model: Model) -> list[tuple[int, int, float, float]]:
+    """Each layer's inputs, outputs, initial weight deviation and initial bias."""
+    plan = []
+    for index, (fan_in, fan_out) in enumerate(itertools.pairwise([inputs, *model.hidden, actions])):
+        deviation = (index == 0 and model.input_weight_std) or fan_in**-0.5
+        plan.append((fan_in, fan_out, deviation, HIDDEN_BIAS if index < len(model.hidden) else 0))
+    return plan
+
+
+def initialised(layer: nn.Linear, deviation: float, bias: float) -> nn.Linear:
+    nn.init.normal_(layer.weight, std=deviation)
+    nn.init.constant_(layer.bias, bias)
+    return layer
+
+
+class Mlp(nn.Module):
+    """ReLU layers, each of which may be multiplied by a given mask."""
+
+    def __init__(self, shape: tuple[int, ...], actions: int, model: Model) -> None:
+        super().__init__()
+        self.torso, features = make_torso(shape)
+        self.layers = nn.ModuleList(
+            initialised(nn.Linear(fan_in, fan_out), *start)
+            for fan_in, fan_out, *start in layer_plan(features, actions, model)
+        )
+
+    def forward(self, inputs: Tensor, masks: Mapping[int, Tensor]) -> Tensor:
+        *hidden, last = self.layers
+        values = self.torso(inputs)
+        for index, layer in enumerate(hidden):
+            values = layer(values).relu()
+            if index in masks:
+                values = values * masks[index]
+        return last(values)  # type: ignore[no-any-return]
+
+
+class NoisyLinear(nn.Linear):
+    """Learned, factorised Gaussian weight noise (Fortunato et al. 2018), drawn for each row."""
+
+    def __init__(self, fan_in: int, fan_out: int, sigma: float) -> None:
+        super().__init__(fan_in, fan_out)
+        self.weight_sigma = nn.Parameter(torch.full((fan_out, fan_in), sigma / fan_in**0.5))
+        self.bias_sigma = nn.Parameter(torch.full((fan_out,), sigma / fan_in**0.5))
+
+    def noise(self, inputs: Tensor, rng: np.random.Generator) -> Tensor:
+        sizes = [self.in_features, self.out_features]
+        normal = rng.standard_normal((len(inputs), sum(sizes)), np.float32)
+        factors = upload(np.copysign(np.sqrt(np.abs(normal)), normal), inputs.device)
+        before, after = factors.split(sizes, dim=1)
+        return nn.functional.linear(inputs * before, self.weight_sigma, self.bias_sigma) * after
+
+
+class StackedMlps(nn.Module):
+    """`members` MLPs on one torso, computed together: [rows, ...] to [members, rows, actions]."""
+
+    def __init__(self, shape: tuple[int, ...], actions: int, model: Model) -> None:
+        super().__init__()
+        self.torso, features = make_torso(shape)
+        self.weights, self.biases = nn.ParameterList(), nn.ParameterList()
+        for fan_in, fan_out, deviation, bias in layer_plan(features, actions, model):
+            # The members share their input, so the first layer is one wide matrix.
+            stack = (model.members, fan_in) if self.weights else (fan_in, model.members)
+            self.weights.append(torch.randn(*stack, fan_out) * deviation)
+            self.biases.append(torch.full((model.members, 1, fan_out), float(bias)))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        (first, first_bias), *rest = zip(self.weights, self.biases, strict=True)
+        values = _product(self.torso(inputs), first.flatten(1)).unflatten(1, first.shape[1:])
+        values = values.transpose(0, 1) + first_bias
+        for weight, bias in rest:
+            values = torch.baddbmm(bias, values.relu(), weight)
+        return values  # type: ignore[no-any-return]
+
+
+def _product(inputs: Tensor, weights: Tensor) -> Tensor:
+    """inputs @ weights, skipping the zeros of wide one-hot inputs where looking costs no wait."""
+    if inputs.is_cpu and not inputs.requires_grad and inputs.shape[1] >= 64:
+        flat = inputs.numpy().ravel()
+        entries = np.flatnonzero(flat != 0)
+        if len(entries) * 16 < len(flat):
+            starts = np.searchsorted(entries, np.arange(0, len(flat), inputs.shape[1]))
+            columns, offsets, scales = map(
+                torch.from_numpy, (entries % inputs.shape[1], starts, flat[entries])
+            )
+            return nn.functional.embedding_bag(
+                columns, weights, offsets, mode="sum", per_sample_weights=scales
+            )
+    return inputs @ weights

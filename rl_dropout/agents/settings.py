@@ -1,0 +1,111 @@
+"""An agent's settings. The defaults are those of the 2015 experiment."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from rl_dropout.errors import UserError
+from rl_dropout.settings import Settings, setting
+
+MAX_LAYERS = 16
+
+
+@dataclass(frozen=True)
+class Exploration(Settings):
+    """How actions are chosen."""
+
+    burn_in: int = setting(3000, "steps of uniformly random actions, for every policy", at_least=0)
+    epsilon_start: float = setting(1.0, "epsilon when the burn-in ends", at_least=0, at_most=1)
+    epsilon_end: float = setting(0.05, "the floor of epsilon", at_least=0, at_most=1)
+    epsilon_decay_steps: int = setting(
+        197_000, "steps in which epsilon would fall to zero without its floor", at_least=0
+    )
+    temperature_start: float = setting(1.0, "boltzmann's first temperature", above=0)
+    temperature_end: float = setting(0.02, "boltzmann's last temperature", above=0)
+    temperature_decay_steps: int = setting(
+        20_000, "steps in which the temperature falls, geometrically", at_least=0
+    )
+    passes: int = setting(1, "stochastic passes that thompson averages", at_least=1, at_most=10_000)
+    hold_mask: bool = setting(False, "thompson keeps its masks for an episode")
+    hold_steps: int = setting(
+        1000, "a held mask or member is also redrawn after this many steps", at_least=1
+    )
+    ucb_beta: float = setting(1.0, "standard deviations that ucb adds to the mean", at_least=0)
+    ucb_passes: int = setting(8, "stochastic passes that ucb takes", at_least=2, at_most=10_000)
+
+
+@dataclass(frozen=True)
+class Model(Settings):
+    """The distribution over Q-functions."""
+
+    q_model: Literal["auto", "plain", "dropout", "noisy", "ensemble", "pool"] = setting(
+        "auto", "the kind of Q-model; auto takes the policy's own"
+    )
+    network: Any = setting(
+        "", "module:function that builds your own network from (input_shape, n_actions)"
+    )
+    hidden: tuple[int, ...] = setting(
+        (50, 50), "sizes of the hidden layers", at_least=1, at_most=8192
+    )
+    input_weight_std: float = setting(
+        0.0, "deviation of the first layer's initial weights; 0 is 1 / sqrt(inputs)", at_least=0
+    )
+    dropout: float = setting(0.2, "probability of dropping a unit", at_least=0, below=1)
+    dropout_layers: Literal["first", "last", "all"] = setting(
+        "first", "the hidden layers that dropout follows"
+    )
+    noise: Literal["bernoulli", "gaussian", "dropconnect", "concrete"] = setting(
+        "bernoulli", "the dropout model's kind of noise"
+    )
+    sample_targets: bool = setting(
+        True, "the dropout model's TD target is a stochastic pass, and not the mean"
+    )
+    noisy_sigma: float = setting(0.5, "initial weight noise of the noisy model", above=0)
+    members: int = setting(
+        16, "networks in an ensemble, or masks in a pool", at_least=2, at_most=256
+    )
+    prior_scale: float = setting(
+        1.0, "weight of the frozen random network in an ensemble or a pool", at_least=0
+    )
+    scale_observations: bool = setting(
+        False, "divide each bounded observation by the size of its bounds"
+    )
+    memory: bool = setting(True, "add the previous observation and action to the input")
+    memory_action_scale: float = setting(27.0, "height of the remembered action's one-hot", above=0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 1 <= len(self.hidden) <= MAX_LAYERS:
+            raise UserError(f"hidden must list 1 to {MAX_LAYERS} sizes, not {len(self.hidden)}.")
+        if not isinstance(self.network, str) and not callable(self.network):
+            raise UserError(f"network must be module:function or a network, not {self.network!r}.")
+
+    @property
+    def layers_with_dropout(self) -> range:
+        layers = range(len(self.hidden))
+        return {"first": layers[:1], "last": layers[-1:], "all": layers}[self.dropout_layers]
+
+
+@dataclass(frozen=True)
+class Learning(Settings):
+    """The Q-learning update."""
+
+    gamma: float = setting(0.7, "the discount", at_least=0, at_most=1)
+    optimizer: Literal["sgd", "adam"] = setting("sgd", "the optimiser")
+    learning_rate: float = setting(0.001, "the optimiser's step size", above=0)
+    weight_decay: float = setting(
+        0.01 / 64, "this times a weight is added to its gradient; biases are exempt", at_least=0
+    )
+    loss: Literal["squared", "huber"] = setting("squared", "the loss on the TD error")
+    max_grad_norm: float = setting(0.0, "clip the gradient to this norm; 0 is off", at_least=0)
+    batch_size: int = setting(64, "transitions in an update", at_least=1, at_most=65_536)
+    replay_size: int = setting(30_000, "transitions that the replay holds", at_least=1)
+    replay_eviction: Literal["random", "oldest"] = setting(
+        "random", "which transition a full replay drops"
+    )
+    learning_starts: int = setting(1000, "steps before the first update", at_least=0)
+    update_every: int = setting(1, "steps between rounds of updates", at_least=1)
+    updates_per_round: int = setting(1, "updates in each round", at_least=1, at_most=10_000)
+    target_update_every: int = setting(
+        0, "updates between copies to a target network; 0 is no target network", at_least=0
+    )
+    double_q: bool = setting(False, "the online network picks the action that the target values")

@@ -1,0 +1,86 @@
+"""`train-agent`"""
+
+import shlex
+from collections.abc import Sequence
+from typing import Any
+
+from rl_dropout.cli.command import Parser, command
+from rl_dropout.cli.flags import add_setting_flags, given_settings
+
+
+def _parser() -> Parser:
+    parser = Parser(
+        prog="train-agent",
+        usage="train-agent [--policy NAME] [--env ID] [--config NAME_OR_FILE] [options]",
+        description="Train a DQN with one exploration policy. Flags override the config, whose "
+        "default is 'paper' on Forage and 'general' elsewhere. [Brackets] show paper's values.",
+    )
+    parser.add_argument("--config", metavar="NAME_OR_FILE", help="a name from configs/, or TOML")
+    parser.add_argument("--out", metavar="DIR", help="the run's folder [a new one under runs/]")
+    parser.add_argument("--resume", metavar="DIR", help="continue a run; --steps extends it")
+    parser.add_argument("--render", action="store_true", help="watch the agent as it learns")
+    parser.add_argument(
+        "--trust", action="store_true", help="import the modules that a copied run names"
+    )
+    add_setting_flags(parser)
+    return parser
+
+
+@command
+def main(arguments: Sequence[str] | None) -> None:
+    parsed = _parser().parse(arguments)
+    from rl_dropout.training.api import open_training
+    from rl_dropout.training.objects import name_of
+    from rl_dropout.training.progress import train_with_bar
+
+    if parsed.render:
+        from rl_dropout.display import require_display
+        from rl_dropout.viewer.shows import show_training
+
+        require_display("Train without --render, then use watch-agent RUN --record out.gif.")
+    with open_training(
+        parsed.config,
+        given_settings(parsed),
+        parsed.out,
+        parsed.resume,
+        parsed.trust,
+        parsed.render,
+    ) as training:
+        [run] = training.runs
+        config, learner = run.config, run.agent.learner
+        resumed = f", from step {run.tracker.step:,}" if parsed.resume else ""
+        print(
+            f"Training {name_of(config.policy)} on {name_of(config.env)}: device "
+            f"{learner.device.type}, backend {learner.backend}, folder {run.folder}{resumed}",
+            flush=True,
+        )
+        if config.device == "auto" and learner.device.type == "cuda":
+            print("For a small network, --device cpu may be faster.", flush=True)
+        if parsed.render:
+            show_training(training)
+        else:
+            train_with_bar(training, is_shown=True)
+
+    print(describe(training.summaries[0]))
+    folder = shlex.quote(str(run.folder))
+    longer = f" --steps {2 * config.steps}" if run.is_finished else ""
+    print(f"The curve is in {run.folder / 'reward.png'}. Next:")
+    print(f"  watch-agent {folder}")
+    print(f"  tensorboard --logdir {'runs' if run.folder.parts[:1] == ('runs',) else folder}")
+    if not (run.is_finished and run.tracker.step < config.steps):
+        print(f"  train-agent --resume {folder}{longer}")
+
+
+def describe(summary: dict[str, Any]) -> str:
+    curve = "episode_return" if "episode_return" in summary else "average_reward"
+    figures = {"exploring": summary[curve], "greedy": summary.get(f"greedy_{curve}")}
+    scores = ", ".join(f"{value:.3f} {how}" for how, value in figures.items() if value is not None)
+    text = (
+        f"{curve.replace('_', ' ').capitalize()} after {summary['steps']:,} steps: "
+        f"{scores or 'no episode has ended'} ({summary['steps_per_second']:,.0f} steps/s)."
+    )
+    if "episodes_to_solve" in summary:
+        solved = summary["episodes_to_solve"]
+        unsolved = f" Unsolved after {summary.get('episodes', 0):,} episodes."
+        text += f" Solved in {solved:,} episodes." if solved else unsolved
+    return text

@@ -1,0 +1,83 @@
+"""Finding the files that ship with the project, reading TOML, and writing without loss."""
+
+import codecs
+import contextlib
+import os
+import tempfile
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from rl_dropout.errors import UserError, unknown
+
+PathLike = str | os.PathLike[str]
+
+MAX_TOML_BYTES = 1_000_000
+
+
+def bundled(folder: str, suffix: str) -> dict[str, Path]:
+    """The files of `envs/`, `agents/` or `configs/` by name: the checkout's, else the wheel's."""
+    package = Path(__file__).parent
+    installed = package / "bundled"
+    root = installed if installed.is_dir() else package.parent
+    return {path.stem: path for path in sorted((root / folder).glob(f"*{suffix}"))}
+
+
+def find(name_or_path: PathLike, folder: str, suffix: str, kind: str) -> Path:
+    """A bundled file by its name, or a user's by its path."""
+    names, text = bundled(folder, suffix), os.fspath(name_or_path)
+    path = Path(text).expanduser()
+    if text in names and not path.is_file():
+        return names[text]
+    if os.path.exists(path):  # noqa: PTH110 (Path.exists raises for a name that is too long)
+        return path
+    if path.suffix or len(path.parts) > 1:
+        raise UserError(f"There is no {kind} at {text}.")
+    raise unknown(kind, text, names)
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """Read TOML as any editor saves it: with a byte order mark, as UTF-16, with CRLF."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_TOML_BYTES + 1)
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
+    if len(content) > MAX_TOML_BYTES:
+        raise UserError(f"{path} is over 1 MB, which is too large for a TOML file of settings.")
+    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = content.decode("utf-16" if is_utf16 else "utf-8-sig")
+        return tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
+    except UnicodeDecodeError as error:
+        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise UserError(f"{path} is not valid TOML: {error}.") from error
+
+
+def make_writable_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise UserError(f"Cannot write to {folder}: {error.strerror}.") from error
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Write a file that is either whole or as it was before, whenever the process dies."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as file:
+        file.write(text.encode())

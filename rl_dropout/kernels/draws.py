@@ -1,0 +1,46 @@
+"""Everything random about a pass or a batch, as a function of one integer: the draw.
+
+Both learners use these functions, so the same draw means the same masks and rows to both.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rl_dropout.kernels.bits import derive, uniform
+from rl_dropout.kernels.jit import kernel
+from rl_dropout.kernels.matmul import Floats
+
+Integers = NDArray[np.int64]
+
+MEAN = -1  # The draw that asks for no noise.
+BATCH, PREDICTION, TARGET, SELECTION = range(4)  # The draws that one update derives.
+
+
+@kernel
+def choices(draw: int, count: int, options: int) -> Integers:
+    """`count` indices below `options`, with replacement."""
+    indices = np.empty(count, np.int64)
+    for position in range(count):
+        indices[position] = derive(draw, position) % options
+    return indices
+
+
+@kernel
+def mask_keys(draw: int, rows: int, pool_key: int, pool_size: int) -> Integers:
+    """The key of each row's masks: fresh, or one of a pool. A pool's MEAN takes them in turn."""
+    keys = np.empty(rows, np.int64)
+    for row in range(rows):
+        key = row if draw == MEAN else derive(draw, row)
+        keys[row] = derive(pool_key, key % pool_size) if pool_size else key
+    return keys
+
+
+@kernel
+def apply_dropout(activations: Floats, keys: Integers, layer: int, probability: float) -> None:
+    """Zero each unit with `probability` and scale up the others, in place."""
+    threshold, scale = np.float32(probability), np.float32(1 / (1 - probability))
+    for row in range(len(keys)):
+        key = derive(keys[row], layer)
+        for unit in range(activations.shape[1]):
+            is_kept = uniform(key, unit) >= threshold
+            activations[row, unit] *= scale if is_kept else np.float32(0)

@@ -1,0 +1,1 @@
+"""The config, the loop, the run folder, checkpoints and logging."""

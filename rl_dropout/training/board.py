@@ -1,0 +1,110 @@
+"""TensorBoard events. They are derived from the CSV files, and written anew on a resume."""
+
+import contextlib
+import math
+import textwrap
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from tensorboard.compat.proto import event_pb2, summary_pb2, tensor_pb2, types_pb2
+from tensorboard.summary.writer.record_writer import RecordWriter
+
+_SUFFIX = ".rl-dropout"
+_TAGS = {
+    "average_reward": "reward/average",
+    "episode_return": "reward/episode_return",
+    "greedy_average_reward": "greedy/average_reward",
+    "greedy_episode_return": "greedy/episode_return",
+    "loss": "learning/loss",
+    "red_eaten": "items/red_eaten",
+    "yellow_eaten": "items/yellow_eaten",
+}
+_ALSO_AGAINST_LOG_STEPS = ("average_reward", "episode_return")
+
+
+def tag_of(column: str) -> str:
+    return _TAGS.get(column, f"exploration/{column}")
+
+
+def shown_steps(total: int, spacing: int) -> set[int]:
+    """Under 1,000 multiples of `spacing`, dense at the start.
+
+    Of any more points TensorBoard would keep a random 1,000, and so lose the early steps.
+    """
+    rows = max(total // spacing, 1)
+    chosen = np.concatenate([np.geomspace(1, rows, 250), np.linspace(1, rows, 250)])
+    return {int(row) * spacing for row in chosen.round()}
+
+
+class Board:
+    """Writes in the caller's thread, so that a full disk is an ordinary error there."""
+
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        for earlier in folder.glob(f"events.out.tfevents.*{_SUFFIX}"):
+            earlier.unlink()
+        self._file = (folder / f"events.out.tfevents.{time.time():.6f}{_SUFFIX}").open("wb")
+        self._records = RecordWriter(self._file)
+        self._last_log_step = -1
+        self._write(0, file_version="brain.Event:2")
+        # As purge_step=0: a TensorBoard that is already open forgets the earlier file.
+        self._write(0, session_log=event_pb2.SessionLog(status=event_pb2.SessionLog.START))
+
+    def _write(self, step: int, **content: object) -> None:
+        event = event_pb2.Event(wall_time=time.time(), step=step, **content)
+        self._records.write(event.SerializeToString())
+
+    def _summarise(self, step: int, *values: dict[str, object]) -> None:
+        if values:
+            self._write(step, summary=summary_pb2.Summary(value=values))
+
+    def scalars(self, step: int, values: Mapping[str, float]) -> None:
+        self._summarise(step, *({"tag": tag, "simple_value": values[tag]} for tag in values))
+
+    def row(self, step: int, columns: Mapping[str, float | None]) -> None:
+        known = {
+            name: value
+            for name, value in columns.items()
+            if value is not None and not math.isnan(value) and name not in ("step", "total_reward")
+        }
+        self.scalars(step, {tag_of(name): value for name, value in known.items()})
+        # TensorBoard has no logarithmic step axis, so the logarithm is logged as the step.
+        curves = [name for name in _ALSO_AGAINST_LOG_STEPS if name in known]
+        if curves and (log_step := round(1000 * math.log10(step))) > self._last_log_step:
+            self._last_log_step = log_step
+            self.scalars(log_step, {f"{tag_of(n)}_vs_1000_log10_step": known[n] for n in curves})
+
+    def text(self, tag: str, text: str) -> None:
+        verbatim = textwrap.indent(text, "    ").encode()
+        tensor = tensor_pb2.TensorProto(dtype=types_pb2.DT_STRING, string_val=[verbatim])
+        metadata = {"plugin_data": {"plugin_name": "text"}}
+        self._summarise(0, {"tag": tag, "tensor": tensor, "metadata": metadata})
+
+    def image(self, tag: str, step: int, png: Path) -> None:
+        with Image.open(png) as picture:
+            size = {"width": picture.width, "height": picture.height}
+        image = size | {"colorspace": 4, "encoded_image_string": png.read_bytes()}
+        self._summarise(step, {"tag": tag, "image": image})
+
+    def band(self, title: str, middle: str, low: str, high: str) -> None:
+        """Show three tags as a line with a margin, under Custom Scalars."""
+        from tensorboard.plugins.custom_scalar import layout_pb2
+
+        series = {"value": middle, "lower": low, "upper": high}
+        chart = {"title": title, "margin": {"series": [series]}}
+        layout = layout_pb2.Layout(category=[{"title": "comparison", "chart": [chart]}])
+        content = [layout.SerializeToString()]
+        tensor = tensor_pb2.TensorProto(dtype=types_pb2.DT_STRING, string_val=content)
+        metadata = {"plugin_data": {"plugin_name": "custom_scalars"}}
+        tag = "custom_scalars__config__"
+        self._summarise(0, {"tag": tag, "tensor": tensor, "metadata": metadata})
+
+    def flush(self) -> None:
+        self._file.flush()
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):  # The events can always be derived again.
+            self._file.close()

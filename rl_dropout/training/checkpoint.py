@@ -1,0 +1,89 @@
+"""The format of `checkpoint.pt`, `best.pt` and the bundled agents. Reading one runs no code."""
+
+import contextlib
+import warnings
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from rl_dropout.errors import UserError
+from rl_dropout.files import replacing
+
+FORMAT = 1
+_PRODUCT = "rl-dropout"
+_ARRAY = "numpy array"  # The only key of a table that stands for an array.
+
+
+def write(path: Path, content: dict[str, Any]) -> None:
+    packed = {"product": _PRODUCT, "format": FORMAT, **_packed(content)}
+    with replacing(path) as file:
+        try:
+            torch.save(packed, file)
+        except RuntimeError as error:  # torch hides a failed write behind an error of its own.
+            raise error.__context__ or error from None
+
+
+def read(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise UserError(f"There is no saved run at {path.parent}: {path.name} is missing.")
+    try:
+        with zipfile.ZipFile(path) as archive:  # torch itself does not verify the checksums.
+            is_intact = archive.testzip() is None
+        with warnings.catch_warnings(action="ignore"):
+            content = torch.load(path, map_location="cpu", weights_only=True) if is_intact else None
+    except PermissionError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
+    except Exception:  # A foreign file can fail in any way.
+        content = None
+    if not isinstance(content, dict) or content.get("product") != _PRODUCT:
+        raise UserError(f"{path} is cut off or damaged, or is not an rl-dropout checkpoint.")
+    if content.get("format") != FORMAT:
+        raise UserError(
+            f"{path} has format {content.get('format')!r}, and this version reads up to format "
+            f"{FORMAT}. Upgrade to a newer rl-dropout."
+        )
+    with interpreting(path):
+        unpacked: dict[str, Any] = _unpacked(content)
+    return unpacked
+
+
+@contextlib.contextmanager
+def interpreting(path: Path) -> Iterator[None]:
+    """Report content that does not fit, such as weights of another shape, in a line."""
+    try:
+        yield
+    except UserError:
+        raise
+    except (KeyError, IndexError, TypeError, ValueError, RuntimeError) as error:
+        cause = " ".join(f"{type(error).__name__}: {error}".split())[:300]
+        raise UserError(f"{path} is damaged or does not fit this agent ({cause}).") from error
+
+
+def _packed(value: Any) -> Any:
+    """`value` in the types that `weights_only` loading accepts."""
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+        return {_ARRAY: torch.from_numpy(np.require(value, requirements="CW"))}
+    if isinstance(value, dict):
+        return {_packed(key): _packed(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return (list if isinstance(value, list) else tuple)(map(_packed, value))
+    if value is None or type(value) in (bool, int, float, str) or isinstance(value, torch.Tensor):
+        return value
+    raise UserError(
+        f"A {type(value).__name__} cannot be saved safely. A policy's state_dict may hold "
+        "numbers, text, lists, tuples, dicts, arrays and tensors."
+    )
+
+
+def _unpacked(value: Any) -> Any:
+    if isinstance(value, dict):
+        if _ARRAY in value:
+            return value[_ARRAY].numpy()
+        return {key: _unpacked(item) for key, item in value.items()}
+    return type(value)(map(_unpacked, value)) if isinstance(value, list | tuple) else value

@@ -1,0 +1,37 @@
+"""Making the environment that a config names."""
+
+from typing import Any
+
+import gymnasium
+
+from rl_dropout.errors import UserError
+from rl_dropout.training.config import Config
+from rl_dropout.training.objects import import_module, name_of, names_module, require_present
+
+
+def make_env(config: Config, rendered: bool = False) -> gymnasium.Env[Any, Any]:
+    require_present("env", config.env)
+    require_present("env_kwargs", config.env_kwargs)
+    kwargs = config.env_kwargs | ({"render_mode": "rgb_array"} if rendered else {})
+    if names_module(config.env):
+        import_module(config.env.partition(":")[0])
+    try:
+        if isinstance(config.env, str):
+            # The checker would only warn of what Senses copes with or refuses.
+            env = gymnasium.make(config.env, **{"disable_env_checker": True} | kwargs)
+        else:
+            env = config.env(**kwargs)
+    except gymnasium.error.Error as error:
+        raise UserError(f"Cannot make the environment {name_of(config.env)!r}: {error}") from error
+    except (TypeError, KeyError, AssertionError) as error:
+        if not kwargs:
+            raise
+        cause = str(error).partition(" was raised from")[0]
+        raise UserError(
+            f"{name_of(config.env)} does not accept the arguments {kwargs}: {cause}."
+        ) from error
+    if not isinstance(env, gymnasium.Env):
+        raise UserError(f"The env function returned {env!r}, which is not a gymnasium.Env.")
+    if rendered and "rgb_array" not in env.metadata.get("render_modes", ()):
+        raise UserError(f"{name_of(config.env)} has no rgb_array render mode to be watched by.")
+    return env

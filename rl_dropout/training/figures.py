@@ -1,0 +1,63 @@
+"""Learning curves on a logarithmic step axis."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from rl_dropout.files import replacing
+from rl_dropout.palette import COLOURS
+from rl_dropout.training.folder import EVALUATIONS, FIGURE, METRICS, read_log
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+CURVE_LABELS = {
+    "average_reward": "Average reward (last 1,000 steps)",
+    "episode_return": "Episode return",
+}
+
+
+def plain(text: str) -> str:
+    """Keep matplotlib from reading a user's text as mathematics, or as a hidden label."""
+    return text.replace("$", r"\$").replace("_", "\N{ZERO WIDTH SPACE}_", text.startswith("_"))
+
+
+def new_axes(title: str, x_label: str, y_label: str) -> "Axes":
+    from matplotlib.figure import Figure  # Slow to import, and not needed until a run ends.
+
+    axes = Figure(figsize=(8, 4.6), dpi=120, layout="constrained").subplots()
+    axes.set(xlabel=x_label, ylabel=y_label)
+    axes.set_title(plain(title), loc="left")
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(color="0.9")
+    axes.set_axisbelow(True)
+    return axes
+
+
+def curve_axes(title: str, curve: str, steps: int, burn_in: int) -> "Axes":
+    axes = new_axes(title, "Steps", CURVE_LABELS[curve])
+    axes.set(xscale="log", xlim=(100, max(steps, 200)))
+    if burn_in > 100:
+        axes.axvspan(100, burn_in, color="0.5", alpha=0.15, linewidth=0, label="random burn-in")
+    return axes
+
+
+def save(axes: "Axes", path: Path) -> None:
+    figure = axes.get_figure(root=True)
+    assert figure
+    entries = len(axes.get_legend_handles_labels()[0])
+    figure.legend(loc="outside lower center", ncols=min(entries, 3), frameon=False)
+    with replacing(path) as file:
+        figure.savefig(file, format="png")
+
+
+def draw_run(folder: Path, title: str, curve: str, steps: int, burn_in: int) -> None:
+    metrics, greedy = read_log(folder / METRICS), read_log(folder / EVALUATIONS)
+    axes = curve_axes(title, curve, steps, burn_in)
+    marker = "o" if np.isfinite(metrics[curve]).sum() == 1 else ""
+    axes.plot(metrics["step"], metrics[curve], f"-{marker}", color=COLOURS[0], label="exploring")
+    if len(greedy["step"]):
+        scores = greedy[f"greedy_{curve}"]
+        axes.plot(greedy["step"], scores, "o", color=COLOURS[2], clip_on=False, label="greedy")
+    save(axes, folder / FIGURE)

@@ -1,0 +1,39 @@
+"""Progress bars, on stderr."""
+
+import importlib.util
+import itertools
+from collections import deque
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+
+from rl_dropout.training.training import Training
+
+
+def progress_bar(is_shown: bool) -> Progress:
+    """Its tasks need a `status` field."""
+    # In a notebook rich can only update a bar through ipywidgets.
+    in_notebook = None if importlib.util.find_spec("ipywidgets") else False
+    return Progress(
+        BarColumn(bar_width=20),
+        TextColumn("{task.fields[status]}", markup=False),
+        TimeRemainingColumn(elapsed_when_finished=True),
+        console=Console(stderr=True, force_jupyter=in_notebook),
+        refresh_per_second=4,
+        redirect_stdout=False,
+        disable=not is_shown,
+    )
+
+
+def train_with_bar(training: Training, is_shown: bool) -> None:
+    run, steps = training.runs[0], iter(training)
+    tracker = run.tracker
+    with progress_bar(is_shown) as bar:
+        task = bar.add_task("", total=run.config.steps, completed=tracker.step, status="starting")
+        stride = 1
+        while deque(itertools.islice(steps, stride), maxlen=1):
+            rate, value = tracker.step / run.seconds, getattr(tracker, run.curve)
+            figure = "" if value is None else f"{run.curve.replace('_', ' ')} {value:.3f}"
+            status = f"step {tracker.step:,}  {figure}  {rate:,.0f} steps/s"
+            bar.update(task, completed=tracker.step, status=status)
+            stride = max(1, int(rate / 10))

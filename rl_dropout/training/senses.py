@@ -1,0 +1,160 @@
+"""From an environment's observations to a network's inputs.
+
+A space is first described in plain types, so that a saved agent can act without its environment.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+from rl_dropout.agents.replay import Array, Problem
+from rl_dropout.agents.settings import Model
+from rl_dropout.envs.memory import Memory
+from rl_dropout.errors import UserError
+from rl_dropout.kernels.jit import kernel
+
+Description = dict[str, Any]
+Encoder = Callable[[Any], Array]
+
+MAX_FEATURES = 10_000_000
+_NO_REAL_BOUND = 1e6  # Environments often write the largest float where they mean infinity.
+
+
+def describe(env: gymnasium.Env[Any, Any]) -> Description:
+    actions = env.action_space
+    if not isinstance(actions, spaces.Discrete):
+        kind = "continuous" if isinstance(actions, spaces.Box) else "not Discrete"
+        raise UserError(
+            f"This environment's actions are {kind}: {actions}. Q-learning needs a Discrete "
+            "action space; Gymnasium's DiscretizeAction wrapper makes one from a Box."
+        )
+    return {"actions": _describe(actions), "observations": _describe(env.observation_space)}
+
+
+def _describe(space: spaces.Space[Any]) -> Description:
+    match space:
+        case spaces.Discrete():
+            return {"kind": "discrete", "sizes": [int(space.n)], "starts": [int(space.start)]}
+        case spaces.MultiDiscrete():
+            sizes, starts = space.nvec.ravel().tolist(), space.start.ravel().tolist()
+            return {"kind": "discrete", "sizes": sizes, "starts": starts}
+        case spaces.MultiBinary():
+            return {"kind": "box", "bounds": np.ones(space.shape, np.float32), "is_image": False}
+        case spaces.Box():
+            low, high = space.low.astype(np.float64), space.high.astype(np.float64)
+            bounds = np.maximum(np.abs(low), np.abs(high))
+            bounds = np.where((bounds > 0) & (bounds < _NO_REAL_BOUND), bounds, 1)
+            is_image = bool(space.dtype == np.uint8) and 2 <= len(space.shape) <= 4
+            return {"kind": "box", "bounds": bounds.astype(np.float32), "is_image": is_image}
+        case spaces.Tuple():
+            return {"kind": "parts", "parts": dict(enumerate(map(_describe, space.spaces)))}
+        case spaces.Dict():
+            return {"kind": "parts", "parts": {key: _describe(space[key]) for key in space}}
+    raise UserError(
+        f"Observations of the kind {type(space).__name__} are not supported. Wrap the environment "
+        "to give Box, Discrete, MultiDiscrete, MultiBinary, Tuple or Dict observations."
+    )
+
+
+@kernel
+def _is_finite(values: Array) -> bool:
+    for value in values:  # noqa: SIM110 (numba cannot compile generator expressions)
+        if not math.isfinite(value):
+            return False
+    return True
+
+
+def _flat_encoder(space: Description, scale: bool) -> tuple[Encoder, int]:
+    """A function that gives a new float32 vector, and that vector's length."""
+    if space["kind"] == "parts":
+        parts = {key: _flat_encoder(part, scale) for key, part in space["parts"].items()}
+        return (
+            lambda raw: np.concatenate([encode(raw[key]) for key, (encode, _) in parts.items()]),
+            sum(size for _, size in parts.values()),
+        )
+    if space["kind"] == "discrete":
+        total = sum(space["sizes"])
+
+        def one_hot(raw: Any) -> Array:
+            encoded, offset = np.zeros(total, np.float32), 0
+            listed = np.ravel(raw).tolist()
+            for value, size, start in zip(listed, space["sizes"], space["starts"], strict=False):
+                if not start <= value < start + size:
+                    raise UserError(f"The observation {raw!r} is outside its declared space.")
+                encoded[offset + int(value) - start] = 1
+                offset += size
+            return encoded
+
+        return one_hot, total
+    bounds = space["bounds"].ravel()
+    divides = (scale or space["is_image"]) and (bounds != 1).any()
+
+    def copy(raw: Any) -> Array:
+        encoded = np.array(raw, np.float32, order="C").ravel()
+        if len(encoded) != len(bounds):
+            raise _wrong_shape(raw, space)
+        if not _is_finite(encoded):
+            raise UserError("The environment gave an observation with a NaN or infinite value.")
+        return encoded / bounds if divides else encoded
+
+    return copy, len(bounds)
+
+
+def _image_encoder(space: Description) -> tuple[Encoder, tuple[int, ...]]:
+    """A function that gives new bytes, [channels, height, width], and that shape."""
+    shape = space["bounds"].shape
+    channels_last = len(shape) > 2 and (shape[-1] in (1, 3) or shape[-1] <= shape[-3])
+    stretch = np.uint8(255 // space["bounds"].max())  # A grid of zeros and ones is not near black.
+
+    def encode(raw: Any) -> Array:
+        image = np.asarray(raw, np.uint8)
+        if image.shape != shape:
+            raise _wrong_shape(raw, space)
+        image = np.moveaxis(image, -1, -3) if channels_last else image
+        return np.ascontiguousarray(image.reshape(-1, *image.shape[-2:]) * stretch)
+
+    return encode, encode(np.zeros(shape)).shape
+
+
+def _wrong_shape(raw: Any, space: Description) -> UserError:
+    declared = space["bounds"].shape
+    return UserError(f"An observation has the shape {np.shape(raw)}, but its space has {declared}.")
+
+
+class Senses:
+    """One agent's encoding of observations, with its one-step memory if it has one."""
+
+    def __init__(self, description: Description, model: Model) -> None:
+        self.description = description
+        self.first_action: int = description["actions"]["starts"][0]
+        n_actions, space = description["actions"]["sizes"][0], description["observations"]
+        self.memory = None
+        if space.get("is_image"):
+            if model.memory:
+                raise UserError("The one-step memory cannot hold images. Pass --no-memory.")
+            self._encode, shape = _image_encoder(space)
+        else:
+            self._encode, size = _flat_encoder(space, model.scale_observations)
+            if size > MAX_FEATURES:
+                raise UserError(f"An observation has {size:,} features; the limit is 10 million.")
+            if model.memory:
+                self.memory = Memory(size, n_actions, model.memory_action_scale)
+            shape = (2 * size + n_actions if model.memory else size,)
+        self.problem = Problem(shape, n_actions)
+
+    def start(self, raw: Any) -> Array:
+        encoded = self._encode(raw)
+        return self.memory.start(encoded) if self.memory else encoded
+
+    def follow(self, raw: Any, action: int) -> Array:
+        encoded = self._encode(raw)
+        return self.memory.push(encoded, action) if self.memory else encoded
+
+    def restore(self, inputs: Array) -> None:
+        """Continue from the last inputs that this gave."""
+        if self.memory:
+            self.memory.previous = inputs[: len(self.memory.previous)]
