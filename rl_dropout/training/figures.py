@@ -46,8 +46,9 @@ def curve_axes(title: str, curve: str, steps: int, burn_in: int) -> "Axes":
 def save(axes: "Axes", path: Path) -> None:
     figure = axes.get_figure(root=True)
     assert figure
-    entries = len(axes.get_legend_handles_labels()[0])
-    figure.legend(loc="outside lower center", ncols=min(entries, 3), frameon=False)
+    if labels := axes.get_legend_handles_labels()[1]:
+        columns = max(1, min(len(labels), 100 // (max(map(len, labels)) + 8)))
+        figure.legend(loc="outside lower center", ncols=columns, frameon=False)
     with replacing(path) as file:
         figure.savefig(file, format="png")
 

@@ -1,0 +1,64 @@
+"""`compare-agents`"""
+
+import shlex
+import sys
+from collections.abc import Sequence
+
+from rl_dropout.cli.command import Parser, command
+from rl_dropout.cli.flags import add_setting_flags, given_settings
+
+_STUDY_FLAGS = ("seeds", "baseline", "metric", "threshold", "sizes")
+
+
+def _parser() -> Parser:
+    parser = Parser(
+        prog="compare-agents",
+        usage="compare-agents [RUN ... | --policies NAME ... | --config NAME_OR_FILE] [options]",
+        description="Train several policies on the same seeds, or take existing runs, and report "
+        "which is better. The same command again resumes. Settings apply to every arm.",
+    )
+    add = parser.add_argument
+    add("runs", nargs="*", metavar="RUN", help="folders of, or holding, existing runs")
+    add("--policies", nargs="+", metavar="NAME", help="an arm for each; also module:Class")
+    add("--config", metavar="NAME_OR_FILE", help="a name from configs/, or TOML with [arms.NAME]")
+    add("--seeds", type=int, metavar="N", help="runs for each arm [10]")
+    add("--workers", type=int, metavar="N", help="runs at a time [one for each core]")
+    add("--ray", metavar="ADDRESS", help="run on this Ray cluster: host:port, or auto")
+    add("--out", metavar="DIR", help="the study's folder [named after it, under runs/]")
+    add("--baseline", metavar="ARM", help="the arm that the others are tested against [the first]")
+    add(
+        "--metric",
+        metavar="NAME",
+        help="decides the verdict: exploring, final, greedy, steps_to_threshold, episodes_to_solve",
+    )
+    add("--threshold", type=float, metavar="X", help="the level for steps_to_threshold")
+    add("--sizes", type=int, nargs="+", metavar="N", help="Deep Sea sizes to climb through")
+    add_setting_flags(parser, without={"policy"})
+    return parser
+
+
+@command
+def main(arguments: Sequence[str] | None) -> int:
+    parsed = _parser().parse(arguments)
+    from rich.console import Console
+
+    from rl_dropout.comparison.study import compare
+    from rl_dropout.comparison.tables import terminal
+
+    study = {name: value for name in _STUDY_FLAGS if (value := vars(parsed)[name]) is not None}
+    comparison = compare(
+        parsed.config,
+        policies=parsed.policies,
+        runs=parsed.runs or None,
+        out=parsed.out,
+        workers=parsed.workers,
+        ray=parsed.ray,
+        **study,
+        **given_settings(parsed),
+    )
+    console = Console(width=None if sys.stdout.isatty() else 200)
+    console.print(terminal(comparison.table))
+    print(comparison.verdict, *(f"Note: {note}" for note in comparison.notes), sep="\n")
+    print(f"The report is {comparison.folder / 'report.md'}, with curves.png beside it. Next:")
+    print(f"  tensorboard --logdir {shlex.quote(str(comparison.folder))}")
+    return int(any(row["status"] == "failed" for row in comparison.results))

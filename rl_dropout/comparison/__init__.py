@@ -1,0 +1,1 @@
+"""Arms and sweeps, executors, statistics and the report."""

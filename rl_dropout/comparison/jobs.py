@@ -1,0 +1,70 @@
+"""One run of a study, as a worker carries it out."""
+
+import json
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import gymnasium
+
+from rl_dropout.errors import UserError
+from rl_dropout.training import training as runs
+from rl_dropout.training.config import Config
+from rl_dropout.training.folder import CHECKPOINT, SUMMARY
+from rl_dropout.training.run import Diverged
+
+REPORT_SECONDS = 0.25
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+
+
+@dataclass(frozen=True)
+class Job:
+    arm: str
+    config: Config
+    folder: Path
+    env_spec: Any  # A worker has not seen what a notebook or a script registered.
+
+    @classmethod
+    def create(cls, arm: str, config: Config, folder: Path) -> "Job":
+        spec = gymnasium.registry.get(config.env) if isinstance(config.env, str) else None
+        return cls(arm, config, folder, spec)
+
+    @property
+    def is_finished(self) -> bool:
+        try:
+            return bool(json.loads((self.folder / SUMMARY).read_bytes())["finished"])
+        except (OSError, ValueError, KeyError):
+            return False
+
+
+class Failure(NamedTuple):
+    status: str  # "failed" or "diverged"
+    cause: str
+    traceback: str = ""
+
+    @classmethod
+    def of(cls, error: Exception) -> "Failure":
+        cause = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
+        status = "diverged" if isinstance(error, Diverged) else "failed"
+        return cls(status, " ".join(cause.split()), "".join(traceback.format_exception(error)))
+
+
+def carry_out(job: Job, folder: Path, should_stop: Callable[[], bool]) -> Iterator[tuple[int, int]]:
+    """Start or continue the job in `folder`. Now and then, yield the step and the saves so far."""
+    if job.env_spec:
+        gymnasium.registry.setdefault(job.env_spec.id, job.env_spec)
+    if (folder / CHECKPOINT).exists():
+        opening = runs.resume(folder, job.config.flat())
+    else:
+        opening = runs.start([job.config], [folder])
+    with opening as training:
+        report_at = 0.0
+        for _ in training:
+            if (now := time.monotonic()) > report_at:
+                report_at = now + REPORT_SECONDS
+                yield training.runs[0].tracker.step, training.saves
+                if should_stop():
+                    break

@@ -1,0 +1,67 @@
+"""What a run's folder says about it."""
+
+import json
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rl_dropout.comparison.jobs import Failure
+from rl_dropout.errors import UserError
+from rl_dropout.training.config import Config
+from rl_dropout.training.folder import METRICS, SUMMARY, Columns, read_log
+from rl_dropout.training.tracker import WINDOW
+
+
+@dataclass(frozen=True)
+class Record:
+    config: Config
+    folder: Path
+    failure: Failure | None = None
+    metrics: Columns = field(default_factory=dict)
+    summary: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, config: Config, folder: Path, failure: Failure | None = None) -> "Record":
+        if failure:
+            return cls(config, folder, failure)
+        metrics, summary = read_log(folder / METRICS), {}
+        if missing := {"step", "average_reward", "episode_return", "total_reward"} - metrics.keys():
+            raise UserError(f"{folder / METRICS} has no {min(missing)} column.")
+        if (folder / SUMMARY).exists():  # A run that was killed, or is still going, has none.
+            try:
+                summary = dict(json.loads((folder / SUMMARY).read_bytes()))
+            except (OSError, TypeError, ValueError) as error:
+                raise UserError(f"Cannot read {folder / SUMMARY}: {error}.") from error
+        return cls(config, folder, None, metrics, summary)
+
+    @property
+    def steps(self) -> int:
+        return int(self.summary.get("steps", self.metrics["step"].max(initial=0)))
+
+    @property
+    def curve(self) -> str:
+        has_episodes = (
+            "episodes" in self.summary or np.isfinite(self.metrics["episode_return"]).any()
+        )
+        return "episode_return" if has_episodes else "average_reward"
+
+    def mean_between(self, curve: str, first: float, last: float) -> float:
+        """The mean reward a step, or the mean height of the return's curve. NaN without data."""
+        steps = self.metrics["step"]
+        last = min(last, steps.max(initial=0))
+        if first >= last:
+            return math.nan
+        if curve == "average_reward":
+            totals = np.interp([first, last], [0, *steps], [0, *self.metrics["total_reward"]])
+            return float((totals[1] - totals[0]) / (last - first))
+        values = self.metrics[curve][(steps > first) & (steps <= last)]
+        return float(np.nanmean(values)) if np.isfinite(values).any() else math.nan
+
+    def steps_to(self, curve: str, threshold: float) -> float:
+        """Infinite if never. The first steps do not count, as their average is over too few."""
+        steps = self.metrics["step"]
+        reached = steps[(self.metrics[curve] >= threshold) & (steps >= WINDOW)]
+        return float(reached[0]) if len(reached) else math.inf
