@@ -23,7 +23,7 @@ from rl_dropout.kernels.draws import (
     mask_keys,
 )
 from rl_dropout.kernels.jit import kernel
-from rl_dropout.kernels.matmul import LANES, TILE_ROWS, Floats, matmul
+from rl_dropout.kernels.matmul import LANES, TILE_ROWS, Floats, affine, copy_row, matmul
 
 # The rows of Network.store. Each holds one value for every parameter.
 ONLINE, TARGET_COPY, PRIOR, GRADIENT, DECAY, FIRST_MOMENT, SECOND_MOMENT = range(7)
@@ -79,9 +79,7 @@ def _gather(
     height = -(-len(rows) // TILE_ROWS) * TILE_ROWS
     inputs = np.zeros((height, network.layers[0]["padded_inputs"]), np.float32)
     for row in range(len(rows)):
-        source = rows[row]
-        for column in range(observations.shape[1]):
-            inputs[row, column] = observations[source, column]
+        copy_row(inputs, row, observations, rows[row])
     flat = inputs.reshape(-1)
     words = flat.view(np.uint64)
     entries, count = np.empty(len(flat) // 16 + LANES, np.int64), 0
@@ -122,13 +120,13 @@ def _forward(
         out = np.empty((len(inputs), len(biases)), np.float32)
         if index == 0 and is_sparse:
             _sparse_matmul(inputs, entries, weights, out, np.bool_(False))
+            for sample in range(len(out)):
+                for unit in range(len(biases)):
+                    value = out[sample, unit] + biases[unit]
+                    out[sample, unit] = _ZERO if value < 0 else value
         else:
-            matmul(activations[-1], weights, out, network.layers[index]["inputs"])
-        floor = _ZERO if index < len(network.layers) - 1 else np.float32(-np.inf)
-        for sample in range(len(out)):
-            for unit in range(len(biases)):
-                value = out[sample, unit] + biases[unit]
-                out[sample, unit] = floor if value < floor else value
+            floor = _ZERO if index < len(network.layers) - 1 else np.float32(-np.inf)
+            affine(activations[-1], weights, out, network.layers[index]["inputs"], biases, floor)
         if network.layers[index]["dropout"]:
             apply_dropout(out, keys, index, network.layers[index]["dropout"])
         activations.append(out)
@@ -172,6 +170,7 @@ def _backward(
     errors: Floats,
 ) -> None:
     """Fill the store's gradient, given the loss's gradient for the last layer's outputs."""
+    ones = np.ones((TILE_ROWS, len(errors)), np.float32)
     for index in range(len(network.layers) - 1, -1, -1):
         below = activations[index]
         weight_gradient, bias_gradient = _weights(network, np.int64(GRADIENT), index)
@@ -180,10 +179,9 @@ def _backward(
         else:
             height = -(-network.layers[index]["inputs"] // TILE_ROWS) * TILE_ROWS
             matmul(below.T, errors, weight_gradient[:height], len(errors))
-        bias_gradient[:] = 0
-        for sample in range(len(errors)):
-            for unit in range(len(bias_gradient)):
-                bias_gradient[unit] += errors[sample, unit]
+        column_sums = np.empty((TILE_ROWS, len(bias_gradient)), np.float32)
+        matmul(ones, errors, column_sums, len(errors))
+        copy_row(bias_gradient.reshape(1, -1), 0, column_sums, 0)
         if index == 0:
             break
         weights = _weights(network, np.int64(ONLINE), index)[0]

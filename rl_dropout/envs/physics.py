@@ -23,6 +23,9 @@ ACTION_NAMES = ("forward", "veer left", "veer right", "turn right", "turn left")
 WALL, RED, YELLOW = 0, 1, 2  # What an eye sees, and its channel in the observation.
 EMPTY = -1  # The kind of a free row in the items.
 
+_EYE_SINES, _EYE_COSINES = np.sin(EYE_ANGLES), np.cos(EYE_ANGLES)
+_FARTHEST_HIT = 1.27 * EYE_RANGE + RADIUS  # A reading stays below 1.27.
+
 
 @kernel
 def _first_wall(walls: Doubles, x: float, y: float, dx: float, dy: float) -> float:
@@ -43,16 +46,25 @@ def _first_wall(walls: Doubles, x: float, y: float, dx: float, dy: float) -> flo
 def look(walls: Doubles, items: Doubles, poses: Doubles, sights: NDArray[np.float32]) -> None:
     """Fill `sights` [agents, 27] with what each agent sees."""
     sights[:] = 1
+    nearby = np.empty(len(items), np.int64)
     for agent in range(len(poses)):
         x, y, heading = poses[agent, 0], poses[agent, 1], poses[agent, 2]
+        count = 0
+        for item in range(len(items)):
+            nearby[count] = item
+            is_near = (items[item, 0] - x) ** 2 + (items[item, 1] - y) ** 2 < _FARTHEST_HIT**2
+            count += is_near and items[item, 2] != EMPTY
+        ahead_x, ahead_y = math.sin(heading), math.cos(heading)
         for eye in range(EYES):
-            sin, cos = math.sin(heading + EYE_ANGLES[eye]), math.cos(heading + EYE_ANGLES[eye])
+            sin = ahead_x * _EYE_COSINES[eye] + ahead_y * _EYE_SINES[eye]
+            cos = ahead_y * _EYE_COSINES[eye] - ahead_x * _EYE_SINES[eye]
             nearest = _first_wall(walls, x, y, EYE_RANGE * sin, EYE_RANGE * cos)
             seen, reading = WALL, nearest
-            for item in range(len(items)):
+            for position in range(count):
+                item = nearby[position]
                 to_x, to_y = items[item, 0] - x, items[item, 1] - y
                 miss = abs(sin * to_y - cos * to_x)
-                if miss > RADIUS or items[item, 2] == EMPTY:
+                if miss > RADIUS:
                     continue
                 # On one side of the ray this point is off it: a quirk of the original, kept.
                 hit_x, hit_y = to_x + miss * cos, to_y - miss * sin
