@@ -15,11 +15,22 @@ def checked_probability(p: float) -> float:
     return p
 
 
+def bernoulli_dropout(x: Tensor, p: float) -> Tensor:
+    """Torch's dropout in distribution. On a CPU, `rand` is far cheaper than its `bernoulli`."""
+    if x.device.type != "cpu" or x.is_nested or not 0 < p < 1:
+        return functional.dropout(x, p)
+    mask = torch.rand_like(x, dtype=torch.float32).sub_(p).ceil_()
+    return x * mask.to(x.dtype).div_(1 - p)
+
+
 class BernoulliDropout(nn.Dropout):
     """Zero each unit with probability `p`, and scale the others by 1 / (1 − p)."""
 
     def __init__(self, p: float) -> None:
         super().__init__(checked_probability(p))
+
+    def forward(self, input: Tensor) -> Tensor:
+        return bernoulli_dropout(input, self.p) if self.training else input
 
 
 class GaussianDropout(nn.Module):
@@ -51,8 +62,7 @@ class DropConnect(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
         if not self.training or self.p == 0:
             return super().forward(input)
-        terms = input.unsqueeze(-2) * self.weight
-        return (terms * (torch.rand_like(terms) >= self.p)).sum(-1) / (1 - self.p) + self.bias
+        return bernoulli_dropout(input.unsqueeze(-2) * self.weight, self.p).sum(-1) + self.bias
 
     def extra_repr(self) -> str:
         return f"{super().extra_repr()}, p={self.p}"

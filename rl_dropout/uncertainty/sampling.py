@@ -39,8 +39,6 @@ def sampling(
 
 def require_noise(model: nn.Module, x: Tensor) -> None:
     """Raise `UserError` unless passes of `x` through `model` are random."""
-    if x.device.type == "meta":  # It has no values to judge by.
-        return
     with torch.no_grad(), sampling(model, 0, x.device):
         noisy_pass(model, (x,), x.device)
 
@@ -51,7 +49,7 @@ def noisy_pass(model: nn.Module, inputs: tuple[Any, ...], device: torch.device) 
     output = forward(model, inputs)
     # Light dropout often gives two equal passes, so first ask whether numbers were drawn.
     drew = not all(map(torch.equal, before, _generator_states(device)))
-    if drew or not torch.allclose(output, forward(model, inputs), equal_nan=True):
+    if drew or output.is_meta or not torch.allclose(output, forward(model, inputs), equal_nan=True):
         return output
     raise UserError(
         f"{type(model).__name__} has no active dropout or other noise, so it would report "

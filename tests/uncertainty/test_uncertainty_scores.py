@@ -1,0 +1,66 @@
+"""The formulas, on arrays small enough to work out on paper."""
+
+import math
+
+import pytest
+import torch
+from scipy import stats
+
+from rl_dropout.errors import UserError
+from rl_dropout.uncertainty import Prediction, log_likelihood, model_precision, weight_decay
+
+
+def test_model_precision_and_its_inverse():
+    assert model_precision(0.01, 0.1, 100, 1e-6) == pytest.approx(0.45)
+    assert weight_decay(0.01, 0.1, 100, 0.45) == pytest.approx(1e-6)
+
+
+@pytest.mark.parametrize("formula", [model_precision, weight_decay])
+@pytest.mark.parametrize("values", [(0, 0.1, 9, 1), (1, 1, 9, 1), (1, 0.1, 0, 1), (1, 0.1, 9, 0)])
+def test_impossible_priors_are_refused(formula, values):
+    with pytest.raises(UserError, match="must be"):
+        formula(*values)
+
+
+@pytest.mark.parametrize("offset", [0, 1e6])
+def test_moments_add_the_noise_and_survive_a_large_mean(offset):
+    prediction = Prediction(offset + torch.tensor([[[0.0, 4.0]], [[2.0, 0.0]]]), tau=4)
+    assert (prediction.mean - offset).tolist() == [[1, 2]]
+    assert prediction.variance.tolist() == [[1.25, 4.25]]
+    assert prediction.covariance.tolist() == [[[1.25, -2], [-2, 4.25]]]
+
+
+def test_a_flat_output_has_one_variance_for_each_row():
+    assert Prediction(torch.tensor([[0.0, 4], [2, 0]])).covariance.tolist() == [[[1]], [[4]]]
+
+
+def test_log_likelihood_is_that_of_a_gaussian_mixture():
+    samples, y = torch.tensor([[[0.0, 1.0]], [[2.0, 0.0]]]), torch.tensor([[0.5, 0.5]])
+    density = sum(stats.multivariate_normal(mean[0], 1 / 4).pdf(y[0]) for mean in samples) / 2
+    assert log_likelihood(samples, y, 4).tolist() == pytest.approx([math.log(density)])
+
+
+def test_log_likelihood_pairs_rows_and_stays_finite_far_away():
+    scores = log_likelihood(torch.zeros(5, 2, 1), torch.tensor([0.0, 100.0]), 1)
+    assert scores.tolist() == pytest.approx(stats.norm.logpdf([0, 100]))
+    with pytest.raises(UserError, match="one target for each"):
+        log_likelihood(torch.zeros(5, 2, 1), torch.zeros(3), 1)
+
+
+def test_mutual_information_tells_disagreement_from_shared_doubt():
+    logits = torch.tensor([[[200.0, 0], [0, 0]], [[0, 200], [0, 0]]])
+    prediction = Prediction(logits)
+    assert prediction.entropy.tolist() == pytest.approx([math.log(2)] * 2)
+    assert prediction.mutual_information.tolist() == pytest.approx([math.log(2), 0])
+    assert prediction.variation_ratio.tolist() == [0.5, 0]
+
+
+@pytest.mark.parametrize("head", [torch.log, torch.clone, lambda p: p.log() + 3])
+def test_softmax_outputs_are_averaged_whatever_the_model_ends_in(head):
+    outputs = head(torch.tensor([[[0.99, 0.01]], [[0.5, 0.5]]]))
+    assert Prediction(outputs).probabilities[0].tolist() == pytest.approx([0.745, 0.255])
+
+
+def test_a_single_output_is_not_reported_as_a_certain_class():
+    with pytest.raises(UserError, match="binary logit"):
+        _ = Prediction(torch.zeros(5, 3, 1)).entropy
