@@ -1,0 +1,212 @@
+"""Reading two columns of numbers from a text file, however it was saved."""
+
+import codecs
+import csv
+import logging
+import re
+import statistics
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rl_dropout.errors import UserError, unknown
+
+MAX_BYTES = 8 << 20
+MAX_LINES = 100_000
+MAX_MAGNITUDE = 1e100
+# In order of preference. A comma comes last because it may be a decimal mark.
+DELIMITERS = ("\t", ";", "|", " ", ",")
+MISSING = frozenset({"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none"})
+_COMMENT = re.compile(r"\s*(#(?![A-Z/0]+[!?]|N/A)|%|//)")  # But not a spreadsheet's #DIV/0!.
+_UNIT = re.compile(r"-|%|\(.*\)|\[.*\]")
+_NUMBER = {
+    name: re.compile(
+        rf"[+-]?(([1-9]\d{{0,2}}([{group} ']\d{{3}})+|\d+)([{mark}]\d+|\.)?|[{mark}]\d+)"
+        r"([eE][+-]?\d+)?"
+    )
+    for name, mark, group in (("point", ".", ","), ("comma", ",", "."))
+}
+_PLAIN = str.maketrans("−–\u2019\xa0\u202f\u2009", "--'   ")  # Typeset signs and spaces.
+
+
+class Columns(NamedTuple):
+    x: NDArray[np.float64]
+    y: NDArray[np.float64]
+    names: Sequence[str] = ("x", "y")
+
+
+class _Row(NamedTuple):
+    line: int
+    cells: list[str]
+    comment: bool
+
+    def cell(self, column: int) -> str:
+        return self.cells[column] if column < len(self.cells) else ""
+
+    def numeric(self) -> set[int]:
+        return {column for column, text in enumerate(self.cells) if _is_number(text)}
+
+
+def read_columns(
+    path: Path, wanted: Sequence[str] | None = None, decimal: str | None = None
+) -> Columns:
+    """Titles, comments, blank rows and closing notes are skipped. Anything doubtful is refused."""
+    lines = [(number, line) for number, line in enumerate(_lines(path), 1) if line.strip()]
+    sample = lines[:: 1 + len(lines) // 500]
+    delimiter = max(DELIMITERS, key=lambda mark: sum(map(_is_data, _split(sample, mark))))
+    rows = _split(lines, delimiter)
+    if not any(map(_is_data, rows)):
+        example = f"Line {lines[-1][0]} reads {lines[-1][1][:60]!r}. " if lines else ""
+        raise UserError(f"{path} has no line with two numbers. {example}Give x and y on each line.")
+
+    header, body = _divide(rows)
+    columns = _choose(path, header, body, wanted)
+    points = []
+    for row in body:
+        if any(row.cell(column).lower() in MISSING for column in columns):
+            logging.getLogger(__name__).info("Skipping line %d: a value is missing.", row.line)
+        else:
+            points.append(row)
+    x, y = _values(path, points, columns, decimal, delimiter).reshape(-1, 2).T
+    if len(set(x)) < 2:
+        raise UserError(f"{path} has too few points. Give at least two different values of x.")
+    names = [header.cell(column) or axis for column, axis in zip(columns, "xy", strict=True)]
+    return Columns(x, y, tuple(names))
+
+
+def _lines(path: Path) -> list[str]:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}. Give --data a file.") from error
+    lines = re.split(r"\r*\n|\r", _decode(content).replace("\ufeff", "").rstrip("\x1a\r\n"))
+    if any("\0" in line for line in lines[:100]):
+        raise UserError(f"{path} is not a text file. Save it as CSV.")
+    if len(content) > MAX_BYTES or len(lines) > MAX_LINES:
+        raise UserError(
+            f"{path} is over the limit of {MAX_LINES:,} lines or {MAX_BYTES >> 20} MiB. "
+            "Pass a sample of its rows."
+        )
+    return lines
+
+
+def _decode(content: bytes) -> str:
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return content.decode("utf-16", "replace")
+    try:
+        return content.decode("utf-8")
+    except UnicodeDecodeError:
+        return content.decode("cp1252", "replace")  # As Excel saves on Windows.
+
+
+def _split(lines: Sequence[tuple[int, str]], delimiter: str) -> list[_Row]:
+    rows = []
+    for number, line in lines:
+        comment = _COMMENT.match(line)
+        text = line[comment.end() :] if comment else line
+        text = re.sub(r"(?<=\d)\s+#\s.*", "", text.translate(_PLAIN))
+        if delimiter == " ":
+            text = " ".join(text.split())
+        # A line at a time, so that a stray quote cannot swallow the lines after it.
+        text = text[: csv.field_size_limit()]
+        cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
+        if any(cells := [cell.strip() for cell in cells]):
+            rows.append(_Row(number, cells, bool(comment)))
+    return rows
+
+
+def _is_number(text: str) -> bool:
+    return any(pattern.fullmatch(text) for pattern in _NUMBER.values())
+
+
+def _is_data(row: _Row) -> bool:
+    return not row.comment and len(row.numeric()) >= 2
+
+
+def _divide(rows: list[_Row]) -> tuple[_Row, list[_Row]]:
+    """The header, which may be empty, and the rows that are meant as data, sound or not."""
+    numeric = [row.numeric() if not row.comment else set() for row in rows]
+    data = [index for index, columns in enumerate(numeric) if len(columns) >= 2]
+    usual = statistics.mode(frozenset(numeric[index]) for index in data)
+    # A title can hold numbers too ("1958 to 2001"), but seldom in the same columns.
+    start = next(index for index in data if numeric[index] >= usual)
+    while start and numeric[start - 1] & usual:
+        start -= 1
+    stop = 1 + max(index for index, columns in enumerate(numeric) if columns & usual)
+    # np.savetxt writes the header as a comment. A row of units may follow the names.
+    headers = [row for row in rows[:start] if all(map(row.cell, sorted(usual)[1:]))]
+    headers = [row for row in headers if len(row.cells) <= len(rows[start].cells) + 1]
+    headers = [row for row in headers if not any(map(_UNIT.fullmatch, row.cells))]
+    plain = [row for row in headers if not row.comment]
+    header = (plain or headers or [_Row(0, [], False)])[-1]
+    return header, [
+        row for row in rows[start:stop] if not row.comment and row.cells != header.cells
+    ]
+
+
+def _choose(path: Path, header: _Row, body: list[_Row], wanted: Sequence[str] | None) -> list[int]:
+    numeric = sorted(statistics.mode(frozenset(row.numeric()) for row in body if _is_data(row)))
+    if wanted:
+        known = {str(column + 1): column for column in numeric}
+        known |= {header.cell(column): column for column in numeric if header.cell(column)}
+        for name in wanted:
+            if name not in known:
+                raise unknown("column of numbers", name, known)
+        return [known[name] for name in wanted]
+    if len(numeric) == 3 and numeric[0] == 0 and header.cells and not header.cell(0):
+        del numeric[0]  # The unnamed row numbers that pandas and R write.
+    if len(numeric) > 2:
+        raise UserError(
+            f"{path}, line {body[0].line}: there are {len(numeric)} columns of numbers. Choose x "
+            f"and y by name or position, as in --columns {numeric[0] + 1} {numeric[1] + 1}."
+        )
+    for row in body:
+        # "1,5,2" is not the point (1, 5).
+        if stray := {column for column in row.numeric() if column > numeric[1]}:
+            raise UserError(
+                f"{path}, line {row.line}: {row.cells[min(stray)]!r} is one number too many. "
+                f"Remove it, or pass --columns {numeric[0] + 1} {numeric[1] + 1}."
+            )
+    backwards = [header.cell(column).lower() for column in numeric] == ["y", "x"]
+    return numeric[::-1] if backwards else numeric
+
+
+def _values(
+    path: Path, rows: list[_Row], columns: list[int], decimal: str | None, delimiter: str
+) -> NDArray[np.float64]:
+    """Every cell under one decimal mark: the one given, or the one that reads the most cells."""
+    cells = [(row.line, row.cell(column)) for row in rows for column in columns]
+    readings = {
+        mark: np.array([_number(text, mark) for _, text in cells])
+        for mark in ([decimal] if decimal else _NUMBER)
+    }
+    mark = min(readings, key=lambda mark: np.isnan(readings[mark]).sum())
+    values = readings[mark]
+    for (line, text), value in zip(cells, values, strict=True):
+        if not abs(value) <= MAX_MAGNITUDE:
+            fault = f"not a number with a decimal {mark}" if np.isnan(value) else "too large"
+            raise UserError(
+                f"{path}, line {line}: {text[:40]!r} is {fault}. "
+                "Correct it, or start the line with #."
+            )
+    if not decimal and np.isfinite(list(readings.values())).all():
+        for (line, text), point, comma in zip(cells, *readings.values(), strict=True):
+            # 1.234 is doubtful only where semicolons hint at a locale that groups with points.
+            if point != comma and ("," in text or delimiter == ";"):
+                raise UserError(
+                    f"{path}, line {line}: {text!r} could be {point:g} or {comma:g}. "
+                    "Pass --decimal point or --decimal comma."
+                )
+    return values
+
+
+def _number(text: str, decimal: str) -> float:
+    if not _NUMBER[decimal].fullmatch(text):
+        return np.nan
+    if decimal == "comma":
+        text = text.replace(".", "").replace(",", ".")
+    return float(re.sub("[, ']", "", text))

@@ -1,0 +1,160 @@
+"""LeNet with dropout in two placements: weight scaling against averaging, and a rotated digit."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from matplotlib.figure import Figure
+from scipy import ndimage
+from torch import Tensor, nn
+from torch.nn import functional
+
+from rl_dropout.demos.images import CLASSES, Images, load_images
+from rl_dropout.demos.output import BLUE, GREY, ORANGE, Advance, Save, progress
+from rl_dropout.errors import UserError
+from rl_dropout.uncertainty import BernoulliDropout, Prediction, predict
+
+PLACEMENTS = {
+    "ordinary": "Dropout before the last layer",
+    "bayesian": "Dropout after every layer",
+}
+BATCH = 64
+ANGLES = np.linspace(0, 165, 12)
+ROTATED_CLASS = 1
+ROTATED_PASSES = 100
+
+
+def run(save: Save, *, data: Path | None, epochs: int, samples: int, seed: int) -> None:
+    name, training, test = load_images(data)
+    if ROTATED_CLASS not in test.labels:
+        raise UserError(f"The test images in {data} have none of class {ROTATED_CLASS} to rotate.")
+    turned = rotations(test.pixels[test.labels == ROTATED_CLASS][0])
+    numbers: dict[str, Any] = {"data": name, "angles": ANGLES.tolist()}
+    rotated = {}
+    for placement in PLACEMENTS:
+        torch.manual_seed(seed)
+        network = lenet(training.pixels.shape[1], training.pixels.shape[2], placement)
+        with progress(f"Training, {placement}", epochs * len(training.labels)) as advance:
+            train(network, training, epochs, advance)
+        with progress(f"Testing, {placement}", len(test.labels)) as advance:
+            errors = error_rates(network, test, samples, advance)
+        rotated[placement] = predict(network, _scaled(turned), ROTATED_PASSES, seed=seed)
+        numbers[placement] = errors | {
+            "rotated_class": rotated[placement].probabilities.argmax(-1).tolist(),
+            "rotated_entropy": rotated[placement].entropy.tolist(),
+            "rotated_mutual_information": rotated[placement].mutual_information.tolist(),
+        }
+        print(
+            f"{PLACEMENTS[placement]}: test error {errors['weight_scaling_error']:.2%} by weight "
+            f"scaling, {errors['mc_error']:.2%} by averaging {samples} passes"
+        )
+    save(numbers, _figure(turned, rotated, numbers))
+
+
+def lenet(channels: int, side: int, placement: str) -> nn.Sequential:
+    def convolution(inputs: int, outputs: int) -> list[nn.Module]:
+        noise = [BernoulliDropout(0.5)] if placement == "bayesian" else []
+        return [nn.Conv2d(inputs, outputs, 5), *noise, nn.MaxPool2d(2)]
+
+    pooled_side = ((side - 4) // 2 - 4) // 2
+    network = nn.Sequential(
+        *convolution(channels, 20),
+        *convolution(20, 50),
+        nn.Flatten(),
+        nn.Linear(50 * pooled_side**2, 500),
+        nn.ReLU(),
+        BernoulliDropout(0.5),
+        nn.Linear(500, CLASSES),
+    )
+    # Pooling on a CPU is several times faster in this layout.
+    return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
+
+
+def train(network: nn.Module, images: Images, epochs: int, advance: Advance) -> None:
+    """AdamW on one cycle, each batch shifted by up to a pixel: minutes in place of hours."""
+    count, _, side, _ = images.pixels.shape
+    framed = functional.pad(images.pixels, (1, 1, 1, 1))
+    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
+    steps = epochs * math.ceil(count / BATCH)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 2e-3, steps, pct_start=0.15)
+    for _ in range(epochs):
+        for rows in torch.randperm(count).split(BATCH):
+            top, left = torch.randint(3, (2,)).tolist()
+            batch = _scaled(framed[rows, :, top : top + side, left : left + side])
+            optimiser.zero_grad()
+            functional.cross_entropy(network(batch), images.labels[rows]).backward()
+            optimiser.step()
+            schedule.step()
+            advance(len(rows))
+
+
+@torch.no_grad()
+def error_rates(
+    network: nn.Sequential, images: Images, samples: int, advance: Advance
+) -> dict[str, Any]:
+    """Test error with dropout off, and with it on for each number of passes up to `samples`."""
+    network.eval()
+    first_noise = [isinstance(layer, nn.Dropout) for layer in network].index(True)
+    fixed, noisy = network[:first_noise], network[first_noise:]
+    scaling_mistakes, mc_mistakes = 0, torch.zeros(samples, dtype=torch.int64)
+    for pixels, labels in zip(images.pixels.split(BATCH), images.labels.split(BATCH), strict=True):
+        features = fixed(_scaled(pixels))
+        scaling_mistakes += int((noisy(features).argmax(-1) != labels).sum())
+        logits = predict(noisy, features, samples, seed=int(torch.randint(2**31, ()))).samples
+        mc_mistakes += (logits.softmax(-1).cumsum(0).argmax(-1) != labels).sum(-1)
+        advance(len(labels))
+    by_passes = [mistakes / len(images.labels) for mistakes in mc_mistakes.tolist()]
+    return {
+        "weight_scaling_error": scaling_mistakes / len(images.labels),
+        "mc_error": by_passes[-1],
+        "mc_error_by_passes": by_passes,
+    }
+
+
+def rotations(image: Tensor) -> Tensor:
+    """The image turned clockwise through each of `ANGLES`."""
+    turned = [ndimage.rotate(image.numpy(), -a, (1, 2), reshape=False, order=1) for a in ANGLES]
+    return torch.tensor(np.stack(turned))
+
+
+def _scaled(pixels: Tensor) -> Tensor:
+    return pixels / 255
+
+
+def _figure(turned: Tensor, rotated: dict[str, Prediction], numbers: dict[str, Any]) -> Figure:
+    figure = Figure(figsize=(12, 6.2))
+    grid = figure.subplots(3, 3, height_ratios=(5, 5, 1), width_ratios=(3, 3, 2))
+    strip = torch.cat(list(turned), -1).permute(1, 2, 0).squeeze(-1).numpy()
+    half_step = ANGLES[1] / 2
+    span = (-half_step, ANGLES[-1] + half_step)
+    views: dict[str, Callable[[Tensor], Tensor]] = {
+        "softmax input": lambda logits: logits,
+        "softmax output": lambda logits: logits.softmax(-1),
+    }
+    for row, (placement, prediction) in zip(grid, rotated.items(), strict=False):
+        likeliest = sorted(prediction.probabilities.sum(0).topk(3).indices.tolist())
+        for axes, (label, view) in zip(row, views.items(), strict=False):
+            for offset, index in zip((-3, 0, 3), likeliest, strict=True):
+                values = view(prediction.samples)[..., index].numpy()
+                angles = np.broadcast_to(ANGLES + offset, values.shape)
+                axes.scatter(angles, values, 24, f"C{index}", marker="_", alpha=0.3, linewidths=1)
+                axes.plot([], "s", color=f"C{index}", label=f"class {index}")
+            axes.set(title=f"{PLACEMENTS[placement]}: {label}", xlim=span, xticks=[])
+        row[0].legend(ncols=3, loc="lower center")
+        row[0].margins(y=0.12)
+        errors = 100 * np.array(numbers[placement]["mc_error_by_passes"])
+        scaling = 100 * numbers[placement]["weight_scaling_error"]
+        row[2].plot(range(1, len(errors) + 1), errors, color=BLUE, label="MC averaging")
+        row[2].axhline(scaling, color=ORANGE, linestyle="--", label="Weight scaling")
+        row[2].set(title=f"Test error on {numbers['data']} (%)", xlabel="Passes", ylim=0)
+        row[2].locator_params(axis="x", integer=True)
+        row[2].legend()
+    for axes in grid[2, :2]:
+        axes.imshow(strip, "gray_r", extent=(*span, 0, ANGLES[1]))
+        axes.set(xticks=ANGLES, yticks=[], xlabel="Rotation in degrees")
+        axes.spines[:].set_color(GREY)
+    grid[2, 2].remove()
+    return figure
