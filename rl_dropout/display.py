@@ -24,7 +24,7 @@ def require_display(advice: str) -> None:
         raise UserError(f"There is no display to open a window on. {advice}")
 
 
-def open_window(size: tuple[int, int], title: str, advice: str) -> pygame.Surface:
+def open_window(size: tuple[int, int], title: str, advice: str, flags: int = 0) -> pygame.Surface:
     require_display(advice)
     pygame.display.set_caption(title)
-    return pygame.display.set_mode(size)
+    return pygame.display.set_mode(size, flags)

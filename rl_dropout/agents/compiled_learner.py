@@ -57,7 +57,7 @@ class CompiledLearner:
             double_q=learning.double_q,
             shares_draw=model.targets == "shared",
             mean_targets=model.targets == "mean",
-            target_row=TARGET_COPY if learning.target_update_every else ONLINE,
+            target_row=int(TARGET_COPY if learning.target_update_every else ONLINE),
             max_grad_norm=learning.max_grad_norm,
             learning_rate=learning.learning_rate,
             adam=learning.optimizer == "adam",
@@ -126,4 +126,4 @@ class CompiledLearner:
         self.updates, self._loss = state["updates"], state["loss"]
         for order, row in enumerate((FIRST_MOMENT, SECOND_MOMENT)):
             for name, view in self._views(row).items():
-                view.copy_(state["moments"][name][order] if name in state["moments"] else 0)
+                view[...] = state["moments"][name][order] if state["moments"] else 0

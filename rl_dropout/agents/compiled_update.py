@@ -22,12 +22,13 @@ from rl_dropout.kernels.draws import (
     choices,
     mask_keys,
 )
-from rl_dropout.kernels.jit import kernel
+from rl_dropout.kernels.jit import constants, kernel
 from rl_dropout.kernels.matmul import LANES, TILE_ROWS, Floats, affine, copy_row, matmul
 
 # The rows of Network.store. Each holds one value for every parameter.
-ONLINE, TARGET_COPY, PRIOR, GRADIENT, DECAY, FIRST_MOMENT, SECOND_MOMENT = range(7)
+ONLINE, TARGET_COPY, PRIOR, GRADIENT, DECAY, FIRST_MOMENT, SECOND_MOMENT = constants(7)
 STORE_ROWS = 7
+_AS_IT_IS, _TRANSPOSED = constants(2)
 
 LAYER = np.dtype(
     [(name, np.int64) for name in ("inputs", "padded_inputs", "padded_outputs", "start")]
@@ -95,14 +96,14 @@ def _gather(
 
 @kernel
 def _sparse_matmul(
-    inputs: Floats, entries: Integers, right: Floats, out: Floats, transposed: bool
+    inputs: Floats, entries: Integers, right: Floats, out: Floats, orientation: int
 ) -> None:
     """out = inputs @ right, or inputs.T @ right, from the nonzero entries alone."""
     out[:] = 0
     for entry in entries:
         row, column = divmod(entry, inputs.shape[1])
         value = inputs[row, column]
-        if transposed:
+        if orientation == _TRANSPOSED:
             row, column = column, row
         for unit in range(out.shape[1]):
             out[row, unit] += value * right[column, unit]
@@ -119,7 +120,7 @@ def _forward(
         weights, biases = _weights(network, row, index)
         out = np.empty((len(inputs), len(biases)), np.float32)
         if index == 0 and is_sparse:
-            _sparse_matmul(inputs, entries, weights, out, np.bool_(False))
+            _sparse_matmul(inputs, entries, weights, out, _AS_IT_IS)
             for sample in range(len(out)):
                 for unit in range(len(biases)):
                     value = out[sample, unit] + biases[unit]
@@ -142,7 +143,7 @@ def _q_values(
     keys = mask_keys(draw, masked_rows, network.pool_key, network.pool_size)
     activations = _forward(network, row, batch, keys)
     if network.prior_scale:
-        values, prior = activations[-1], _forward(network, np.int64(PRIOR), batch, keys)[-1]
+        values, prior = activations[-1], _forward(network, PRIOR, batch, keys)[-1]
         for sample in range(len(values)):
             for action in range(network.actions):
                 values[sample, action] += np.float32(network.prior_scale) * prior[sample, action]
@@ -154,7 +155,7 @@ def values(network: Network, observation: Floats, draw: int, count: int) -> Floa
     """[count, actions], as `Learner.values`."""
     members = network.pool_size if draw == MEAN and network.pool_size else 1
     batch = _gather(network, observation.reshape(1, -1), np.zeros(count * members, np.int64))
-    padded = _q_values(network, np.int64(ONLINE), batch, draw)[-1]
+    padded = _q_values(network, ONLINE, batch, draw)[-1]
     result = np.zeros((count, network.actions), np.float32)
     for sample in range(count * members):
         for action in range(network.actions):
@@ -173,9 +174,9 @@ def _backward(
     ones = np.ones((TILE_ROWS, len(errors)), np.float32)
     for index in range(len(network.layers) - 1, -1, -1):
         below = activations[index]
-        weight_gradient, bias_gradient = _weights(network, np.int64(GRADIENT), index)
+        weight_gradient, bias_gradient = _weights(network, GRADIENT, index)
         if index == 0 and batch[2]:
-            _sparse_matmul(below, batch[1], errors, weight_gradient, np.bool_(True))
+            _sparse_matmul(below, batch[1], errors, weight_gradient, _TRANSPOSED)
         else:
             height = -(-network.layers[index]["inputs"] // TILE_ROWS) * TILE_ROWS
             matmul(below.T, errors, weight_gradient[:height], len(errors))
@@ -184,7 +185,7 @@ def _backward(
         copy_row(bias_gradient.reshape(1, -1), 0, column_sums, 0)
         if index == 0:
             break
-        weights = _weights(network, np.int64(ONLINE), index)[0]
+        weights = _weights(network, ONLINE, index)[0]
         is_last = index == len(network.layers) - 1
         outputs = network.actions if is_last else network.layers[index + 1]["inputs"]
         transposed = np.empty((outputs, len(weights)), np.float32)
@@ -246,18 +247,18 @@ def update(
 ) -> float:
     """Make update number `updates`, counting from 1. Returns its loss."""
     observations, actions, rewards, next_observations, terminated = replay
-    rows = choices(derive(draw, np.int64(BATCH)), rule.batch_size, stored)
-    prediction_draw = derive(draw, np.int64(PREDICTION))
-    target_draw, selection_draw = derive(draw, np.int64(TARGET)), derive(draw, np.int64(SELECTION))
+    rows = choices(derive(draw, BATCH), rule.batch_size, stored)
+    prediction_draw = derive(draw, PREDICTION)
+    target_draw, selection_draw = derive(draw, TARGET), derive(draw, SELECTION)
     if rule.shares_draw or rule.mean_targets:
         target_draw = selection_draw = prediction_draw if rule.shares_draw else MEAN
 
     next_batch = _gather(network, next_observations, rows)
     ranking = next_values = _q_values(network, rule.target_row, next_batch, target_draw)[-1]
     if rule.double_q:
-        ranking = _q_values(network, np.int64(ONLINE), next_batch, selection_draw)[-1]
+        ranking = _q_values(network, ONLINE, next_batch, selection_draw)[-1]
     batch = _gather(network, observations, rows)
-    activations = _q_values(network, np.int64(ONLINE), batch, prediction_draw)
+    activations = _q_values(network, ONLINE, batch, prediction_draw)
 
     predictions, loss = activations[-1], 0.0
     errors = np.zeros(predictions.shape, np.float32)

@@ -84,8 +84,8 @@ class NoisyLinear(nn.Linear):
     def noise(self, inputs: Tensor, rng: np.random.Generator) -> Tensor:
         sizes = [self.in_features, self.out_features]
         normal = rng.standard_normal((len(inputs), sum(sizes)), np.float32)
-        factors = upload(np.copysign(np.sqrt(np.abs(normal)), normal), inputs.device)
-        before, after = factors.split(sizes, dim=1)
+        factors = np.copysign(np.sqrt(np.abs(normal)), normal)
+        before, after = (upload(part, inputs.device) for part in np.hsplit(factors, sizes[:1]))
         return nn.functional.linear(inputs * before, self.weight_sigma, self.bias_sigma) * after
 
 

@@ -146,11 +146,9 @@ class SampledNetwork(QModel):
     def forward(self, inputs: Tensor, draw: int) -> Tensor:
         # Only an update's prediction has gradients, and only it may move BatchNorm's statistics.
         is_prediction = torch.is_grad_enabled()
-        values: Tensor
         if draw != MEAN and self.is_stochastic:
             with sampling(self.network, draw, inputs.device, train_normalisation=is_prediction):
-                values = self.network(inputs)
-            return values
+                return self._values(inputs)
         normalisations = [
             layer
             for layer in self.network.modules()
@@ -159,11 +157,14 @@ class SampledNetwork(QModel):
         try:
             for layer in normalisations:
                 layer.train()
-            values = self.network(inputs)
-            return values
+            return self._values(inputs)
         finally:
             for layer in normalisations:
                 layer.eval()
+
+    def _values(self, inputs: Tensor) -> Tensor:
+        values: Tensor = self.network(inputs)
+        return values
 
     def penalty(self) -> Tensor | None:
         layers = [layer for layer in self.modules() if isinstance(layer, ConcreteDropout)]

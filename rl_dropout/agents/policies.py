@@ -39,7 +39,7 @@ def best_action(values: Values, rng: np.random.Generator) -> int:
 
 
 class Policy:
-    """Subclass this and write `act`. Take all randomness from `rng` and `q`, so that runs repeat."""
+    """Subclass this and write `act`. Take all randomness from `rng` and `q`, so runs repeat."""
 
     q_model: ClassVar[str] = "dropout"
     settings = Exploration()  # Replaced by the run's own.

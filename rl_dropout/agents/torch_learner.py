@@ -19,7 +19,7 @@ from rl_dropout.kernels.draws import BATCH, MEAN, PREDICTION, SELECTION, TARGET,
 def td_targets(
     rewards: Tensor, terminated: Tensor, next_values: Tensor, ranking: Tensor, gamma: float
 ) -> Tensor:
-    """r + γ Q(s′, the action that `ranking` puts first). Values are [..., rows, actions]."""
+    """r + γ Q(next, the action that `ranking` puts first). Values are [..., rows, actions]."""
     future = next_values.gather(-1, ranking.argmax(dim=-1, keepdim=True)).squeeze(-1)
     return rewards + gamma * future.masked_fill(terminated, 0)
 

@@ -35,7 +35,7 @@ def main(arguments: Sequence[str] | None) -> None:
 
     if parsed.render:
         from rl_dropout.display import require_display
-        from rl_dropout.viewer.shows import show_training
+        from rl_dropout.viewer import shows, window
 
         require_display("Train without --render, then use watch-agent RUN --record out.gif.")
     with open_training(
@@ -57,7 +57,8 @@ def main(arguments: Sequence[str] | None) -> None:
         if config.device == "auto" and learner.device.type == "cuda":
             print("For a small network, --device cpu may be faster.", flush=True)
         if parsed.render:
-            show_training(training)
+            scene, stop = shows.training_scene(training), training.stop_request
+            window.show(scene, 1000, should_stop=lambda: stop.signal_number)
         else:
             train_with_bar(training, is_shown=True)
 

@@ -93,7 +93,7 @@ class Analysis:
 
     def figures(self, arm: str, metric: str) -> Doubles:
         values = np.array([self.figure(run, metric) for run in self.arms[arm]])
-        return values[~np.isnan(values)]
+        return np.compress(~np.isnan(values), values)
 
     def scores(self, arm: str) -> Doubles:
         """The deciding metric, turned so that more is better. A diverged run ranks last."""

@@ -68,7 +68,7 @@ def claim(out: Path, arms: Sequence[PlannedArm], study: Study) -> None:
         settings = {k: v for k, v in arm.config.flat().items() if k not in PLACEMENT}
         settings |= {"sweep": arm.sweep, "folder": arm.folder}
         if arm.sweep:  # These decide which candidate wins.
-            deciding = ("tuning_seeds", "metric", "window", "threshold")
+            deciding = ("tuning_seeds", "tuning_steps", "metric", "window", "threshold")
             settings |= {name: getattr(study, name) for name in deciding}
         for name, value in recorded(settings).items():
             before = saved.setdefault(arm.name, {}).setdefault(name, value)
@@ -119,8 +119,9 @@ class Campaign:
             arm.name: {f"{arm.folder}/candidate-{n}": c for n, c in enumerate(arm.candidates, 1)}
             for arm in arms
         }
+        shorter = {"steps": self.study.tuning_steps} if self.study.tuning_steps else {}
         groups = {
-            trial: (configs[name].replace(**candidate), out / trial)
+            trial: (configs[name].replace(**shorter | candidate), out / trial)
             for name in trials
             for trial, candidate in trials[name].items()
         }
@@ -131,7 +132,7 @@ class Campaign:
         for name in filter(trials.get, trials):
             analysis = Analysis({trial: records[trial] for trial in trials[name]}, self.study)
             best = analysis.best_arm()
-            configs[name] = groups[best][0]
+            configs[name] = configs[name].replace(**trials[name][best])
             for trial, candidate in trials[name].items():
                 values = analysis.figures(trial, analysis.metric)
                 values = values[values < float("inf")]

@@ -37,6 +37,7 @@ def gather(sources: Sequence[PathLike]) -> tuple[dict[str, list[Record]], list[s
     for folder in (folder for source in sources for folder in _run_folders(source)):
         run = Record.read(Config().replace(**read_config(folder / CONFIG).settings), folder)
         settings = {k: v for k, v in recorded(run.config.flat()).items() if k not in _INCIDENTAL}
+        settings["race"] = run.summary.get("race", False)  # Sharing the items changes the task.
         seeds = groups.setdefault(json.dumps(settings, sort_keys=True), {})
         if twin := seeds.get(run.config.seed):
             run, twin = (run, twin) if run.steps > twin.steps else (twin, run)

@@ -26,6 +26,7 @@ class Study(Settings):
 
     seeds: int = setting(10, "runs for each arm", at_least=1, at_most=10_000)
     tuning_seeds: int = setting(3, "runs for each candidate of a sweep", at_least=1, at_most=1000)
+    tuning_steps: int = setting(0, "length of those runs; 0 is the full length", at_least=0)
     baseline: str = setting("", "the arm that the others are tested against; else the first")
     metric: Literal[
         "auto", "exploring", "final", "greedy", "steps_to_threshold", "episodes_to_solve"

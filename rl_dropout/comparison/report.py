@@ -26,8 +26,8 @@ REPORT, RESULTS = "report.md", "results.csv"
 
 _METHOD = (
     "Figures are interquartile means over seeds, ± a 95% interval (Student's t on the bootstrap's "
-    "standard error); steps and episodes are medians, in which a run that never got there counts as "
-    "last. Exploring and last quarter are what the agent earned while training. Greedy scores the "
+    "standard error); steps and episodes are medians, in which a run that never got there counts "
+    "as last. Exploring and last quarter are what the agent earned while training. Greedy scores the "
     "final weights on fresh seeds. Each arm is tested against the baseline on the deciding metric "
     "alone, by a two-sided Mann-Whitney test with Holm's correction at 5%. There a diverged run "
     "ranks last, and a run that failed for another reason is left out."
@@ -124,7 +124,7 @@ def _verdict(analysis: Analysis) -> list[str]:
             "better": f"{arm} is better than {baseline} ({p}).",
             "worse": f"{arm} is worse than {baseline} ({p}).",
             "unclear": f"No clear difference between {arm} and {baseline} ({p}).",
-            "too few": f"Too few seeds to tell {arm} from {baseline}: each needs at least {needed}.",
+            "too few": f"Too few seeds to tell {arm} from {baseline}: use at least {needed}.",
         }[finding])  # fmt: skip
     return sentences
 

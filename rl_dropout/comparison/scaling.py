@@ -61,8 +61,8 @@ def climb(campaign: Campaign, arms: Sequence[PlannedArm], out: Path) -> Comparis
     paragraphs = [
         "# Episodes to solve Deep Sea",
         escaped(verdict) + ".",
-        "Medians over seeds, with how many seeds solved the size. An arm is dropped after the first "
-        "size that it does not solve on most seeds.",
+        "Medians over seeds, with how many seeds solved the size. An arm is dropped after the "
+        "first size that it does not solve on most seeds.",
         markdown(table),
         f"![Episodes to solve against size]({charts.CURVES})",
         *(f"- Note: {escaped(note)}" for note in notes),

@@ -3,9 +3,10 @@
 import contextlib
 import logging
 from collections.abc import Mapping, Sequence
-from numbers import Integral
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from rl_dropout.comparison.analysis import Analysis
 from rl_dropout.comparison.campaign import Campaign, checked, claim
@@ -59,7 +60,7 @@ def compare(
         return _compare_existing(
             [runs] if isinstance(runs, str | Path) else runs, file.study, asked, folder
         )
-    if workers is not None and not (isinstance(workers, Integral) and workers >= 1):
+    if workers is not None and not (isinstance(workers, int | np.integer) and workers >= 1):
         raise UserError(f"workers must be a whole number from 1, not {workers!r}.")
 
     planned = plan_arms(file, policies, arms, settings)

@@ -15,7 +15,7 @@ Observation = NDArray[np.float32]
 
 
 class DrawnEnv(gymnasium.Env[Observation, Any]):
-    metadata = {"render_modes": ["human", "rgb_array"], "render_fps": 30}  # noqa: RUF012
+    metadata = {"render_modes": ["human", "rgb_array"], "render_fps": 60}  # noqa: RUF012
 
     def __init__(self, render_mode: str | None) -> None:
         if render_mode not in (None, *self.metadata["render_modes"]):

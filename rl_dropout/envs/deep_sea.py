@@ -1,6 +1,5 @@
 """`rl_dropout/DeepSea-v0`: Osband et al.'s test of deep exploration, with bsuite's rules."""
 
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -35,9 +34,9 @@ class DeepSeaEnv(DrawnEnv):
         self, render_mode: str | None = None, size: int = 10, mapping_seed: int = 42
     ) -> None:
         super().__init__(render_mode)
-        if not isinstance(size, Integral) or not 2 <= size <= MAX_SIZE:
+        if not isinstance(size, int | np.integer) or not 2 <= size <= MAX_SIZE:
             raise UserError(f"size must be a whole number from 2 to {MAX_SIZE}, not {size!r}.")
-        if not isinstance(mapping_seed, Integral) or mapping_seed < 0:
+        if not isinstance(mapping_seed, int | np.integer) or mapping_seed < 0:
             raise UserError(f"mapping_seed must be a whole number from 0, not {mapping_seed!r}.")
         self.size = int(size)
         self.action_for_right = np.random.default_rng(mapping_seed).integers(2, size=(size, size))

@@ -39,9 +39,7 @@ def draw_disc(picture: pygame.Surface, colour: str, centre: Point, radius: float
     picture.blit(disc, disc.get_rect(center=(round(centre[0]), round(centre[1]))))
 
 
-def draw_arena(
-    arena: Arena, colours: Sequence[str] = COLOURS, scale: float = 1.0
-) -> pygame.Surface:
+def draw_arena(arena: Arena, scale: float = 1.0) -> pygame.Surface:
     picture = pygame.Surface([round(side * scale) for side in arena.map.size])
     picture.fill(FLOOR)
     for x0, y0, x1, y1 in (arena.map.walls * scale).tolist():
@@ -63,7 +61,7 @@ def draw_arena(
             end = ahead(pose, angle, EYE_RANGE * eye[kind or 0])
             colour, width = (UNSEEING, 1) if kind is None else (KIND_COLOURS[kind], 2)
             pygame.draw.aaline(picture, colour, ahead(pose, 0, 0), end, width)
-    for pose, colour in zip(poses, colours, strict=False):
+    for pose, colour in zip(poses, COLOURS, strict=False):
         draw_disc(picture, colour, ahead(pose, 0, 0), RADIUS * scale)
         draw_disc(picture, FLOOR, ahead(pose, 0, 0.6 * RADIUS), 0.25 * RADIUS * scale)
     return picture

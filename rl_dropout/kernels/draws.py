@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rl_dropout.kernels.bits import derive, uniform
-from rl_dropout.kernels.jit import kernel
+from rl_dropout.kernels.jit import constants, kernel
 from rl_dropout.kernels.matmul import Floats
 
 Integers = NDArray[np.int64]
 
 MEAN = -1  # The draw that asks for no noise.
-BATCH, PREDICTION, TARGET, SELECTION = range(4)  # The draws that one update derives.
+BATCH, PREDICTION, TARGET, SELECTION = constants(4)  # The draws that one update derives.
 
 
 @kernel

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -48,6 +49,11 @@ def kernel(function: Function) -> Function:
         return cast(Function, compiler(function))
     finally:
         numba.config.CACHE_DIR = users_folder
+
+
+def constants(count: int) -> list[int]:
+    """0, 1, 2, ... as NumPy integers. For each plain one, numba would compile a kernel anew."""
+    return list(np.arange(count, dtype=np.int64))
 
 
 @functools.cache

@@ -42,7 +42,9 @@ def copy_row(_: Any, target: Any, target_row: Any, source: Any, source_row: Any)
         starts = []
         for kind, value, row in ((target, *arguments[:2]), (source, *arguments[2:])):
             array = context.make_array(kind)(context, builder, value)
-            starts.append(cgutils.get_item_pointer(context, builder, kind, array, [row, row.type(0)]))
+            starts.append(
+                cgutils.get_item_pointer(context, builder, kind, array, [row, row.type(0)])
+            )
         cgutils.raw_memcpy(builder, *starts, builder.extract_value(array.shape, 1), array.itemsize)
 
     is_valid = target.dtype == source.dtype and target.layout == source.layout == "C"

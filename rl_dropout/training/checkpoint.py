@@ -68,7 +68,7 @@ def _packed(value: Any) -> Any:
     if isinstance(value, np.generic):
         return value.item()
     if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
-        return {_ARRAY: torch.from_numpy(np.require(value, requirements="CW"))}
+        return {_ARRAY: torch.from_numpy(np.require(value, requirements=["C", "W"]))}
     if isinstance(value, dict):
         return {_packed(key): _packed(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

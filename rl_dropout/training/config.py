@@ -35,7 +35,7 @@ class Config(Settings):
 
     policy: Any = setting("thompson", f"{', '.join(POLICIES)}, or your own as module:Class")
     env: Any = setting(FORAGE, "a Gymnasium id, or module:id to import the module first")
-    env_kwargs: dict[str, Any] = setting({}, "arguments for the environment")  # noqa: RUF009
+    env_kwargs: dict[str, Any] = setting({}, "arguments for the environment")
     steps: int = setting(200_000, "environment steps to train for", at_least=1)
     max_episodes: int = setting(0, "stop after this many episodes; 0 is no limit", at_least=0)
     until_solved: bool = setting(
@@ -66,8 +66,8 @@ class Config(Settings):
             )
         if not isinstance(self.env, str) and not callable(self.env):
             raise UserError(
-                "env must be an id, or a function that makes a new environment each time (evaluation "
-                f"needs its own), not {self.env!r}."
+                "env must be an id, or a function that makes a new environment each time "
+                f"(evaluation needs its own), not {self.env!r}."
             )
         for name, kind in SECTIONS.items():
             if not isinstance(getattr(self, name), kind):

@@ -18,7 +18,8 @@ def make_env(config: Config, rendered: bool = False) -> gymnasium.Env[Any, Any]:
     try:
         if isinstance(config.env, str):
             # The checker would only warn of what Senses copes with or refuses.
-            env = gymnasium.make(config.env, **{"disable_env_checker": True} | kwargs)
+            options: dict[str, Any] = {"disable_env_checker": True} | kwargs
+            env = gymnasium.make(config.env, **options)
         else:
             env = config.env(**kwargs)
     except gymnasium.error.Error as error:

@@ -104,7 +104,7 @@ class Run:
                 for row, at in enumerate(map(int, columns["step"])):
                     if at in self._shown_steps or name == folder.EVALUATIONS:
                         self._show(at, {key: values[row] for key, values in columns.items()})
-        closing.callback(lambda: self._evaluation_env and self._evaluation_env.close())
+        self._closing = closing
 
     def record(self, transition: Transition) -> None:
         episode = self.tracker.record(transition)
@@ -168,7 +168,7 @@ class Run:
             env = make_env(self.config)
             if env.unwrapped is self._training_env.unwrapped:
                 raise UserError("The env function must make a new environment on every call.")
-            self._evaluation_env = env
+            self._evaluation_env = self._closing.enter_context(env)
         seed = derive(stream.key(self.config.seed), self.tracker.step)
         score = evaluate(self._evaluation_env, self.config, self.agent.learner, seed)
         self.evaluation_seconds += time.perf_counter() - started
@@ -232,7 +232,7 @@ class Run:
                 log.flush(to_disk)
             self._board.flush()
 
-    def summarise(self) -> dict[str, Any]:
+    def summarise(self, is_race: bool) -> dict[str, Any]:
         """Write and return the summary. A finished run's greedy policy is scored on fresh seeds."""
         config, tracker, learner = self.config, self.tracker, self.agent.learner
         summary: dict[str, Any] = {"policy": name_of(config.policy), "env": name_of(config.env)}
@@ -253,6 +253,7 @@ class Run:
             "steps_per_second": tracker.step / self.seconds if self.seconds else 0.0,
             "backend": learner.backend,
             "device": learner.device.type,
+            "race": is_race,
         }
         title = f"{summary['policy']} on {summary['env']}, seed {config.seed}"
         with self.writing():

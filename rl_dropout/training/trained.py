@@ -41,7 +41,8 @@ class TrainedAgent:
             self.config = Config().replace(**saved["config"]).replace(**given)
             refuse_imports(self.config, self._asked, among=["network"])
             self._senses = Senses(saved["spaces"], self.config.model)
-            model = make_model(self.config, saved["q_model"], self._senses.problem)
+            self.problem = self._senses.problem
+            model = make_model(self.config, saved["q_model"], self.problem)
             model.load_state_dict(saved["weights"])
             self.steps: int = saved["step"]
             self._policy_state = saved["policy"]
@@ -80,7 +81,7 @@ class TrainedAgent:
     def _actor(self, explore: bool) -> Actor:
         if explore not in self._actors:
             policy = Greedy() if not explore else self._training_policy()
-            actor = Actor(policy, self._learner, self._senses.problem.n_actions, self._seed)
+            actor = Actor(policy, self._learner, self.problem.n_actions, self._seed)
             actor.step = self.steps
             actor.start_episode()
             self._actors[explore] = actor

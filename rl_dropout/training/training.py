@@ -107,7 +107,7 @@ class Training:
             except Exception as error:
                 self._rescue(error)
                 raise
-            self.summaries = [run.summarise() for run in self.runs]
+            self.summaries = [run.summarise(is_race=len(self.runs) > 1) for run in self.runs]
         if self.stop_request.signal_number:
             message = f"Saved at step {self.runs[0].tracker.step:,}. {self.resume_advice}"
             raise Interrupted(message, self.stop_request.signal_number)
@@ -132,8 +132,8 @@ def start(
     """New runs; several share one world. A folder of None is a new one under `runs/`."""
     with contextlib.ExitStack() as closing:
         training = Training(configs, closing, rendered)
-        for out in filter(None, folders):
-            folder.require_no_run(out)
+        for chosen in filter(None, folders):
+            folder.require_no_run(chosen)
         for run, out in zip(training.runs, folders, strict=True):
             run.folder = out or folder.new_folder(_default_name(run.config))
             closing.enter_context(folder.locked(run.folder))

@@ -1,0 +1,1 @@
+"""The pygame window, its panels, and recordings."""

@@ -1,0 +1,124 @@
+"""The three things to watch: a run in training, a race, and trained agents."""
+
+import contextlib
+import itertools
+import logging
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rl_dropout.agents.agent import Stream
+from rl_dropout.agents.replay import Transition
+from rl_dropout.errors import UserError
+from rl_dropout.training import training as runs
+from rl_dropout.training.config import Config
+from rl_dropout.training.config_files import read_config, resolve
+from rl_dropout.training.environments import make_env
+from rl_dropout.training.folder import METRICS, read_log, slug
+from rl_dropout.training.loop import play
+from rl_dropout.training.objects import name_of
+from rl_dropout.training.senses import Senses, describe
+from rl_dropout.training.tracker import Tracker
+from rl_dropout.training.trained import TrainedAgent, as_actor, load_agent
+from rl_dropout.training.worlds import GymWorld, SharedWorld
+from rl_dropout.viewer.frame import MAX_AGENTS
+from rl_dropout.viewer.scene import Scene, Seat
+
+logger = logging.getLogger(__name__)
+
+
+def training_scene(training: runs.Training) -> Scene:
+    seats = []
+    for run in training.runs:
+        metrics = read_log(run.folder / METRICS)  # A resumed run has a past to draw.
+        known = np.flatnonzero(np.isfinite(metrics[run.curve]))
+        rows = (
+            known[np.unique(np.geomspace(1, len(known), 300).astype(int)) - 1] if len(known) else []
+        )
+        history = [(int(metrics["step"][row]), float(metrics[run.curve][row])) for row in rows]
+        seats.append(Seat(name_of(run.config.policy), run.agent.learner, run.tracker, history))
+    config = training.runs[0].config
+    return Scene(training.world, seats, iter(training), config.steps, config.exploration.burn_in)
+
+
+def _require_room(names: Sequence[str]) -> None:
+    if len(names) > MAX_AGENTS:
+        raise UserError(f"At most {MAX_AGENTS} agents fit on the screen, not {len(names)}.")
+
+
+@contextlib.contextmanager
+def race(
+    policies: Sequence[str], config: str | None, settings: dict[str, Any], out: Path | None
+) -> Iterator[runs.Training]:
+    """Untrained agents in one world. Without `out` their runs are thrown away."""
+    _require_room(policies)
+    if len(set(policies)) < max(2, len(policies)):
+        raise UserError("A race needs two or more different policies. Name none for the 2015 pair.")
+    file, settings = read_config(config), settings | ({} if out else {"evaluation_steps": 0})
+    configs = [
+        resolve(file, settings, file.arms[name].settings if name in file.arms else {"policy": name})
+        for name in policies
+    ]
+    # On one seed their burn-ins would be the same walk, and the first would get every item.
+    configs = [config.replace(seed=config.seed + index) for index, config in enumerate(configs)]
+    with tempfile.TemporaryDirectory() as scratch:
+        folders = [(out or Path(scratch)) / slug(name) for name in policies]
+        with runs.start(configs, folders) as training:
+            yield training
+            if not out:  # Nothing is kept, so there is nothing to say about resuming.
+                training.stop_request.signal_number = 0
+
+
+@contextlib.contextmanager
+def trained_scene(
+    names: Sequence[str], settings: dict[str, Any], greedy: bool, trust: bool
+) -> Iterator[Scene]:
+    """Saved agents in the world of the first. `settings` may name another world."""
+    _require_room(names)
+    asked = Config().replace(**settings)
+    agents = [
+        load_agent(name, seed=asked.seed + index, trust=trust) for index, name in enumerate(names)
+    ]
+    config = _shared_config(agents, names, settings)
+    if not trust:
+        runs.refuse_imports(config, settings, among=["env"])
+    with make_env(config, rendered=True) as env:
+        for name, agent in zip(names, agents, strict=True):
+            if Senses(describe(env), agent.config.model).problem != agent.problem:
+                raise UserError(f"{name} was trained on other observations or actions than these.")
+        seed, models = Stream.WORLD.key(asked.seed), [agent.config.model for agent in agents]
+        world = SharedWorld(env, models, seed) if models[1:] else GymWorld(env, models[0], seed)
+        actors = []
+        for agent in agents:
+            try:
+                actors.append(as_actor(agent, explore=not greedy))
+            except UserError as error:  # A policy of the user's own, which is not at hand.
+                logger.warning("Playing greedily. %s", error)
+                actors.append(as_actor(agent, explore=False))
+        seats = [Seat(n, actor.learner, Tracker()) for n, actor in zip(names, actors, strict=True)]
+
+        def tracked() -> Iterator[list[Transition]]:
+            for transitions in itertools.islice(play(world, actors), total):
+                for seat, transition in zip(seats, transitions, strict=True):
+                    seat.tracker.record(transition)
+                yield transitions
+
+        total = asked.steps if "steps" in settings else None
+        yield Scene(world, seats, tracked(), total)
+
+
+def _shared_config(
+    agents: Sequence[TrainedAgent], names: Sequence[str], settings: dict[str, Any]
+) -> Config:
+    first = agents[0].config
+    for name, agent in zip(names, agents, strict=True):
+        if (agent.config.env, agent.config.env_kwargs) != (first.env, first.env_kwargs):
+            logger.warning(
+                "%s was trained in another world. Playing in that of %s.", name, names[0]
+            )
+    return first.replace(
+        **settings | {"env_kwargs": first.env_kwargs | settings.get("env_kwargs", {})}
+    )
