@@ -49,7 +49,10 @@ class _View:
         return values
 
     def sample(self) -> Array:
-        values: Array = self.samples(1)[0]
+        self.fresh_draws += 1
+        values: Array = self._values(
+            self.observation, derive(self._fresh_key, self.fresh_draws), 1
+        )[0]
         return values
 
     def samples(self, count: int) -> Array:

@@ -95,20 +95,22 @@ class StackedMlps(nn.Module):
     def __init__(self, shape: tuple[int, ...], actions: int, model: Model) -> None:
         super().__init__()
         self.torso, features = make_torso(shape)
+        members = model.members
         self.weights, self.biases = nn.ParameterList(), nn.ParameterList()
         for fan_in, fan_out, deviation, bias in layer_plan(features, actions, model):
             # The members share their input, so the first layer is one wide matrix.
-            stack = (model.members, fan_in) if self.weights else (fan_in, model.members)
-            self.weights.append(torch.randn(*stack, fan_out) * deviation)
-            self.biases.append(torch.full((model.members, 1, fan_out), float(bias)))
+            size = (members, fan_out, fan_in) if self.weights else (fan_in, members, fan_out)
+            self.weights.append(torch.randn(size) * deviation)
+            self.biases.append(torch.full((members, fan_out, 1), float(bias)))
 
     def forward(self, inputs: Tensor) -> Tensor:
         (first, first_bias), *rest = zip(self.weights, self.biases, strict=True)
-        values = _product(self.torso(inputs), first.flatten(1)).unflatten(1, first.shape[1:])
-        values = values.transpose(0, 1) + first_bias
+        values = _product(self.torso(inputs), first.flatten(1))
+        # Rows go last: a batched product is slow when its last axis is as short as the actions.
+        values = values.unflatten(1, first.shape[1:]).permute(1, 2, 0) + first_bias
         for weight, bias in rest:
-            values = torch.baddbmm(bias, values.relu(), weight)
-        return values  # type: ignore[no-any-return]
+            values = torch.baddbmm(bias, weight, values.relu_())
+        return values.transpose(1, 2)
 
 
 def _product(inputs: Tensor, weights: Tensor) -> Tensor:

@@ -68,8 +68,8 @@ class Replay:
             slot = (slot if self._evicts_oldest else derive(self._key, slot)) % self.capacity
         self.added += 1
         if self.arrays:
-            for array, value in zip(self.arrays, transition, strict=False):
-                array[slot] = value
+            before, actions, rewards, after, ended = self.arrays
+            before[slot], actions[slot], rewards[slot], after[slot], ended[slot], _, _ = transition
         else:
             for column, value in zip(self.columns, transition, strict=False):
                 row = np.array([value], np.float32 if isinstance(value, float) else None)

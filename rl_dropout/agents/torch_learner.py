@@ -20,7 +20,7 @@ def td_targets(
     rewards: Tensor, terminated: Tensor, next_values: Tensor, ranking: Tensor, gamma: float
 ) -> Tensor:
     """r + γ Q(next, the action that `ranking` puts first). Values are [..., rows, actions]."""
-    future = next_values.gather(-1, ranking.argmax(dim=-1, keepdim=True)).squeeze(-1)
+    future = next_values.gather(-1, ranking.max(dim=-1, keepdim=True).indices).squeeze(-1)
     return rewards + gamma * future.masked_fill(terminated, 0)
 
 

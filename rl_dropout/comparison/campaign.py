@@ -17,7 +17,7 @@ from rl_dropout.comparison.records import Record
 from rl_dropout.comparison.report import REPORT, RESULTS, Comparison, estimate, publish
 from rl_dropout.comparison.tables import Rows
 from rl_dropout.errors import UserError
-from rl_dropout.files import write_text
+from rl_dropout.files import make_writable_folder, write_text
 from rl_dropout.training.assembly import warm_up
 from rl_dropout.training.config import PLACEMENT, Config
 from rl_dropout.training.environments import make_env
@@ -54,6 +54,7 @@ def checked(arm: PlannedArm, is_local: bool) -> PlannedArm:
 
 def claim(out: Path, arms: Sequence[PlannedArm], study: Study) -> None:
     """Record the arms' settings in `out`, and refuse any that differ from those it has."""
+    make_writable_folder(out)
     saved: dict[str, Any] = {}
     if (out / STUDY).exists():
         try:

@@ -26,8 +26,8 @@ REPORT, RESULTS = "report.md", "results.csv"
 
 _METHOD = (
     "Figures are interquartile means over seeds, ± a 95% interval (Student's t on the bootstrap's "
-    "standard error); steps and episodes are medians, in which a run that never got there counts "
-    "as last. Exploring and last quarter are what the agent earned while training. Greedy scores the "
+    "standard error); steps and episodes are medians, where a run that never got there counts "
+    "as last. Exploring and last quarter are what the agent earned in training. Greedy scores the "
     "final weights on fresh seeds. Each arm is tested against the baseline on the deciding metric "
     "alone, by a two-sided Mann-Whitney test with Holm's correction at 5%. There a diverged run "
     "ranks last, and a run that failed for another reason is left out."

@@ -52,20 +52,20 @@ class Arena:
         look(self.map.walls, self.items, self.poses, self.sights)
 
     def step(self, rng: np.random.Generator, actions: Sequence[int]) -> list[Outcome]:
-        scene = self.map.walls, self.items, self.poses, self.sights
+        walls, items, poses, sights = self.map.walls, self.items, self.poses, self.sights
         outcomes = []
-        for agent in range(len(self.poses)):
+        for agent in range(len(poses)):
             action = actions[agent]
             if action not in _ACTIONS:
                 raise UserError(f"An action must be 0, 1, 2, 3 or 4, not {action!r}.")
             reward, red, yellow = advance(
-                *scene, self.map.rewards, self._proximity_gain, agent, action
+                walls, items, poses, sights, self.map.rewards, self._proximity_gain, agent, action
             )
             outcomes.append((reward, {"red_eaten": red, "yellow_eaten": yellow}))
         self.clock += 1
         if self._respawn and self.clock % 10 == 0:
             self._turn_over(rng)
-        look(*scene)
+        look(walls, items, poses, sights)
         return outcomes
 
     def _turn_over(self, rng: np.random.Generator) -> None:

@@ -20,13 +20,13 @@ class World(Protocol):
 
 def play(world: World, agents: Sequence[Actor]) -> Iterator[list[Transition]]:
     """Yield each step's transitions, one for each agent, for as long as they are asked for."""
+    seated = list(enumerate(agents))
     while True:
         if world.needs_reset:
             world.reset()
             for agent in agents:
                 agent.start_episode()
-        actions = [agent.act(seen) for agent, seen in zip(agents, world.observations, strict=True)]
-        transitions = world.step(actions)
-        for agent, transition in zip(agents, transitions, strict=True):
-            agent.observe(transition)
+        transitions = world.step([agent.act(world.observations[seat]) for seat, agent in seated])
+        for seat, agent in seated:
+            agent.observe(transitions[seat])
         yield transitions

@@ -60,8 +60,8 @@ class Training:
         while not (lead.is_finished or self.stop_request.signal_number):
             started = clock() - lead.evaluation_seconds
             transitions = next(steps)
-            for run, transition in zip(runs, transitions, strict=True):
-                run.record(transition)
+            for seat, run in enumerate(runs):
+                run.record(transitions[seat])
             now = clock()
             lead.seconds += now - lead.evaluation_seconds - started
             if now > save_at:

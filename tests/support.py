@@ -1,0 +1,106 @@
+"""Small environments and process helpers that the tests share."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import torch
+from gymnasium import spaces
+
+import rl_dropout
+from rl_dropout.training import checkpoint
+
+ROOT = Path(__file__).parent.parent
+# Learning starts at once, and the replay fills up.
+QUICK = {
+    "burn_in": 20,
+    "learning_starts": 20,
+    "replay_size": 150,
+    "batch_size": 8,
+    "hidden": [16, 16],
+    "members": 3,
+    "evaluate_every": 100,
+    "evaluation_steps": 20,
+    "device": "cpu",
+}
+
+
+def train(out=None, **settings):
+    return rl_dropout.train(out=out, progress=False, **QUICK | {"steps": 200} | settings)
+
+
+def resume(folder, **settings):
+    return rl_dropout.train(resume=folder, progress=False, **settings)
+
+
+def saved(folder):
+    return checkpoint.read(Path(folder, "checkpoint.pt"))
+
+
+def summary(folder):
+    return json.loads(Path(folder, "summary.json").read_text())
+
+
+def assert_same_run(ours, theirs):
+    for name in ("metrics.csv", "episodes.csv", "evaluations.csv"):
+        assert Path(ours, name).read_text() == Path(theirs, name).read_text(), name
+    torch.testing.assert_close(saved(ours)["weights"], saved(theirs)["weights"], rtol=0, atol=0)
+
+
+def launch(name, *arguments, **options):
+    """Start one of the installed commands. It can import this module."""
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parent)} | options.pop("env", {})
+    command = [Path(sys.executable).with_name(name), *map(str, arguments)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen(command, env=environment, **pipes, **options)
+
+
+def wait_until(condition, process=None):
+    deadline = time.monotonic() + 300  # Only against hanging: the first run may have to compile.
+    while not condition():
+        assert process is None or process.poll() is None, process.communicate()
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+class Toy(gymnasium.Env):
+    """Random observations from any space. Its last action pays 1, and episodes last 7 steps."""
+
+    def __init__(self, space=None, first_action=0, ending="terminated", on_step=None):
+        self.observation_space = space if space is not None else spaces.Box(-1, 1, (3,))
+        self.action_space = spaces.Discrete(3, start=first_action)
+        self.ending, self.on_step, self.steps = ending, on_step, 0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.age = 0
+        self.observation_space.seed(int(self.np_random.integers(2**31)))
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        assert action in self.action_space
+        self.age, self.steps = self.age + 1, self.steps + 1
+        outcome = {
+            "observation": self.observation_space.sample(),
+            "reward": float(action == self.action_space.start + 2),
+            "terminated": False,
+            "truncated": False,
+            self.ending: np.bool_(self.age == 7),
+        }
+        outcome |= (self.on_step and self.on_step(self)) or {}
+        return *outcome.values(), {}
+
+
+def _signal_self(env):
+    """With SIGNAL="number step", the process gets that signal in the middle of that step."""
+    number, step = map(int, os.environ.get("SIGNAL", "0 0").split())
+    if env.steps == step:
+        os.kill(os.getpid(), number)
+
+
+gymnasium.register("Signalling-v0", lambda: Toy(on_step=_signal_self))
