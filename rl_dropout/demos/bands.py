@@ -43,7 +43,8 @@ class Scale(NamedTuple):
 
     @classmethod
     def fitted(cls, values: Doubles, deviation: float = 1.0) -> "Scale":
-        return cls(values.mean(), values.std() / deviation if np.ptp(values) else 1.0)
+        extent = np.ptp(values)  # Dividing by it first keeps the squares of tiny values above 0.
+        return cls(values.mean(), (values / extent).std() * extent / deviation if extent else 1.0)
 
     def to_network(self, values: Doubles) -> Tensor:
         return torch.tensor((values - self.centre) / self.unit, dtype=torch.float32)[:, None]

@@ -101,25 +101,20 @@ class RegressionSet:
 
 def load_sets(names: Sequence[str] | None, data: Path | None) -> list[RegressionSet]:
     """`data` is a folder of sets, the folder of one set, the Year file, or None to download."""
-    by_folder = {location.folder: name for name, location in LOCATIONS.items()}
+    wanted = []
+    for name in map(_short_name, names or ()):
+        wanted += list(LOCATIONS) if name == "all" else [name]
     if data is not None and not data.exists():
         raise UserError(f"{data} does not exist. Check the path given to --data.")
     if data is not None and (data.is_file() or _set_folder(data)):
-        folder = _set_folder(data)
-        title = (
-            folder.resolve().parts[-2 if folder.resolve().name == "data" else -1] if folder else ""
-        )
-        name = by_folder.get(title, title) if folder else "year"
-        if names and list(names) != [name]:
-            raise UserError(f"{data} holds one set, {name}. Leave out --sets.")
-        return [_read_set(name, folder) if folder else _read_year(data)]
-
-    chosen = []
-    for name in (by_folder.get(name, name.lower()) for name in names or ["yacht"]):
-        if name not in (*PUBLISHED, "all"):
+        only = _read_alone(data)
+        if wanted not in ([], [only.name]):
+            raise UserError(f"{data} holds one set, {only.name}. Leave out --sets.")
+        return [only]
+    for name in wanted:
+        if name not in PUBLISHED:
             raise unknown("set", name, (*PUBLISHED, "all"))
-        chosen += list(LOCATIONS) if name == "all" else [name]
-    return [_find(name, data) for name in dict.fromkeys(chosen)]
+    return [_find(name, data) for name in dict.fromkeys(wanted or ["yacht"])]
 
 
 def source(name: str) -> Source:
@@ -132,6 +127,20 @@ def source(name: str) -> Source:
         sha256=sha256,
         advice=f"Get the folder UCI_Datasets of github.com/{REPOSITORY}, and pass it as --data.",
     )
+
+
+def _short_name(name: str) -> str:
+    for short, location in LOCATIONS.items():
+        if name.lower() in (short, location.folder.lower()):
+            return short
+    return name
+
+
+def _read_alone(path: Path) -> RegressionSet:
+    folder = _set_folder(path.resolve())
+    if folder is None:
+        return _read_year(path)
+    return _read_set(_short_name((folder.parent if folder.name == "data" else folder).name), folder)
 
 
 def _find(name: str, data: Path | None) -> RegressionSet:

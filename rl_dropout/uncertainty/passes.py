@@ -48,7 +48,7 @@ def predict(
     inputs, device = _placed(model, x)
     with torch.no_grad(), _restoring_state(model), sampling(model, seed, device), _CheapMasks():
         outputs = _passes(model, inputs, samples, device)
-    if not outputs.is_meta and torch.equal(outputs[1:], outputs[:-1]):
+    if outputs.numel() and not outputs.is_meta and torch.equal(outputs[1:], outputs[:-1]):
         warnings.warn(
             f"All {samples} passes are equal. The model's noise does not reach its output for "
             "this input, or is too light for so few samples.",

@@ -30,7 +30,7 @@ def sampling(
         # Not model.train(), whose overrides may do things that cannot be undone.
         for module, _ in flags:
             module.training = train_normalisation or not _normalises(module)
-        with _seeded(secrets.randbits(63) if seed is None else seed, device):
+        with _seeded(secrets.randbits(63) if seed is None else int(seed), device):
             yield
     finally:
         for module, training in flags:
@@ -49,7 +49,9 @@ def noisy_pass(model: nn.Module, inputs: tuple[Any, ...], device: torch.device) 
     output = forward(model, inputs)
     # Light dropout often gives two equal passes, so first ask whether numbers were drawn.
     drew = not all(map(torch.equal, before, _generator_states(device)))
-    if drew or output.is_meta or not torch.allclose(output, forward(model, inputs), equal_nan=True):
+    if drew or output.is_meta or not output.numel():
+        return output
+    if not torch.allclose(output, forward(model, inputs), equal_nan=True):
         return output
     raise UserError(
         f"{type(model).__name__} has no active dropout or other noise, so it would report "

@@ -11,6 +11,7 @@ from PIL import Image
 
 from rl_dropout.cli.demo import main
 from rl_dropout.demos import co2, curve_window
+from rl_dropout.demos.bands import Scale
 from rl_dropout.demos.curve_model import CurveModel
 from rl_dropout.display import pygame
 
@@ -33,6 +34,12 @@ def test_curve_fits_a_file_in_its_own_units_and_keeps_its_text(tmp_path):
     fit = numbers["fit"]
     assert np.interp(2005, fit["x"], fit["mean"]) == pytest.approx(5_015_000, abs=2000)
     assert Image.open(tmp_path / "curve.png").size == (975, 570)
+
+
+@pytest.mark.parametrize(("size", "expected"), [(1e-200, [-1, 1]), (1e99, [-1, 1]), (0, [0, 0])])
+def test_values_of_any_size_are_standardised(size, expected):
+    values = size * np.array([1.0, 3.0])
+    assert Scale.fitted(values).to_network(values).ravel().tolist() == pytest.approx(expected)
 
 
 def test_a_seed_repeats_a_run():

@@ -158,6 +158,7 @@ def test_noise_that_never_shows_gets_a_warning_not_an_error():
 
 def test_arrays_and_tuples_of_arguments_are_taken():
     assert predict(mlp(), np.ones((3, 4))[::-1], 5).samples.shape == (5, 3, 2)
+    assert predict(mlp(), np.ones((0, 4)), seed=np.int64(1)).mean.shape == (0, 2)
     assert predict(mlp().double(), np.ones((3, 4), np.float32)).mean.dtype == torch.float64
     tokens = nn.Sequential(nn.Embedding(5, 2), nn.Dropout())
     assert predict(tokens, np.arange(5)).mean.shape == (5, 2)
