@@ -1,6 +1,7 @@
 """Opening a pygame window, or saying why there cannot be one."""
 
 import os
+import sys
 
 from rl_dropout.errors import UserError
 
@@ -13,6 +14,10 @@ _INVISIBLE_DRIVERS = ("offscreen", "dummy")
 
 def require_display(advice: str) -> None:
     """Start pygame's display module alone (never audio). `advice` says what to do without one."""
+    no_display = UserError(f"There is no display to open a window on. {advice}")
+    outlets = ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER")
+    if sys.platform == "linux" and not any(map(os.environ.get, outlets)):
+        raise no_display  # Before SDL prints errors of its own.
     try:
         pygame.display.init()
     except pygame.error as error:
@@ -21,7 +26,7 @@ def require_display(advice: str) -> None:
     driver = pygame.display.get_driver()
     if driver in _INVISIBLE_DRIVERS and os.environ.get("SDL_VIDEODRIVER") != driver:
         pygame.display.quit()
-        raise UserError(f"There is no display to open a window on. {advice}")
+        raise no_display
 
 
 def open_window(size: tuple[int, int], title: str, advice: str, flags: int = 0) -> pygame.Surface:

@@ -25,10 +25,10 @@ def bundled(folder: str, suffix: str) -> dict[str, Path]:
 
 
 def find(name_or_path: PathLike, folder: str, suffix: str, kind: str) -> Path:
-    """A bundled file by its name, or a user's by its path."""
+    """A bundled file by its name, unless the user has a file or a run there; or else a path."""
     names, text = bundled(folder, suffix), os.fspath(name_or_path)
     path = Path(text).expanduser()
-    if text in names and not path.is_file():
+    if text in names and not (path.is_file() or (suffix == ".pt" and any(path.glob("*.pt")))):
         return names[text]
     if os.path.exists(path):  # noqa: PTH110 (Path.exists raises for a name that is too long)
         return path

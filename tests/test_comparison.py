@@ -139,6 +139,40 @@ def test_the_deep_sea_study_drops_an_arm_after_the_size_that_it_fails(started):
     assert [row["episodes_to_solve"] is None for row in result.results] == [False, True]
 
 
+def test_another_object_of_the_same_name_is_another_setting(started):
+    compare(policies=[always(0)], seeds=1, steps=30)
+    compare(policies=[always(0)], seeds=1, steps=30)
+    assert len(started) == 1
+    with pytest.raises(UserError, match="has policy = "):
+        compare(policies=[always(1)], seeds=1, steps=30)
+
+
+def test_a_run_with_other_settings_is_not_adopted(started):
+    train("study/thompson/seed-0", gamma=0.1)
+    with pytest.raises(UserError, match=r"holds a run with gamma = 0\.1"):
+        compare(policies=["thompson"])
+
+
+def test_runs_that_never_end_an_episode_or_diverge_still_count():
+    def corridor(exit_after):
+        return Toy(
+            on_step=lambda env: {
+                "reward": -1,
+                "terminated": env.steps <= exit_after and env.age == 7,
+            }
+        )
+
+    idle = {"env": corridor, "steps": 1200, "learning_starts": 9999, "evaluate_every": 0}
+    for out, exit_after in (("never", 0), ("once", 7), ("always", 9999)):
+        train(f"runs/{out}", env_kwargs={"exit_after": exit_after}, **idle)
+    with pytest.raises(UserError):
+        train("runs/wild", learning_rate=1e9)
+    always_, never, once, wild = rl_dropout.compare(runs=["runs"], out="overlay").results
+    assert never["final"] < once["final"] < -500 < always_["final"] == -7
+    assert never["greedy"] == -20
+    assert wild["status"] == "diverged"
+
+
 def test_existing_runs_are_grouped_and_shorter_ones_flagged(capsys):
     train("runs/a")
     train("runs/b", seed=1, steps=100)
@@ -165,6 +199,8 @@ def test_existing_runs_are_grouped_and_shorter_ones_flagged(capsys):
         ("--baseline thomson", "", "Did you mean 'thompson'"),
         ("--env Pendulum-v1", "", "continuous"),
         ("thompson", "", "use --policies"),
+        ("--metric episodes_to_solve", "", "is for Deep Sea"),
+        ("--config mine.toml", "[arms.epsilon_greedy]", "Did you mean 'epsilon-greedy'"),
         ("--ray nonsense", "", "No Ray cluster answers"),
         ("--config mine.toml", "[study]\nsedes = 2", "Did you mean 'seeds'"),
         ("--config mine.toml", "[arms.a.sweep]\ngamma = [0.5, 2]", "gamma must be at most 1"),
@@ -197,7 +233,7 @@ def test_workers_give_the_same_runs_and_outlive_the_runs_that_fail():
 def test_stopping_the_command_saves_and_leaves_no_workers(number):
     Path("long.toml").write_text(tomli_w.dumps(QUICK | {"steps": 10**9}))
     process = launch("compare-agents", "--config", "long.toml", "--workers", 1, "--out", "study")
-    run = Path("study/epsilon-greedy/seed-0")
+    run = Path("study/thompson/seed-0")
     try:
         wait_until((run / "best.pt").exists, process)
         workers = psutil.Process(process.pid).children(recursive=True)
@@ -208,7 +244,7 @@ def test_stopping_the_command_saves_and_leaves_no_workers(number):
     assert workers
     wait_until(lambda: not any(map(is_alive, workers)))
     assert saved(run)["step"] >= 100
-    assert not Path("study/thompson").exists()
+    assert not Path("study/epsilon-greedy").exists()
 
 
 def is_alive(process):

@@ -151,6 +151,17 @@ def test_a_flag_that_contradicts_the_run_is_refused(flags, message, capsys):
     assert message in capsys.readouterr().err
 
 
+def test_a_changed_world_is_refused():
+    Path("map.toml").write_text((ROOT / "envs/paper.toml").read_text())
+    train("run", steps=5, env_kwargs={"map": "map.toml"})
+    Path("map.toml").write_text(Path("map.toml").read_text().replace("red = 5", "red = 6"))
+    with pytest.raises(UserError, match="map has changed"):
+        resume("run", steps=6)
+    train("keys", steps=5, env=lambda pay: Toy(), env_kwargs={"pay": {0: 1.0}})
+    with pytest.raises(UserError, match="as env_kwargs="):  # TOML would turn the key into "0".
+        resume("keys", steps=6, env=lambda pay: Toy())
+
+
 def test_a_run_moves_between_learners():
     train("run", backend="torch", optimizer="adam", steps=60)
     assert resume("run", backend="compiled", steps=80).summary["backend"] == "compiled"

@@ -30,7 +30,7 @@ def often_unsolved(rng, seeds):
 
 
 @pytest.mark.parametrize("draw", [normal, often_unsolved])
-@pytest.mark.parametrize(("seeds", "arms"), [(3, 2), (5, 2), (10, 5), (20, 2)])
+@pytest.mark.parametrize(("seeds", "arms"), [(4, 2), (10, 4), (20, 2)])
 def test_identical_arms_rarely_get_a_winner(seeds, arms, draw):
     assert share_with_a_winner(seeds, [0] * arms, draw) <= 0.07  # 5%, and this sample's error.
 

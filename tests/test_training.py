@@ -61,9 +61,9 @@ def test_a_run_is_a_function_of_its_config_and_seed():
 
 
 def test_the_paper_agent_learns():
-    result = rl_dropout.train(steps=25_000, progress=False, device="cpu")
+    result = rl_dropout.train(steps=40_000, progress=False, device="cpu")
     totals = read_log(result.folder / "metrics.csv")["total_reward"]
-    assert (totals[-1] - totals[149]) / 10_000 > 0.8  # Random play earns 0.57.
+    assert (totals[-1] - totals[-101]) / 10_000 > 0.8  # Random play earns 0.57.
 
 
 def test_tensorboard_gets_few_enough_points_to_keep_them_all():

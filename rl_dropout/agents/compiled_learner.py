@@ -65,6 +65,7 @@ class CompiledLearner:
             beta2=ADAM_BETAS[1],
             epsilon=ADAM_EPSILON,
         )
+        self._network_fields, self._rule_fields = tuple(self._network), tuple(self._rule)
         for name, view in self._views(DECAY).items():
             view.fill_(learning.weight_decay if name.endswith("weight") else 0)
         for row in (ONLINE, TARGET_COPY):
@@ -73,12 +74,12 @@ class CompiledLearner:
     def values(self, observation: Array, draw: int, count: int) -> Array:
         if observation.shape != self._input_shape:
             raise ValueError(f"Expected an input of {self._input_shape}, not {observation.shape}.")
-        return kernels.values(self._network, observation, draw, count)
+        return kernels.values(self._network_fields, observation, draw, count)
 
     def update(self, replay: Replay, draw: int) -> None:
         self.updates += 1
         self._loss += kernels.update(
-            self._network, self._rule, replay.arrays, len(replay), draw, self.updates
+            self._network_fields, self._rule_fields, replay.arrays, len(replay), draw, self.updates
         )
         period = self.learning.target_update_every
         if period and self.updates % period == 0:

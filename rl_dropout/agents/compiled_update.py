@@ -39,6 +39,10 @@ _ZERO, _ONE = np.float32(0), np.float32(1)
 _NEGLIGIBLE = np.float32(1e-30)  # Flushed to zero: denormal numbers are slow on many processors.
 
 
+# numba takes a plain tuple from Python several times faster than a named one.
+Fields = tuple[Any, ...]
+
+
 class Network(NamedTuple):
     store: Floats
     layers: NDArray[Any]  # Of dtype LAYER. From `start`: weights [inputs, outputs], then biases.
@@ -151,8 +155,9 @@ def _q_values(
 
 
 @kernel
-def values(network: Network, observation: Floats, draw: int, count: int) -> Floats:
+def values(network_fields: Fields, observation: Floats, draw: int, count: int) -> Floats:
     """[count, actions], as `Learner.values`."""
+    network = Network(*network_fields)
     members = network.pool_size if draw == MEAN and network.pool_size else 1
     batch = _gather(network, observation.reshape(1, -1), np.zeros(count * members, np.int64))
     padded = _q_values(network, ONLINE, batch, draw)[-1]
@@ -243,9 +248,15 @@ def _descend(store: Floats, rule: Rule, updates: int) -> None:
 
 @kernel
 def update(
-    network: Network, rule: Rule, replay: tuple[Any, ...], stored: int, draw: int, updates: int
+    network_fields: Fields,
+    rule_fields: Fields,
+    replay: Fields,
+    stored: int,
+    draw: int,
+    updates: int,
 ) -> float:
     """Make update number `updates`, counting from 1. Returns its loss."""
+    network, rule = Network(*network_fields), Rule(*rule_fields)
     observations, actions, rewards, next_observations, terminated = replay
     rows = choices(derive(draw, BATCH), rule.batch_size, stored)
     prediction_draw = derive(draw, PREDICTION)

@@ -30,7 +30,7 @@ def _parser() -> Parser:
 def main(arguments: Sequence[str] | None) -> None:
     parsed = _parser().parse(arguments)
     from rl_dropout.training.api import open_training
-    from rl_dropout.training.objects import name_of
+    from rl_dropout.training.objects import name_of, names_module
     from rl_dropout.training.progress import train_with_bar
 
     if parsed.render:
@@ -66,7 +66,9 @@ def main(arguments: Sequence[str] | None) -> None:
     folder = shlex.quote(str(run.folder))
     longer = f" --steps {2 * config.steps}" if run.is_finished else ""
     print(f"The curve is in {run.folder / 'reward.png'}. Next:")
-    print(f"  watch-agent {folder}")
+    if "rgb_array" in training.world.env.metadata.get("render_modes", ()):
+        imports = any(map(names_module, (config.env, config.policy, config.model.network)))
+        print(f"  watch-agent {folder}{' --trust' * imports}")
     print(f"  tensorboard --logdir {'runs' if run.folder.parts[:1] == ('runs',) else folder}")
     if not (run.is_finished and run.tracker.step < config.steps):
         print(f"  train-agent --resume {folder}{longer}")

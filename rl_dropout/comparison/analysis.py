@@ -55,7 +55,7 @@ class Analysis:
         rows = min(len(run.metrics["step"]) for run in runs)
         spread = np.geomspace(1, max(rows, 1), 250), np.linspace(1, rows, 100)
         chosen = np.unique(np.concatenate(spread).round().astype(int))[1 - min(rows, 1) : rows or 0]
-        curves = np.array([run.metrics[self.curve][chosen - 1] for run in runs])
+        curves = np.array([run.heights(self.curve)[chosen - 1] for run in runs])
         known = np.isfinite(curves).all(axis=0)
         steps, curves = (chosen * float(LOG_EVERY))[known], curves[:, known]
         if not known.any():
@@ -76,7 +76,8 @@ class Analysis:
     def figure(self, run: Record, metric: str) -> float:
         """One run's value of a metric: NaN if unknown, and infinite if it never got there."""
         if run.failure:
-            return math.nan
+            is_censored = run.failure.status == "diverged" and metric in LOWER_IS_BETTER
+            return math.inf if is_censored else math.nan
         end = min(run.steps, self.horizon)
         match metric:
             case "exploring":
@@ -86,9 +87,11 @@ class Analysis:
             case "greedy":
                 return float(run.summary.get(f"greedy_{self.curve}", math.nan))
             case "steps_to_threshold":
-                return run.steps_to(self.curve, self.threshold)
+                steps = run.steps_to(self.curve, self.threshold)
+                return steps if steps <= self.horizon else math.inf
             case "episodes_to_solve":
-                return float(run.summary.get(metric) or math.inf)
+                unsolved = math.inf if run.summary.get("finished") else math.nan
+                return float(run.summary.get(metric) or unsolved)
         return float(run.summary.get(metric, math.nan))
 
     def figures(self, arm: str, metric: str) -> Doubles:
@@ -97,11 +100,12 @@ class Analysis:
 
     def scores(self, arm: str) -> Doubles:
         """The deciding metric, turned so that more is better. A diverged run ranks last."""
-        sign = -1 if self.metric in LOWER_IS_BETTER else 1
+        if self.metric in LOWER_IS_BETTER:
+            return -self.figures(arm, self.metric)
         diverged = [
             run for run in self.arms[arm] if run.failure and run.failure.status == "diverged"
         ]
-        return np.concatenate([sign * self.figures(arm, self.metric), [-math.inf] * len(diverged)])
+        return np.concatenate([self.figures(arm, self.metric), [-math.inf] * len(diverged)])
 
     def best_arm(self) -> str:
         """For sweeps: the fewest runs lost or unsolved, and then the best interquartile mean."""

@@ -16,10 +16,13 @@ from rl_dropout.comparison.plan import FIRST_TUNING_SEED, TUNING_FOLDER, Planned
 from rl_dropout.comparison.records import Record
 from rl_dropout.comparison.report import REPORT, RESULTS, Comparison, estimate, publish
 from rl_dropout.comparison.tables import Rows
+from rl_dropout.envs.deep_sea import DeepSeaEnv
+from rl_dropout.envs.maps import load_map
 from rl_dropout.errors import UserError
 from rl_dropout.files import make_writable_folder, write_text
 from rl_dropout.training.assembly import warm_up
 from rl_dropout.training.config import PLACEMENT, Config
+from rl_dropout.training.config_files import is_forage
 from rl_dropout.training.environments import make_env
 from rl_dropout.training.folder import RUN_FILES, STUDY
 from rl_dropout.training.objects import recorded
@@ -29,7 +32,7 @@ from rl_dropout.training.senses import Senses, describe
 SMALL_NETWORK = 1_000_000  # Parameters. Below this, workers do better on a core each.
 
 
-def checked(arm: PlannedArm, is_local: bool) -> PlannedArm:
+def checked(arm: PlannedArm, metric: str, is_local: bool) -> PlannedArm:
     """Build the arm's agent once, so that a mistake is found before any run starts."""
     config = arm.config
     try:
@@ -41,6 +44,10 @@ def checked(arm: PlannedArm, is_local: bool) -> PlannedArm:
         with make_env(trial) as env:
             senses = Senses(describe(env), trial.model)
             run = Run(trial, senses, env)
+        if metric == "episodes_to_solve" and not isinstance(env.unwrapped, DeepSeaEnv):
+            raise UserError("The metric episodes_to_solve is for Deep Sea. Choose another.")
+        if metric == "greedy" and not config.monitoring.evaluation_steps:
+            raise UserError("The metric greedy needs evaluation_steps above 0.")
     except UserError as error:
         raise UserError(f"In the arm {arm.name!r}: {error}") from error
     except Exception:  # A fault in the user's code. Its runs will be reported as failed.
@@ -68,6 +75,8 @@ def claim(out: Path, arms: Sequence[PlannedArm], study: Study) -> None:
     for arm in arms:
         settings = {k: v for k, v in arm.config.flat().items() if k not in PLACEMENT}
         settings |= {"sweep": arm.sweep, "folder": arm.folder}
+        if is_forage(arm.config.env) and "map" in arm.config.env_kwargs:
+            settings["the map's digest"] = load_map(arm.config.env_kwargs["map"]).digest
         if arm.sweep:  # These decide which candidate wins.
             deciding = ("tuning_seeds", "tuning_steps", "metric", "window", "threshold")
             settings |= {name: getattr(study, name) for name in deciding}
@@ -103,10 +112,10 @@ class Campaign:
             for name, (config, folder) in groups.items()
             for seed in [config.seed + offset]
         ]
-        failures = run_jobs(jobs, self.pool, label, self.progress)
+        run_jobs(jobs, self.pool, label, self.progress)
         records: dict[str, list[Record]] = {name: [] for name in groups}
         for job in jobs:
-            records[job.arm].append(Record.read(job.config, job.folder, failures.get(job.folder)))
+            records[job.arm].append(Record.read(job.config, job.folder))
         return records
 
     def _tune(

@@ -72,6 +72,8 @@ class RayPool:
         self._is_closed = False
 
     def run(self, job: Job, report: Callable[[int], None]) -> Failure | None:
+        if job.config.device == "cuda" and not self._ray.cluster_resources().get("GPU"):
+            return Failure("failed", "The Ray cluster has no GPU. Use --device cpu.")
         task = self._task.options(num_gpus=int(job.config.device == "cuda"))
         failure = None
         for _ in range(ATTEMPTS):

@@ -3,15 +3,12 @@
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Protocol
 
 from rl_dropout.comparison.jobs import Failure, Job
-from rl_dropout.files import write_text
+from rl_dropout.training.folder import write_failure
 from rl_dropout.training.interrupts import Interrupted, deferred_signals
 from rl_dropout.training.progress import progress_bar
-
-ERROR = "error.txt"
 
 
 class Pool(Protocol):
@@ -24,8 +21,10 @@ class Pool(Protocol):
         """Stop all work, so that every `run` returns."""
 
 
-def run_jobs(jobs: Sequence[Job], pool: Pool, label: str, progress: bool) -> dict[Path, Failure]:
-    """Finish every job that is not finished yet. Returns the failures, by run folder."""
+def run_jobs(jobs: Sequence[Job], pool: Pool, label: str, progress: bool) -> None:
+    """Finish every job that is not finished yet. A failure is written to its folder."""
+    for job in jobs:
+        job.check_folder()
     waiting = [job for job in jobs if not job.is_finished]
     shares = dict.fromkeys((job.folder for job in waiting), 0.0)
 
@@ -57,12 +56,7 @@ def run_jobs(jobs: Sequence[Job], pool: Pool, label: str, progress: bool) -> dic
             pool.close()
             raise
 
-    failures = {}
     for job, future in zip(waiting, futures, strict=True):
-        (job.folder / ERROR).unlink(missing_ok=True)
         failure = future.result()
-        if failure or not job.is_finished:
-            failures[job.folder] = failure = failure or Failure("failed", "It stopped early.")
-            job.folder.mkdir(parents=True, exist_ok=True)
-            write_text(job.folder / ERROR, failure.traceback or failure.cause)
-    return failures
+        if not job.is_finished:
+            write_failure(job.folder, *failure or Failure("failed", "It stopped early."))

@@ -49,7 +49,9 @@ def gather(sources: Sequence[PathLike]) -> tuple[dict[str, list[Record]], list[s
     every: list[dict[str, Any]] = [json.loads(key) for key in groups]
     arms = {}
     for settings, seeds in zip(every, groups.values(), strict=True):
-        siblings = [other for other in every if other["policy"] == settings["policy"]]
+        siblings = [
+            other for other in every if name_of(other["policy"]) == name_of(settings["policy"])
+        ]
         distinctive = [k for k in settings if any(other[k] != settings[k] for other in siblings)]
         name = " ".join([name_of(settings["policy"]), *(f"{k}={settings[k]}" for k in distinctive)])
         if len(distinctive) > 3:  # The report lists them all; a legend cannot.

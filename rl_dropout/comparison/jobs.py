@@ -12,8 +12,9 @@ import gymnasium
 
 from rl_dropout.errors import UserError
 from rl_dropout.training import training as runs
-from rl_dropout.training.config import Config
-from rl_dropout.training.folder import CHECKPOINT, SUMMARY
+from rl_dropout.training.config import PLACEMENT, Config, differences
+from rl_dropout.training.config_files import read_config
+from rl_dropout.training.folder import CHECKPOINT, CONFIG, SUMMARY
 from rl_dropout.training.run import Diverged
 
 REPORT_SECONDS = 0.25
@@ -31,6 +32,17 @@ class Job:
     def create(cls, arm: str, config: Config, folder: Path) -> "Job":
         spec = gymnasium.registry.get(config.env) if isinstance(config.env, str) else None
         return cls(arm, config, folder, spec)
+
+    def check_folder(self) -> None:
+        """Refuse to keep or continue a run that was made with other settings."""
+        if (self.folder / CONFIG).exists():
+            found = Config().replace(**read_config(self.folder / CONFIG).settings)
+            for name, (theirs, ours) in differences(found, self.config).items():
+                if name not in PLACEMENT:
+                    raise UserError(
+                        f"{self.folder} holds a run with {name} = {theirs!r}, but the study now "
+                        f"needs {ours!r}. Move {self.folder.parent} away, or use another --out."
+                    )
 
     @property
     def is_finished(self) -> bool:

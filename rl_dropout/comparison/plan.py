@@ -11,7 +11,7 @@ from typing import Any, Literal
 from rl_dropout.errors import UserError, unknown
 from rl_dropout.settings import Settings, setting
 from rl_dropout.training.config import Config
-from rl_dropout.training.config_files import Arm, ConfigFile, Table, parse_arm, resolve
+from rl_dropout.training.config_files import ConfigFile, Table, parse_arm, resolve
 from rl_dropout.training.folder import slug
 from rl_dropout.training.objects import name_of
 
@@ -96,11 +96,10 @@ def plan_arms(
     if "policy" in overrides:
         raise UserError("Each arm has its own policy. List them with --policies.")
     if not (policies or tables or file.arms):
-        policies = ["epsilon-greedy", "thompson"]
+        policies = ["thompson", "epsilon-greedy"]
     arms = {} if policies or tables else dict(file.arms)
-    named = [(name_of(policy), policy) for policy in policies or ()]
     for name, arm in [
-        *((name, file.arms.get(name) or Arm({"policy": policy})) for name, policy in named),
+        *((name_of(policy), file.arm_for(policy)) for policy in policies or ()),
         *((name, parse_arm(name, table)) for name, table in (tables or {}).items()),
     ]:
         if name in arms:
@@ -108,9 +107,7 @@ def plan_arms(
         arms[name] = arm
 
     planned = []
-    for (name, arm), folder in zip(arms.items(), folder_names(list(map(str, arms))), strict=True):
-        if not (isinstance(name, str) and name.strip() and name.isprintable()):
-            raise UserError(f"An arm's name must be one line of text, not {name!r}.")
+    for (name, arm), folder in zip(arms.items(), folder_names(list(arms)), strict=True):
         if "seed" in arm.sweep:
             raise UserError(f"The sweep of {name!r} lists seeds. A seed is not a setting to tune.")
         sweep = {key: list(values) for key, values in arm.sweep.items() if key not in overrides}

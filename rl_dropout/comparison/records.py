@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from rl_dropout.comparison.jobs import Failure
+from rl_dropout.comparison.statistics import Doubles
 from rl_dropout.errors import UserError
 from rl_dropout.training.config import Config
-from rl_dropout.training.folder import METRICS, SUMMARY, Columns, read_log
+from rl_dropout.training.folder import ERROR, METRICS, SUMMARY, Columns, read_log
 from rl_dropout.training.tracker import WINDOW
 
 
@@ -24,9 +25,11 @@ class Record:
     summary: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def read(cls, config: Config, folder: Path, failure: Failure | None = None) -> "Record":
-        if failure:
-            return cls(config, folder, failure)
+    def read(cls, config: Config, folder: Path) -> "Record":
+        if (folder / ERROR).exists():
+            first_line = (folder / ERROR).read_text("utf-8", "replace").partition("\n")[0]
+            status, _, cause = first_line.partition(": ")
+            return cls(config, folder, Failure(status, cause))
         metrics, summary = read_log(folder / METRICS), {}
         if missing := {"step", "average_reward", "episode_return", "total_reward"} - metrics.keys():
             raise UserError(f"{folder / METRICS} has no {min(missing)} column.")
@@ -35,6 +38,10 @@ class Record:
                 summary = dict(json.loads((folder / SUMMARY).read_bytes()))
             except (OSError, TypeError, ValueError) as error:
                 raise UserError(f"Cannot read {folder / SUMMARY}: {error}.") from error
+        if not len(metrics["step"]) and not summary.get("finished"):
+            return cls(
+                config, folder, Failure("failed", "It stopped before its first logged step.")
+            )
         return cls(config, folder, None, metrics, summary)
 
     @property
@@ -48,6 +55,11 @@ class Record:
         )
         return "episode_return" if has_episodes else "average_reward"
 
+    def heights(self, curve: str) -> Doubles:
+        """A first episode that outlasts the window counts with what it has earned so far."""
+        is_open = np.isnan(self.metrics[curve]) & (self.metrics["step"] > WINDOW)
+        return np.where(is_open, self.metrics["total_reward"], self.metrics[curve])
+
     def mean_between(self, curve: str, first: float, last: float) -> float:
         """The mean reward a step, or the mean height of the return's curve. NaN without data."""
         steps = self.metrics["step"]
@@ -57,11 +69,11 @@ class Record:
         if curve == "average_reward":
             totals = np.interp([first, last], [0, *steps], [0, *self.metrics["total_reward"]])
             return float((totals[1] - totals[0]) / (last - first))
-        values = self.metrics[curve][(steps > first) & (steps <= last)]
+        values = self.heights(curve)[(steps > first) & (steps <= last)]
         return float(np.nanmean(values)) if np.isfinite(values).any() else math.nan
 
     def steps_to(self, curve: str, threshold: float) -> float:
         """Infinite if never. The first steps do not count, as their average is over too few."""
         steps = self.metrics["step"]
-        reached = steps[(self.metrics[curve] >= threshold) & (steps >= WINDOW)]
+        reached = steps[(self.heights(curve) >= threshold) & (steps >= WINDOW)]
         return float(reached[0]) if len(reached) else math.inf

@@ -95,7 +95,7 @@ def _differences_table(analysis: Analysis) -> Rows:
     settings = {arm: recorded(runs[0].config.flat()) for arm, runs in analysis.arms.items()}
     rows = [["Setting", *settings]]
     for name in settings[analysis.baseline]:
-        values = [name_of(str(arm[name])) for arm in settings.values()]
+        values = [str(arm[name]) for arm in settings.values()]
         if len(set(values)) > 1 and name not in PLACEMENT | {"seed"}:
             rows.append([name, *values])
     return rows
@@ -138,6 +138,10 @@ def _cautions(analysis: Analysis) -> list[str]:
                 notes.append(f"{label} {run.failure.status}: {run.failure.cause}")
             elif run.steps < analysis.longest and not analysis.ends_by_design:
                 notes.append(f"{label} is shorter: {run.steps:,} of {analysis.longest:,} steps.")
+            elif math.isnan(analysis.figure(run, analysis.metric)):
+                notes.append(
+                    f"{label} ended too soon to have the deciding metric, and is left out."
+                )
     if analysis.horizon < analysis.longest:
         notes.append(
             f"Exploring and last quarter cover the first {analysis.horizon:,} steps of every run. "
@@ -145,7 +149,7 @@ def _cautions(analysis: Analysis) -> list[str]:
         )
     if analysis.study.window and analysis.window != analysis.study.window:
         notes.append("The runs end before the study's window does, so all their steps are used.")
-    if len({name_of(runs[0].config.env) for runs in analysis.arms.values()}) > 1:
+    if any(row[0] in ("env", "env_kwargs") for row in _differences_table(analysis)):
         notes.append("The arms use different environments, so their rewards may not be comparable.")
     return notes
 

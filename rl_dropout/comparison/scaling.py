@@ -23,6 +23,10 @@ def at_size(arm: PlannedArm, size: int) -> PlannedArm:
     return dataclasses.replace(arm, config=config)
 
 
+def _median(counts: Doubles) -> float:
+    return float(np.median(counts)) if len(counts) else math.inf
+
+
 def climb(campaign: Campaign, arms: Sequence[PlannedArm], out: Path) -> Comparison:
     sizes, baseline = sorted(set(campaign.study.sizes)), campaign.study.baseline
     claim(out, arms, campaign.study)
@@ -43,16 +47,20 @@ def climb(campaign: Campaign, arms: Sequence[PlannedArm], out: Path) -> Comparis
         verdicts += map(escaped, rung.verdict.splitlines())
         for arm in arms:
             rows = [row for row in rung.results if row["arm"] == arm.name]
-            counts = [row.get("episodes_to_solve") or math.inf for row in rows]
+            counts = [
+                row.get("episodes_to_solve") or math.inf
+                for row in rows
+                if row["status"] != "failed"
+            ]
             episodes[arm.name][size] = np.array(counts)
-        arms = [arm for arm in arms if np.isfinite(np.median(episodes[arm.name][size]))]
+        arms = [arm for arm in arms if math.isfinite(_median(episodes[arm.name][size]))]
 
     table = [["Arm", *(f"Size {size}" for size in sizes)]] + [
         [name, *(censored_median(runs[n], "solved") if n in runs else "" for n in sizes)]
         for name, runs in episodes.items()
     ]
     solved = {
-        name: {size: median for size in runs if np.isfinite(median := float(np.median(runs[size])))}
+        name: {size: median for size in runs if math.isfinite(median := _median(runs[size]))}
         for name, runs in episodes.items()
     }
     verdict = "Largest size solved on most seeds: " + ", ".join(
@@ -93,7 +101,7 @@ def _draw(
         medians = [size + shift for size in solved[name]], list(solved[name].values())
         axes.plot(*medians, marker="o", label=figures.plain(name), **style)
         for size, counts in runs.items():
-            unsolved = ceiling * 2 ** (np.arange(np.isinf(counts).sum()) / len(counts))
+            unsolved = ceiling * 2 ** (np.arange(np.isinf(counts).sum()) / max(len(counts), 1))
             for heights, marker in ((counts[np.isfinite(counts)], "."), (unsolved, "x")):
                 places = np.full(len(heights), size + shift)
                 axes.plot(places, heights, marker, color=style["color"], alpha=0.6, markersize=5)

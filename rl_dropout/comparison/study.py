@@ -20,7 +20,7 @@ from rl_dropout.errors import UserError, unknown
 from rl_dropout.files import PathLike
 from rl_dropout.training.config import Config
 from rl_dropout.training.config_files import read_config
-from rl_dropout.training.folder import locked, new_folder, slug
+from rl_dropout.training.folder import METRICS, locked, new_folder, slug
 from rl_dropout.training.objects import name_of
 
 logger = logging.getLogger(__name__)
@@ -69,8 +69,8 @@ def compare(
     )
     is_climb = bool(study.sizes) and "size" not in settings.get("env_kwargs", {})
     if is_climb:
-        checked(at_size(planned[0], max(study.sizes)), is_local=False)
-    planned = [checked(arm, is_local=not ray) for arm in planned]
+        checked(at_size(planned[0], max(study.sizes)), study.metric, is_local=False)
+    planned = [checked(arm, study.metric, is_local=not ray) for arm in planned]
     folder = folder or _default_folder(config, planned)
     with (
         contextlib.closing(RayPool(ray, workers) if ray else LocalPool(workers)) as pool,
@@ -105,6 +105,8 @@ def _compare_existing(
     study = _study_of(list(arms), table, asked, chose_arms=True)
     analysis = Analysis(arms, study)
     out = out or new_folder("comparison")
+    if any(out.glob(f"*/{METRICS}")):  # An arm's aggregate could land in a run's own folder.
+        raise UserError(f"{out} holds runs. Choose another --out for the comparison.")
     with locked(out):
         claim(out, [], study)
         return publish(analysis, out, notes)

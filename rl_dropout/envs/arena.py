@@ -84,9 +84,16 @@ class Arena:
         self.items[free_row] = x, y, YELLOW if is_yellow else RED, self.clock
 
     def state_dict(self) -> dict[str, Any]:
-        return {"clock": self.clock, "poses": self.poses, "items": self.items}
+        return {
+            "map": self.map.digest,
+            "clock": self.clock,
+            "poses": self.poses,
+            "items": self.items,
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        if state["map"] != self.map.digest:
+            raise UserError("The map has changed since the run was saved. Restore it to resume.")
         self.clock = state["clock"]
         self.poses[:] = state["poses"]
         self.items[:] = state["items"]

@@ -1,5 +1,6 @@
 """Forage maps: TOML files in `envs/`, or a user's own."""
 
+import hashlib
 import itertools
 import math
 from dataclasses import dataclass
@@ -33,6 +34,12 @@ class Map:
     item_count: int
     item_areas: tuple[list[float], list[float]]  # Red, then yellow: left, top, right, bottom.
     rewards: NDArray[np.float64]  # Red, yellow, proximity, forward.
+
+    @property
+    def digest(self) -> str:
+        parts = (self.start, self.walls, self.item_count, self.item_areas, self.rewards)
+        numbers = np.concatenate([np.ravel(part) for part in parts]).astype("<f8")
+        return hashlib.sha256(numbers.tobytes()).hexdigest()[:12]
 
 
 def load_map(name_or_path: PathLike) -> Map:

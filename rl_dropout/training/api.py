@@ -11,6 +11,7 @@ from rl_dropout.files import PathLike
 from rl_dropout.training import training as runs
 from rl_dropout.training.config import Config, flatten
 from rl_dropout.training.config_files import read_config, resolve
+from rl_dropout.training.folder import CHECKPOINT
 from rl_dropout.training.progress import train_with_bar
 
 
@@ -66,9 +67,7 @@ def open_training(
     if resume is None:
         return runs.start([resolve(file, settings)], [folder], rendered)
     resumed = Path(resume).expanduser()
-    resumed = resumed.parent if resumed.is_file() else resumed
+    resumed = resumed.parent if resumed.name == CHECKPOINT else resumed
     if folder and folder.resolve() != resumed.resolve():
         raise UserError("A run is resumed in its own folder. Leave out --out, or copy the folder.")
-    stated = file.settings | flatten(settings)
-    stated = file.settings | file.arm_settings(stated.get("policy")) | flatten(settings)
-    return runs.resume(resumed, stated, trust, rendered)
+    return runs.resume(resumed, flatten(settings), file, trust, rendered)

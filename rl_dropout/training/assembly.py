@@ -116,7 +116,12 @@ def _users_model(config: Config, kind: str, problem: Problem) -> QModel:
     source: Any = config.model.network
     require_present("network", source)
     source = import_object(source) if isinstance(source, str) else source
-    network = source if isinstance(source, nn.Module) else source(*problem)
+    try:
+        network = source if isinstance(source, nn.Module) else source(*problem)
+    except TypeError as error:
+        raise UserError(
+            f"The network must be built from (input_shape, n_actions): {error}"
+        ) from error
     if not isinstance(network, nn.Module):
         raise UserError(f"The network function returned {network!r}, which is not a torch module.")
     model = SampledNetwork(network, config.model, is_stochastic=kind == "dropout").cpu()

@@ -1,11 +1,13 @@
 """Config files, and the order in which settings override one another."""
 
+import difflib
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from rl_dropout.agents.policies import POLICIES
-from rl_dropout.errors import UserError
+from rl_dropout.errors import UserError, unknown
 from rl_dropout.files import PathLike, bundled, find, read_toml
 from rl_dropout.training.config import FORAGE, Config, flatten
 
@@ -29,10 +31,17 @@ class ConfigFile:
         is_named = isinstance(policy, str) and policy in self.arms
         return self.arms[policy].settings if is_named else {}
 
+    def arm_for(self, choice: Any) -> Arm:
+        """The arm of this name, or else one that only sets this policy."""
+        is_named = isinstance(choice, str) and choice in self.arms
+        return self.arms[choice] if is_named else Arm({"policy": choice})
+
 
 def parse_arm(name: str, table: Any) -> Arm:
     if not isinstance(table, Mapping):
         raise UserError(f"The arm {name!r} must be a table of settings, not {table!r}.")
+    if not (isinstance(name, str) and name.strip() and name.isprintable()):
+        raise UserError(f"An arm's name must be one line of text, not {name!r}.")
     table = dict(table)
     sweep = table.pop("sweep", {})
     if not isinstance(sweep, dict):
@@ -44,7 +53,11 @@ def parse_arm(name: str, table: Any) -> Arm:
             raise UserError(f"The sweep of {name!r} must list candidates for {setting}.")
         for candidate in candidates:
             Config().replace(**{setting: candidate})
-    return Arm(({"policy": name} if name in POLICIES else {}) | settings, sweep)
+    if name in POLICIES or re.fullmatch(r"[\w.]+:[A-Z]\w*", name):
+        settings = {"policy": name} | settings
+    elif "policy" not in settings and difflib.get_close_matches(name, POLICIES, cutoff=0.9):
+        raise unknown("policy", name, POLICIES)  # Or it would train the default under this name.
+    return Arm(settings, sweep)
 
 
 def read_config(source: PathLike | Config | None) -> ConfigFile:

@@ -13,6 +13,7 @@ def make_env(config: Config, rendered: bool = False) -> gymnasium.Env[Any, Any]:
     require_present("env", config.env)
     require_present("env_kwargs", config.env_kwargs)
     kwargs = config.env_kwargs | ({"render_mode": "rgb_array"} if rendered else {})
+    cannot_render = UserError(f"{name_of(config.env)} has no rgb_array render mode to watch it by.")
     if names_module(config.env):
         import_module(config.env.partition(":")[0])
     try:
@@ -22,17 +23,19 @@ def make_env(config: Config, rendered: bool = False) -> gymnasium.Env[Any, Any]:
             env = gymnasium.make(config.env, **options)
         else:
             env = config.env(**kwargs)
-    except gymnasium.error.Error as error:
+    except (gymnasium.error.Error, ImportError) as error:
         raise UserError(f"Cannot make the environment {name_of(config.env)!r}: {error}") from error
-    except (TypeError, KeyError, AssertionError) as error:
-        if not kwargs:
+    except (TypeError, KeyError, ValueError, AssertionError) as error:
+        if rendered and "'render_mode'" in str(error).partition(" was raised from")[0]:
+            raise cannot_render from error
+        if isinstance(error, UserError) or not config.env_kwargs:
             raise
         cause = str(error).partition(" was raised from")[0]
         raise UserError(
-            f"{name_of(config.env)} does not accept the arguments {kwargs}: {cause}."
+            f"{name_of(config.env)} does not accept the arguments {config.env_kwargs}: {cause}."
         ) from error
     if not isinstance(env, gymnasium.Env):
         raise UserError(f"The env function returned {env!r}, which is not a gymnasium.Env.")
     if rendered and "rgb_array" not in env.metadata.get("render_modes", ()):
-        raise UserError(f"{name_of(config.env)} has no rgb_array render mode to be watched by.")
+        raise cannot_render
     return env

@@ -23,6 +23,7 @@ METRICS, EPISODES, EVALUATIONS, FIGURE = (
     "reward.png",
 )
 RUN_FILES = (CHECKPOINT, CONFIG, BEST, SUMMARY, METRICS, EPISODES, EVALUATIONS, FIGURE)
+ERROR = "error.txt"  # Its first line is "failed: CAUSE" or "diverged: CAUSE".
 STUDY = "study.json"  # Marks a comparison's folder.
 
 Columns = dict[str, NDArray[np.float64]]
@@ -67,6 +68,11 @@ def locked(folder: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def write_failure(folder: Path, status: str, cause: str, details: str = "") -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    write_text(folder / ERROR, f"{status}: {cause}\n{details}")
 
 
 class Log:

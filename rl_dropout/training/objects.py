@@ -1,8 +1,9 @@
 """Settings that are code: `module:name` strings, and Python objects that TOML cannot hold."""
 
-import dataclasses
 import importlib
+import json
 import os
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from rl_dropout.errors import UserError
+from rl_dropout.training.fingerprint import fingerprint
 
 _MARK = "<python "
 _NONE = f"{_MARK}None>"
@@ -48,16 +50,16 @@ def names_module(value: Any) -> bool:
 def name_of(value: Any) -> str:
     """A short name for a policy, environment or network, however it was given."""
     if isinstance(value, str):
-        return value.removeprefix(_MARK).removesuffix(">") if value.startswith(_MARK) else value
+        return re.sub(rf"^{_MARK}(.*) #\w+>$", r"\1", value)
     return str(getattr(value, "__name__", type(value).__name__))
 
 
 def recorded(value: Any) -> Any:
-    """`value` in types that TOML can hold. Any other object is recorded by name."""
-    if isinstance(value, np.generic | np.ndarray):
-        return recorded(value.tolist())
-    if isinstance(value, dict):
-        return {str(key): recorded(item) for key, item in value.items()}
+    """`value` in types that TOML can hold. Any other object is recorded by name and digest."""
+    if isinstance(value, np.generic):
+        return recorded(value.item())
+    if isinstance(value, dict) and all(type(key) is str for key in value):
+        return {key: recorded(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [recorded(item) for item in value]
     if isinstance(value, os.PathLike):
@@ -66,8 +68,11 @@ def recorded(value: Any) -> Any:
         return value
     if value is None:
         return _NONE
-    has_fields = dataclasses.is_dataclass(value) and not isinstance(value, type)
-    return f"{_MARK}{repr(value) if has_fields else name_of(value)}>"
+    return f"{_MARK}{name_of(value)} #{fingerprint(value)}>"
+
+
+def without_digests(record: Any) -> str:
+    return re.sub(r" #\w{8}>", ">", json.dumps(record, sort_keys=True))
 
 
 def restored(value: Any) -> Any:

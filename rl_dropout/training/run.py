@@ -90,7 +90,8 @@ class Run:
         }
         with self.writing():
             write_text(self.folder / folder.CONFIG, self.config.toml())
-            (self.folder / folder.SUMMARY).unlink(missing_ok=True)  # It would soon be out of date.
+            for outdated in (folder.SUMMARY, folder.ERROR):
+                (self.folder / outdated).unlink(missing_ok=True)
             self._logs = {}
             for name, header in headers.items():
                 self._logs[name] = folder.Log(self.folder / name, header, step)
@@ -243,7 +244,10 @@ class Run:
             summary["episodes_to_solve"] = tracker.episodes_to_solve
         if self.is_finished and config.monitoring.evaluation_steps:
             score = self._evaluate(Stream.FINAL_EVALUATION)
-            summary[f"greedy_{self.curve}"] = getattr(score, self.curve)
+            # Another run may end episodes where this one never did, and be compared by return.
+            is_endless = isinstance(self._training_env.unwrapped, ForageEnv)
+            for name in dict.fromkeys([self.curve, *(() if is_endless else Score._fields)]):
+                summary[f"greedy_{name}"] = getattr(score, name)
         if self._evaluations:
             summary["best_step"], summary[f"best_{self.curve}"] = self._best()
         summary |= {

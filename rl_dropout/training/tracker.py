@@ -54,6 +54,9 @@ class Tracker:
 
     @property
     def episode_return(self) -> float | None:
+        usual_length = self.episode_start / max(self.episodes, 1)
+        if self.episodes and self.step - self.episode_start > max(WINDOW, 5 * usual_length):
+            return self.return_so_far  # The agent is stuck, or no longer fails: say what it earns.
         returns = [value for _, value in self.returns]
         return math.fsum(returns) / len(returns) if returns else None
 

@@ -17,10 +17,11 @@ from rl_dropout.errors import UserError
 from rl_dropout.training import checkpoint, folder
 from rl_dropout.training.assembly import warm_up
 from rl_dropout.training.config import PLACEMENT, Config, differences
+from rl_dropout.training.config_files import ConfigFile
 from rl_dropout.training.environments import make_env
 from rl_dropout.training.interrupts import Interrupted, deferred_signals
 from rl_dropout.training.loop import play
-from rl_dropout.training.objects import name_of, names_module
+from rl_dropout.training.objects import name_of, names_module, without_digests
 from rl_dropout.training.run import Diverged, Run, WriteFailed
 from rl_dropout.training.worlds import GymWorld, SharedWorld
 
@@ -104,7 +105,7 @@ class Training:
             try:
                 yield self
                 self.save()
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 self._rescue(error)
                 raise
             self.summaries = [run.summarise(is_race=len(self.runs) > 1) for run in self.runs]
@@ -112,9 +113,12 @@ class Training:
             message = f"Saved at step {self.runs[0].tracker.step:,}. {self.resume_advice}"
             raise Interrupted(message, self.stop_request.signal_number)
 
-    def _rescue(self, error: Exception) -> None:
+    def _rescue(self, error: BaseException) -> None:
         """Save, unless the error left a state that is not worth more than the last checkpoint."""
         if isinstance(error, Diverged):
+            for run in self.runs:
+                with contextlib.suppress(OSError):
+                    folder.write_failure(run.folder, "diverged", str(error))
             return
         is_whole = all(run.agent.step == run.tracker.step for run in self.runs)
         if is_whole and not isinstance(error, WriteFailed):
@@ -143,12 +147,18 @@ def start(
 
 @contextlib.contextmanager
 def resume(
-    out: Path, settings: Mapping[str, Any], trust: bool = False, rendered: bool = False
+    out: Path,
+    settings: dict[str, Any],
+    file: ConfigFile | None = None,
+    trust: bool = False,
+    rendered: bool = False,
 ) -> Iterator[Training]:
     """Continue a run. `settings` may extend it or move it, and must otherwise agree with it."""
     path = out / folder.CHECKPOINT
     if not path.is_file():
-        raise UserError(f"There is no run to resume at {out}: it has no {folder.CHECKPOINT}.")
+        raise UserError(
+            f"There is no run to resume at {out}: give a folder with a {folder.CHECKPOINT}."
+        )
     with contextlib.ExitStack() as closing:
         closing.enter_context(folder.locked(out))
         saved = checkpoint.read(path)
@@ -156,6 +166,10 @@ def resume(
             state, before = saved["training"], Config().replace(**saved["config"])
             if state["world"] is None:
                 raise UserError(f"{out} is one side of a race, and cannot be resumed alone.")
+            if file:
+                kwargs = file.settings.get("env_kwargs", {}) | settings.get("env_kwargs", {})
+                settings = file.settings | file.arm_settings(before.policy) | settings
+                settings |= {"env_kwargs": before.env_kwargs | kwargs} if kwargs else {}
             config = _continued(before, settings, saved["step"])
             if not trust and state["origin"] != _origin(before, out):
                 refuse_imports(config, asked=settings)
@@ -165,7 +179,7 @@ def resume(
         run.folder = out
         with checkpoint.interpreting(path):
             run.load(state)
-            world.load_state_dict(state["world"])
+        world.load_state_dict(state["world"])  # An error here is the environment's own.
         if world.needs_reset:
             run.tracker.abandon_episode()
         del saved, state  # They hold a second copy of the replay.
@@ -175,7 +189,9 @@ def resume(
 def _continued(before: Config, settings: Mapping[str, Any], step: int) -> Config:
     config = before.replace(**settings)
     for name, (saved, given) in differences(before, config).items():
-        if name not in PLACEMENT | {"steps", "max_episodes"}:
+        # An object that is passed again may have been mended, so only its name must agree.
+        agrees = without_digests(saved) == without_digests(given)
+        if not agrees and name not in PLACEMENT | {"steps", "max_episodes"}:
             raise UserError(
                 f"This run has {name} = {saved!r}, so it cannot be resumed with {given!r}. "
                 "Leave that setting out, or start a new run."

@@ -38,6 +38,7 @@ class GymWorld:
         self.needs_reset = True
         self._seed = seed % 2**31  # Some environments hand it on to 32-bit generators.
         self._forage = _bare_forage(env)
+        self._step = (self._forage or env).step
         # With these two, someone else's environment can be brought back to the present step.
         self._rng_before_episode: Any = None
         self._episode_actions = array.array("i")
@@ -49,7 +50,7 @@ class GymWorld:
 
     def step(self, actions: Sequence[int]) -> list[Transition]:
         action = actions[0]
-        raw, reward, terminated, truncated, info = self.env.step(action + self.senses.first_action)
+        raw, reward, terminated, truncated, info = self._step(action + self.senses.first_action)
         reward = float(reward.item() if isinstance(reward, np.ndarray) else reward)
         if not math.isfinite(reward):
             raise UserError(f"The environment gave a reward of {reward}. Rewards must be finite.")
@@ -89,8 +90,6 @@ class GymWorld:
             return
         self.reset()
         if self._forage and "arena" in state:
-            if self._forage.arena.items.shape != state["arena"]["items"].shape:
-                raise UserError("The map's item count has changed since the run was saved.")
             self._forage.arena.load_state_dict(state["arena"])
             _set_rng_state(self.env.np_random, state["rng"])
             self.observations = [state["observation"]]
@@ -104,9 +103,6 @@ class GymWorld:
                 "starts. For an exact resume, an environment must draw only from self.np_random."
             )
             self._end_episode()
-
-    def close(self) -> None:
-        self.env.close()
 
 
 def _rng_state(rng: Any) -> Any:
@@ -150,6 +146,3 @@ class SharedWorld:
 
     def state_dict(self) -> None:
         """A shared world is not saved: no agent could go on without the others."""
-
-    def close(self) -> None:
-        self.env.close()

@@ -58,10 +58,7 @@ def race(
     if len(set(policies)) < max(2, len(policies)):
         raise UserError("A race needs two or more different policies. Name none for the 2015 pair.")
     file, settings = read_config(config), settings | ({} if out else {"evaluation_steps": 0})
-    configs = [
-        resolve(file, settings, file.arms[name].settings if name in file.arms else {"policy": name})
-        for name in policies
-    ]
+    configs = [resolve(file, settings, file.arm_for(name).settings) for name in policies]
     # On one seed their burn-ins would be the same walk, and the first would get every item.
     configs = [config.replace(seed=config.seed + index) for index, config in enumerate(configs)]
     with tempfile.TemporaryDirectory() as scratch:
