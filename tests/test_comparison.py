@@ -17,7 +17,7 @@ import rl_dropout
 from rl_dropout import UserError
 from rl_dropout.cli.compare import main
 from rl_dropout.comparison import jobs, study
-from rl_dropout.training.folder import read_log
+from rl_dropout.training.logs import read_log
 
 
 def compare(out="study", **settings):

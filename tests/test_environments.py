@@ -12,7 +12,7 @@ from torch import nn
 import rl_dropout
 from rl_dropout import UserError
 from rl_dropout.agents.settings import Model
-from rl_dropout.training.folder import read_log
+from rl_dropout.training.logs import read_log
 from rl_dropout.training.senses import Senses, describe
 
 NESTED = spaces.Dict(

@@ -16,7 +16,7 @@ import rl_dropout
 from rl_dropout import UserError
 from rl_dropout.cli.train import main
 from rl_dropout.training import training
-from rl_dropout.training.folder import read_log
+from rl_dropout.training.logs import read_log
 
 
 @pytest.mark.parametrize("backend", ["compiled", "torch"])

@@ -17,7 +17,7 @@ from rl_dropout.files import bundled
 from rl_dropout.training.board import shown_steps
 from rl_dropout.training.config import SETTINGS
 from rl_dropout.training.config_files import read_config, resolve
-from rl_dropout.training.folder import read_log
+from rl_dropout.training.logs import read_log
 
 
 def test_the_command_writes_the_run_folder(capsys):

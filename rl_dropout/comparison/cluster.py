@@ -36,14 +36,14 @@ def _unpack(files: Files, folder: Path) -> None:
             events.unlink()
 
 
-def _on_node(payload: bytes, files: Files) -> Iterator[int | Files | Failure]:
-    """Yields steps, the folder after every checkpoint and at the end, and any failure."""
+def _on_node(payload: bytes, files: Files) -> Iterator[float | Files | Failure]:
+    """Yields progress, the folder after every checkpoint and at the end, and any failure."""
     with tempfile.TemporaryDirectory() as scratch:
         folder, sent_saves, failure = Path(scratch), 0, None
         _unpack(files, folder)
         try:
-            for step, saves in carry_out(cloudpickle.loads(payload), folder, lambda: False):
-                yield step if saves == sent_saves else _pack(folder)
+            for share, saves in carry_out(cloudpickle.loads(payload), folder, lambda: False):
+                yield share if saves == sent_saves else _pack(folder)
                 sent_saves = saves
         except Exception as error:
             failure = Failure.of(error)
@@ -71,7 +71,7 @@ class RayPool:
         self._streams: list[Any] = []
         self._is_closed = False
 
-    def run(self, job: Job, report: Callable[[int], None]) -> Failure | None:
+    def run(self, job: Job, report: Callable[[float], None]) -> Failure | None:
         if job.config.device == "cuda" and not self._ray.cluster_resources().get("GPU"):
             return Failure("failed", "The Ray cluster has no GPU. Use --device cpu.")
         task = self._task.options(num_gpus=int(job.config.device == "cuda"))
@@ -85,7 +85,7 @@ class RayPool:
                 for message in map(self._ray.get, stream):
                     if isinstance(message, Failure):
                         return message
-                    if isinstance(message, int):
+                    if isinstance(message, float):
                         report(message)
                     else:
                         _unpack(message, job.folder)

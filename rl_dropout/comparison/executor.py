@@ -14,8 +14,8 @@ from rl_dropout.training.progress import progress_bar
 class Pool(Protocol):
     slots: int
 
-    def run(self, job: Job, report: Callable[[int], None]) -> Failure | None:
-        """Carry out one job, reporting its steps. Called from up to `slots` threads at once."""
+    def run(self, job: Job, report: Callable[[float], None]) -> Failure | None:
+        """Carry out one job, reporting its share done. Called from up to `slots` threads at once."""
 
     def close(self) -> None:
         """Stop all work, so that every `run` returns."""
@@ -29,7 +29,7 @@ def run_jobs(jobs: Sequence[Job], pool: Pool, label: str, progress: bool) -> Non
     shares = dict.fromkeys((job.folder for job in waiting), 0.0)
 
     def attend(job: Job) -> Failure | None:
-        outcome = pool.run(job, lambda step: shares.update({job.folder: step / job.config.steps}))
+        outcome = pool.run(job, lambda share: shares.update({job.folder: share}))
         shares[job.folder] = 1.0
         return outcome
 

@@ -64,8 +64,10 @@ class Failure(NamedTuple):
         return cls(status, " ".join(cause.split()), "".join(traceback.format_exception(error)))
 
 
-def carry_out(job: Job, folder: Path, should_stop: Callable[[], bool]) -> Iterator[tuple[int, int]]:
-    """Start or continue the job in `folder`. Now and then, yield the step and the saves so far."""
+def carry_out(
+    job: Job, folder: Path, should_stop: Callable[[], bool]
+) -> Iterator[tuple[float, int]]:
+    """Start or continue the job in `folder`. Now and then, yield its share done and its saves."""
     if job.env_spec:
         gymnasium.registry.setdefault(job.env_spec.id, job.env_spec)
     if (folder / CHECKPOINT).exists():
@@ -77,6 +79,6 @@ def carry_out(job: Job, folder: Path, should_stop: Callable[[], bool]) -> Iterat
         for _ in training:
             if (now := time.monotonic()) > report_at:
                 report_at = now + REPORT_SECONDS
-                yield training.runs[0].tracker.step, training.saves
+                yield float(training.runs[0].share_done), training.saves
                 if should_stop():
                     break

@@ -44,7 +44,7 @@ class LocalPool:
             self._all.append(worker)
             return worker
 
-    def run(self, job: Job, report: Callable[[int], None]) -> Failure | None:
+    def run(self, job: Job, report: Callable[[float], None]) -> Failure | None:
         payload = cloudpickle.dumps(job)
         if not (worker := self._take_worker()):
             return None
@@ -52,7 +52,7 @@ class LocalPool:
         try:
             pickle.dump(payload, worker.stdin)
             worker.stdin.flush()
-            while isinstance(message := pickle.load(worker.stdout), int):
+            while isinstance(message := pickle.load(worker.stdout), float):
                 report(message)
         except (EOFError, OSError, ValueError, pickle.UnpicklingError):
             return Failure("failed", f"Its worker process ended with status {worker.wait()}.")

@@ -12,7 +12,8 @@ from rl_dropout.comparison.jobs import Failure
 from rl_dropout.comparison.statistics import Doubles
 from rl_dropout.errors import UserError
 from rl_dropout.training.config import Config
-from rl_dropout.training.folder import ERROR, METRICS, SUMMARY, Columns, read_log
+from rl_dropout.training.folder import ERROR, METRICS, SUMMARY
+from rl_dropout.training.logs import Columns, read_log
 from rl_dropout.training.tracker import WINDOW
 
 

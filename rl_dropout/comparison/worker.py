@@ -1,4 +1,4 @@
-"""A worker process: jobs come on stdin, and steps and outcomes leave on stdout.
+"""A worker process: jobs come on stdin, and progress and outcomes leave on stdout.
 
 The end of stdin means stop, so a worker saves and exits however its parent ends.
 """
@@ -39,8 +39,8 @@ def main() -> None:
     while (payload := jobs.get()) and not parent_is_gone.is_set():
         try:
             job = pickle.loads(payload)
-            for step, _ in carry_out(job, job.folder, parent_is_gone.is_set):
-                reply(step)
+            for share, _ in carry_out(job, job.folder, parent_is_gone.is_set):
+                reply(share)
             reply(None)
         except Exception as error:
             reply(Failure.of(error))

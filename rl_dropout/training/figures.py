@@ -7,7 +7,8 @@ import numpy as np
 
 from rl_dropout.files import replacing
 from rl_dropout.palette import COLOURS
-from rl_dropout.training.folder import EVALUATIONS, FIGURE, METRICS, read_log
+from rl_dropout.training.folder import EVALUATIONS, FIGURE, METRICS
+from rl_dropout.training.logs import read_log
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -1,16 +1,13 @@
-"""The run folder: its names, its lock and its CSV files."""
+"""The run folder: its names and its lock."""
 
 import contextlib
-import csv
 import itertools
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import filelock
-import numpy as np
-from numpy.typing import NDArray
 
 from rl_dropout.errors import UserError
 from rl_dropout.files import make_writable_folder, write_text
@@ -25,8 +22,6 @@ METRICS, EPISODES, EVALUATIONS, FIGURE = (
 RUN_FILES = (CHECKPOINT, CONFIG, BEST, SUMMARY, METRICS, EPISODES, EVALUATIONS, FIGURE)
 ERROR = "error.txt"  # Its first line is "failed: CAUSE" or "diverged: CAUSE".
 STUDY = "study.json"  # Marks a comparison's folder.
-
-Columns = dict[str, NDArray[np.float64]]
 
 
 def slug(text: str) -> str:
@@ -73,44 +68,3 @@ def locked(folder: Path) -> Iterator[None]:
 def write_failure(folder: Path, status: str, cause: str, details: str = "") -> None:
     folder.mkdir(parents=True, exist_ok=True)
     write_text(folder / ERROR, f"{status}: {cause}\n{details}")
-
-
-class Log:
-    """A CSV file of numbers, whose first column is the step. Rows after `step` are dropped."""
-
-    def __init__(self, path: Path, header: Sequence[str], step: int) -> None:
-        lines = path.read_text("utf-8-sig").splitlines(keepends=True)[1:] if path.exists() else []
-        try:
-            # A line without its end was cut short by a crash.
-            kept = [row for row in lines if row.endswith("\n") and int(row.split(",")[0]) <= step]
-        except ValueError:
-            raise UserError(f"{path} has been edited. Restore or remove it to resume.") from None
-        write_text(path, ",".join(header) + "\n" + "".join(kept))
-        self._file = path.open("a", encoding="utf-8", newline="")
-
-    def write(self, *values: float | None) -> None:
-        cells = (
-            "" if value is None else str(value) if isinstance(value, int) else f"{value:.10g}"
-            for value in values
-        )
-        self._file.write(",".join(cells) + "\n")
-
-    def flush(self, to_disk: bool) -> None:
-        self._file.flush()
-        if to_disk:
-            os.fsync(self._file.fileno())
-
-    def close(self) -> None:
-        with contextlib.suppress(OSError):  # Whatever a checkpoint needs was flushed before it.
-            self._file.close()
-
-
-def read_log(path: Path) -> Columns:
-    """Columns by name, with NaN for an empty cell."""
-    try:
-        lines = path.read_text("utf-8-sig").splitlines(keepends=True)
-        header, *rows = csv.reader(line for line in lines if line.strip() and line.endswith("\n"))
-        cells = np.array([[float(cell or "nan") for cell in row] for row in rows])
-        return dict(zip(header, cells.reshape(len(rows), len(header)).T, strict=True))
-    except (OSError, ValueError) as error:
-        raise UserError(f"Cannot read {path} as a run's log: {error}.") from error

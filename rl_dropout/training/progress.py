@@ -29,11 +29,11 @@ def train_with_bar(training: Training, is_shown: bool) -> None:
     run, steps = training.runs[0], iter(training)
     tracker = run.tracker
     with progress_bar(is_shown) as bar:
-        task = bar.add_task("", total=run.config.steps, completed=tracker.step, status="starting")
+        task = bar.add_task("", total=1, completed=run.share_done, status="starting")
         stride = 1
         while deque(itertools.islice(steps, stride), maxlen=1):
             rate, value = tracker.step / run.seconds, getattr(tracker, run.curve)
             figure = "" if value is None else f"{run.curve.replace('_', ' ')} {value:.3f}"
             status = f"step {tracker.step:,}  {figure}  {rate:,.0f} steps/s"
-            bar.update(task, completed=tracker.step, status=status)
+            bar.update(task, completed=run.share_done, status=status)
             stride = max(1, int(rate / 10))

@@ -19,16 +19,15 @@ from rl_dropout.files import write_text
 from rl_dropout.kernels.bits import derive
 from rl_dropout.training import checkpoint, figures, folder
 from rl_dropout.training.assembly import make_agent, q_model_kind
-from rl_dropout.training.board import Board, shown_steps
 from rl_dropout.training.config import Config
 from rl_dropout.training.environments import make_env
 from rl_dropout.training.evaluation import Score, evaluate
+from rl_dropout.training.logs import LOG_EVERY, Logs
 from rl_dropout.training.objects import name_of
 from rl_dropout.training.senses import Senses
 from rl_dropout.training.tracker import Tracker
 from rl_dropout.training.worlds import has_time_limit
 
-LOG_EVERY = 100
 SPREAD_SAMPLES = 16
 
 
@@ -48,7 +47,7 @@ class Run:
         self.agent, self.tracker = make_agent(config, senses.problem), Tracker()
         self.seconds = 0.0  # Spent on steps: no start-up, evaluation or waiting for a viewer.
         self.evaluation_seconds = 0.0
-        self._training_env = env
+        self._training_env, self._is_forage = env, isinstance(env.unwrapped, ForageEnv)
         self._evaluation_env: gymnasium.Env[Any, Any] | None = None
         self._evaluations: list[tuple[int, float, float]] = []  # The step, then a Score.
         self._logged_updates = 0
@@ -68,6 +67,11 @@ class Run:
         )
 
     @property
+    def share_done(self) -> float:
+        steps, episodes = self.tracker.step, self.tracker.episodes
+        return max(steps / self.config.steps, episodes / self._episode_limit, self.is_finished)
+
+    @property
     def curve(self) -> str:
         """The figure that leads: the return where there are episodes, else the reward per step."""
         is_episodic = self.tracker.episodes or has_time_limit(self._training_env)
@@ -82,7 +86,6 @@ class Run:
 
     def open(self, closing: contextlib.ExitStack) -> None:
         """Start the logs, or cut them back to the present step."""
-        step = self.tracker.step
         headers = {
             folder.METRICS: list(self._row(None, None)),
             folder.EPISODES: ["step", "return", "length"],
@@ -92,19 +95,10 @@ class Run:
             write_text(self.folder / folder.CONFIG, self.config.toml())
             for outdated in (folder.SUMMARY, folder.ERROR):
                 (self.folder / outdated).unlink(missing_ok=True)
-            self._logs = {}
-            for name, header in headers.items():
-                self._logs[name] = folder.Log(self.folder / name, header, step)
-                closing.callback(self._logs[name].close)
-            self._board = Board(self.folder)
-            closing.callback(self._board.close)
-            self._board.text("config", self.config.toml())
-            self._shown_steps = shown_steps(self.config.steps, LOG_EVERY)
-            for name in (folder.METRICS, folder.EVALUATIONS):
-                columns = folder.read_log(self.folder / name)
-                for row, at in enumerate(map(int, columns["step"])):
-                    if at in self._shown_steps or name == folder.EVALUATIONS:
-                        self._show(at, {key: values[row] for key, values in columns.items()})
+            hidden = "greedy_episode_return" * (self._is_forage and self.curve == "average_reward")
+            self._logs = Logs(self.folder, headers, self.tracker.step, self.config.steps, hidden)
+            closing.callback(self._logs.close)
+            self._logs.board.text("config", self.config.toml())
         self._closing = closing
 
     def record(self, transition: Transition) -> None:
@@ -112,13 +106,11 @@ class Run:
         step = self.tracker.step
         if episode:
             with self.writing():
-                self._logs[folder.EPISODES].write(step, *episode)
+                self._logs.write(folder.EPISODES, {"step": step} | episode)
         if step % LOG_EVERY == 0:
             row = self._row(self._take_loss(), self._spread(transition.next_observation))
             with self.writing():
-                self._logs[folder.METRICS].write(*row.values())
-                if step in self._shown_steps:
-                    self._show(step, row)
+                self._logs.write(folder.METRICS, row)
         if (period := self.config.monitoring.evaluate_every) and step % period == 0:
             self.evaluate_if_due()
 
@@ -133,13 +125,9 @@ class Run:
         }
         if self.agent.learner.model.is_stochastic:
             row["q_spread"] = spread
-        if isinstance(self._training_env.unwrapped, ForageEnv):
+        if self._is_forage:
             row |= {"red_eaten": tracker.red_eaten, "yellow_eaten": tracker.yellow_eaten}
         return row | self.agent.policy.schedule(tracker.step)
-
-    def _show(self, step: int, row: dict[str, Any]) -> None:
-        is_idle = "greedy_episode_return" if self.curve == "average_reward" else None
-        self._board.row(step, {name: value for name, value in row.items() if name != is_idle})
 
     def _take_loss(self) -> float | None:
         learner = self.agent.learner
@@ -184,8 +172,8 @@ class Run:
         score = self._evaluate(Stream.EVALUATION)
         self._evaluations.append((step, *score))
         with self.writing():
-            self._logs[folder.EVALUATIONS].write(step, *score)
-            self._show(step, {f"greedy_{name}": value for name, value in score._asdict().items()})
+            greedy = {f"greedy_{name}": value for name, value in score._asdict().items()}
+            self._logs.write(folder.EVALUATIONS, {"step": step} | greedy)
             if self._best()[0] == step:
                 checkpoint.write(self.folder / folder.BEST, self._weights())
 
@@ -229,9 +217,7 @@ class Run:
 
     def flush(self, to_disk: bool = False) -> None:
         with self.writing():
-            for log in self._logs.values():
-                log.flush(to_disk)
-            self._board.flush()
+            self._logs.flush(to_disk)
 
     def summarise(self, is_race: bool) -> dict[str, Any]:
         """Write and return the summary. A finished run's greedy policy is scored on fresh seeds."""
@@ -245,8 +231,7 @@ class Run:
         if self.is_finished and config.monitoring.evaluation_steps:
             score = self._evaluate(Stream.FINAL_EVALUATION)
             # Another run may end episodes where this one never did, and be compared by return.
-            is_endless = isinstance(self._training_env.unwrapped, ForageEnv)
-            for name in dict.fromkeys([self.curve, *(() if is_endless else Score._fields)]):
+            for name in dict.fromkeys([self.curve, *(() if self._is_forage else Score._fields)]):
                 summary[f"greedy_{name}"] = getattr(score, name)
         if self._evaluations:
             summary["best_step"], summary[f"best_{self.curve}"] = self._best()
@@ -264,6 +249,6 @@ class Run:
             figures.draw_run(
                 self.folder, title, self.curve, tracker.step, config.exploration.burn_in
             )
-            self._board.image("reward", tracker.step, self.folder / folder.FIGURE)
+            self._logs.board.image("reward", tracker.step, self.folder / folder.FIGURE)
             write_text(self.folder / folder.SUMMARY, json.dumps(summary, indent=2) + "\n")
         return summary

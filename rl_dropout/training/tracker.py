@@ -24,7 +24,7 @@ class Tracker:
     def abandon_episode(self) -> None:
         self.episode_start, self.return_so_far = self.step, 0.0
 
-    def record(self, transition: Transition) -> tuple[float, int] | None:
+    def record(self, transition: Transition) -> dict[str, float] | None:
         """Returns the episode's return and length, if this step ended one."""
         _, _, reward, _, terminated, truncated, info = transition
         self.step += 1
@@ -44,7 +44,7 @@ class Tracker:
         self.missed_prizes += bool(info.get("missed_prize", True))
         if not self.episodes_to_solve and self.missed_prizes / self.episodes < SOLVED_BELOW:
             self.episodes_to_solve = self.episodes
-        episode = self.return_so_far, self.step - self.episode_start
+        episode = {"return": self.return_so_far, "length": self.step - self.episode_start}
         self.abandon_episode()
         return episode
 

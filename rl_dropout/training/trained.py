@@ -19,7 +19,7 @@ from rl_dropout.training.api import Result
 from rl_dropout.training.assembly import choose_device, make_model, make_policy
 from rl_dropout.training.config import Config
 from rl_dropout.training.senses import Senses
-from rl_dropout.training.training import refuse_imports
+from rl_dropout.training.trust import refuse_imports
 
 MAX_SAMPLES = 100_000
 

@@ -1,8 +1,6 @@
 """Runs in progress: started or resumed, stepped, and saved however they end."""
 
 import contextlib
-import hashlib
-import platform
 import shlex
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -21,12 +19,12 @@ from rl_dropout.training.config_files import ConfigFile
 from rl_dropout.training.environments import make_env
 from rl_dropout.training.interrupts import Interrupted, deferred_signals
 from rl_dropout.training.loop import play
-from rl_dropout.training.objects import name_of, names_module, without_digests
+from rl_dropout.training.objects import name_of, without_digests
 from rl_dropout.training.run import Diverged, Run, WriteFailed
+from rl_dropout.training.trust import CODE_SETTINGS, origin, refuse_imports
 from rl_dropout.training.worlds import GymWorld, SharedWorld
 
 FLUSH_SECONDS = 2.0
-CODE_SETTINGS = ("env", "policy", "network")
 
 
 class Training:
@@ -82,7 +80,7 @@ class Training:
         self.saves += 1
 
     def _write_checkpoint(self, run: Run) -> None:
-        run.save(world=self.world.state_dict(), origin=_origin(run.config, run.folder))
+        run.save(world=self.world.state_dict(), origin=origin(run.config, run.folder))
 
     @property
     def resume_advice(self) -> str:
@@ -171,7 +169,7 @@ def resume(
                 settings = file.settings | file.arm_settings(before.policy) | settings
                 settings |= {"env_kwargs": before.env_kwargs | kwargs} if kwargs else {}
             config = _continued(before, settings, saved["step"])
-            if not trust and state["origin"] != _origin(before, out):
+            if not trust and state["origin"] != origin(before, out):
                 refuse_imports(config, asked=settings)
         training = Training([config], closing, rendered)
         [run], world = training.runs, training.world
@@ -199,23 +197,6 @@ def _continued(before: Config, settings: Mapping[str, Any], step: int) -> Config
     if config.steps < step:
         raise UserError(f"This run is at step {step:,}, so steps cannot be {config.steps:,}.")
     return config
-
-
-def refuse_imports(config: Config, asked: Mapping[str, Any], among: Any = CODE_SETTINGS) -> None:
-    """Refuse to import what a saved config names and the user has not."""
-    for name in among:
-        value = config.flat()[name]
-        if names_module(value) and name not in asked and not value.startswith("rl_dropout:"):
-            raise UserError(
-                f"This run's {name} is {value!r}, and importing that module runs its code. "
-                "If you trust it, pass --trust (in Python, trust=True)."
-            )
-
-
-def _origin(config: Config, out: Path) -> str:
-    """Tells a run that was made here, whose modules its user named, from one that was copied in."""
-    names = [name_of(config.flat()[name]) for name in CODE_SETTINGS]
-    return hashlib.sha256(repr((platform.node(), out.stat().st_ino, names)).encode()).hexdigest()
 
 
 def _default_name(config: Config) -> str:

@@ -89,7 +89,7 @@ def _draw_q_values(
 ) -> None:
     assert seat.latest
     mean, deviation = (np.nan_to_num(values, posinf=0, neginf=0) for values in seat.q_values())
-    chosen, room = seat.latest.action, area.height // 18
+    chosen, room = seat.latest.action, area.height // 17
     shown = sorted(sorted(range(len(mean)), key=lambda a: (a != chosen, -mean[a]))[:room])
     low, high = (mean - deviation)[shown].min(), (mean + deviation)[shown].max()
     left, right, height = area.left + 116, area.right - 66, min(28, area.height // len(shown))

@@ -16,7 +16,7 @@ from rl_dropout.viewer.frame import SIZE, Frame
 from rl_dropout.viewer.scene import Scene
 
 FRAMES_PER_SECOND = 20
-CLIPS, CLIP_FRAMES = 8, 30
+CLIPS, CLIP_FRAMES = 8, 24
 _UNCHANGED = 255  # The transparent index of a GIF.
 
 Writer = Callable[[bytes], object]  # Takes one frame's RGB bytes.

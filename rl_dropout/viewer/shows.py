@@ -17,12 +17,14 @@ from rl_dropout.training import training as runs
 from rl_dropout.training.config import Config
 from rl_dropout.training.config_files import read_config, resolve
 from rl_dropout.training.environments import make_env
-from rl_dropout.training.folder import METRICS, read_log, slug
+from rl_dropout.training.folder import METRICS, slug
+from rl_dropout.training.logs import read_log
 from rl_dropout.training.loop import play
 from rl_dropout.training.objects import name_of
 from rl_dropout.training.senses import Senses, describe
 from rl_dropout.training.tracker import Tracker
 from rl_dropout.training.trained import TrainedAgent, as_actor, load_agent
+from rl_dropout.training.trust import refuse_imports
 from rl_dropout.training.worlds import GymWorld, SharedWorld
 from rl_dropout.viewer.frame import MAX_AGENTS
 from rl_dropout.viewer.scene import Scene, Seat
@@ -81,7 +83,7 @@ def trained_scene(
     ]
     config = _shared_config(agents, names, settings)
     if not trust:
-        runs.refuse_imports(config, settings, among=["env"])
+        refuse_imports(config, settings, among=["env"])
     with make_env(config, rendered=True) as env:
         for name, agent in zip(names, agents, strict=True):
             if Senses(describe(env), agent.config.model).problem != agent.problem:
