@@ -67,7 +67,7 @@ class Model(Settings):
         1.0, "weight of the frozen random network in an ensemble or a pool", at_least=0
     )
     scale_observations: bool = setting(
-        False, "divide each bounded observation by the size of its bounds"
+        False, "divide an observation by its bound, where that is below 1 or above 32"
     )
     memory: bool = setting(True, "add the previous observation and action to the input")
     memory_action_scale: float = setting(27.0, "height of the remembered action's one-hot", above=0)

@@ -15,7 +15,7 @@ class Pool(Protocol):
     slots: int
 
     def run(self, job: Job, report: Callable[[float], None]) -> Failure | None:
-        """Carry out one job, reporting its share done. Called from up to `slots` threads at once."""
+        """Carry out one job, reporting its share done. Up to `slots` threads call this at once."""
 
     def close(self) -> None:
         """Stop all work, so that every `run` returns."""

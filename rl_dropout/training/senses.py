@@ -22,6 +22,8 @@ Encoder = Callable[[Any], Array]
 
 MAX_FEATURES = 10_000_000
 _NO_REAL_BOUND = 1e6  # Environments often write the largest float where they mean infinity.
+# Values up to here are left as they are: their bounds are often far beyond what they usually reach.
+_USABLE_BOUND = 32
 
 
 def describe(env: gymnasium.Env[Any, Any]) -> Description:
@@ -91,6 +93,8 @@ def _flat_encoder(space: Description, scale: bool) -> tuple[Encoder, int]:
 
         return one_hot, total
     bounds = space["bounds"].ravel()
+    if not space["is_image"]:
+        bounds = np.where((bounds >= 1) & (bounds <= _USABLE_BOUND), np.float32(1), bounds)
     divides = (scale or space["is_image"]) and (bounds != 1).any()
 
     def copy(raw: Any) -> Array:
