@@ -29,7 +29,7 @@ def train_with_bar(training: Training, is_shown: bool) -> None:
     run, steps = training.runs[0], iter(training)
     tracker = run.tracker
     with progress_bar(is_shown) as bar:
-        task = bar.add_task("", total=1, completed=run.share_done, status="starting")
+        task = bar.add_task("", total=1, status="starting")
         stride = 1
         while deque(itertools.islice(steps, stride), maxlen=1):
             rate, value = tracker.step / run.seconds, getattr(tracker, run.curve)
