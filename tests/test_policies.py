@@ -191,9 +191,9 @@ def test_a_size_is_solved_when_under_nine_tenths_of_the_episodes_were_bad():
 
 def test_deep_exploration_solves_what_dithering_cannot():
     def episodes_to_solve(policy):
-        settings = {"policy": policy, "env_kwargs": {"size": 12}, "max_episodes": 400}
+        settings = {"policy": policy, "env_kwargs": {"size": 14}, "max_episodes": 900}
         summary = rl_dropout.train("deep-sea", progress=False, device="cpu", **settings).summary
-        assert summary["episodes"] == (summary["episodes_to_solve"] or 400)
+        assert summary["episodes"] == (summary["episodes_to_solve"] or 900)
         return summary["episodes_to_solve"]
 
     assert episodes_to_solve("deep-thompson") is not None
