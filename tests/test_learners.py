@@ -143,7 +143,7 @@ def test_masks_drop_the_right_share_independently():
     assert np.abs(np.corrcoef(np.hstack(masks).T) - np.eye(100)).max() < 0.08
 
 
-@given(st.integers(1, 5), st.integers(1, 70), st.integers(1, 9))
+@given(st.integers(1, 5), st.integers(1, 70), st.integers(1, 16))
 def test_matmul_equals_numpy(row_tiles, depth, vectors):
     rng = np.random.default_rng(depth)
     left = rng.standard_normal((depth, 4 * row_tiles), np.float32).T

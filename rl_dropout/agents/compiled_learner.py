@@ -20,7 +20,8 @@ from rl_dropout.agents.learner import ADAM_BETAS, ADAM_EPSILON
 from rl_dropout.agents.models import DropoutMlp, QModel
 from rl_dropout.agents.replay import Array, Problem, Replay
 from rl_dropout.agents.settings import Learning
-from rl_dropout.kernels.matmul import aligned_zeros, padded
+from rl_dropout.kernels.arrays import aligned_zeros
+from rl_dropout.kernels.matmul import padded
 
 
 class CompiledLearner:

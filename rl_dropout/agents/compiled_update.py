@@ -8,8 +8,10 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import carray
 from numpy.typing import NDArray
 
+from rl_dropout.kernels.arrays import CACHE_LINE, Floats, address, copy_row, prefetch
 from rl_dropout.kernels.bits import derive
 from rl_dropout.kernels.draws import (
     BATCH,
@@ -23,7 +25,7 @@ from rl_dropout.kernels.draws import (
     mask_keys,
 )
 from rl_dropout.kernels.jit import constants, kernel
-from rl_dropout.kernels.matmul import LANES, TILE_ROWS, Floats, affine, copy_row, matmul
+from rl_dropout.kernels.matmul import LANES, TILE_ROWS, affine, matmul
 
 # The rows of Network.store. Each holds one value for every parameter.
 ONLINE, TARGET_COPY, PRIOR, GRADIENT, DECAY, FIRST_MOMENT, SECOND_MOMENT = constants(7)
@@ -71,9 +73,18 @@ class Rule(NamedTuple):
 @kernel
 def _weights(network: Network, row: int, index: int) -> tuple[Floats, Floats]:
     layer = network.layers[index]
-    end = layer["start"] + layer["padded_inputs"] * layer["padded_outputs"]
-    weights = network.store[row][layer["start"] : end].reshape(-1, layer["padded_outputs"])
-    return weights, network.store[row][end : end + layer["padded_outputs"]]
+    height, width = layer["padded_inputs"], layer["padded_outputs"]
+    # Views from an address are not reference-counted, which is most of a view's cost.
+    block = carray(address(network.store, row, layer["start"]), (height + 1, width))
+    return block[:height], block[height]
+
+
+@kernel
+def _prefetch_rows(observations: Floats, rows: Integers) -> None:
+    """A replay outgrows the cache. Once a long row is being read, the processor fetches ahead."""
+    for row in rows:
+        for offset in range(0, min(observations.strides[0] + CACHE_LINE, 320), CACHE_LINE):
+            prefetch(observations, row, offset)
 
 
 @kernel
@@ -259,12 +270,18 @@ def update(
     network, rule = Network(*network_fields), Rule(*rule_fields)
     observations, actions, rewards, next_observations, terminated = replay
     rows = choices(derive(draw, BATCH), rule.batch_size, stored)
+    _prefetch_rows(next_observations, rows)
     prediction_draw = derive(draw, PREDICTION)
     target_draw, selection_draw = derive(draw, TARGET), derive(draw, SELECTION)
     if rule.shares_draw or rule.mean_targets:
         target_draw = selection_draw = prediction_draw if rule.shares_draw else MEAN
 
     next_batch = _gather(network, next_observations, rows)
+    _prefetch_rows(observations, rows)
+    for row in rows:
+        prefetch(actions, row, 0)
+        prefetch(rewards, row, 0)
+        prefetch(terminated, row, 0)
     ranking = next_values = _q_values(network, rule.target_row, next_batch, target_draw)[-1]
     if rule.double_q:
         ranking = _q_values(network, ONLINE, next_batch, selection_draw)[-1]

@@ -10,9 +10,10 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from rl_dropout.kernels.arrays import Floats, aligned_zeros
 from rl_dropout.kernels.bits import derive, uniform
 from rl_dropout.kernels.jit import kernel
-from rl_dropout.kernels.matmul import TILE_ROWS, Floats, aligned_zeros, matmul, padded
+from rl_dropout.kernels.matmul import TILE_ROWS, matmul, padded
 
 Doubles = NDArray[np.float64]
 

@@ -1,1 +1,1 @@
-"""Compiled building blocks: the numba decorator, random bits and a small matrix product."""
+"""Compiled building blocks: the numba decorator, array access, random bits and a matrix product."""

@@ -6,9 +6,9 @@ Both learners use these functions, so the same draw means the same masks and row
 import numpy as np
 from numpy.typing import NDArray
 
+from rl_dropout.kernels.arrays import Floats
 from rl_dropout.kernels.bits import derive, uniform
 from rl_dropout.kernels.jit import constants, kernel
-from rl_dropout.kernels.matmul import Floats
 
 Integers = NDArray[np.int64]
 

@@ -4,21 +4,24 @@ At these sizes BLAS spends much of its time repacking its operands. This keeps a
 result in vector registers instead, and asks only that shapes be padded to whole tiles.
 """
 
+import itertools
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic
-from numpy.typing import NDArray
 
+from rl_dropout.kernels.arrays import Floats
 from rl_dropout.kernels.jit import kernel
-
-Floats = NDArray[np.float32]
 
 TILE_ROWS = 4
 LANES = 8
+# With more and wider registers, wider tiles fit. Every width gives the same bits.
+_HAS_AVX_512 = "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2]
 
 
 def padded(size: int) -> int:
@@ -26,75 +29,59 @@ def padded(size: int) -> int:
     return -(-size // LANES) * LANES
 
 
-def aligned_zeros(*shape: int) -> Floats:
-    """Zeros that start on a cache line, so that no vector load straddles two."""
-    size = int(np.prod(shape))
-    spare = np.zeros(size + 16, np.float32)
-    start = -spare.ctypes.data % 64 // 4
-    return spare[start : start + size].reshape(shape)
+def _spread(builder: Any, scalar: Any, vector: Any) -> Any:
+    first = builder.insert_element(vector(None), scalar, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), vector.count)(None))
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def copy_row(_: Any, target: Any, target_row: Any, source: Any, source_row: Any) -> Any:
-    """For kernels: target[target_row, :width] = source[source_row], as one `memcpy`."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        starts = []
-        for kind, value, row in ((target, *arguments[:2]), (source, *arguments[2:])):
-            array = context.make_array(kind)(context, builder, value)
-            starts.append(
-                cgutils.get_item_pointer(context, builder, kind, array, [row, row.type(0)])
-            )
-        cgutils.raw_memcpy(builder, *starts, builder.extract_value(array.shape, 1), array.itemsize)
-
-    is_valid = target.dtype == source.dtype and target.layout == source.layout == "C"
-    return (types.void(target, types.intp, source, types.intp), emit) if is_valid else None
+def _multiply_add(builder: Any, scalar: Any, right: Any, total: Any) -> Any:
+    vector = right.type
+    function = cgutils.get_or_insert_function(
+        builder.module, ir.FunctionType(vector, [vector] * 3), f"llvm.fmuladd.v{vector.count}f32"
+    )
+    return builder.call(function, [_spread(builder, scalar, vector), right, total])
 
 
-def _tile(vectors: int) -> Any:
-    """An intrinsic for TILE_ROWS × `vectors` vectors of `affine`, at (row, column, depth)."""
-    vector = ir.VectorType(ir.FloatType(), LANES)
-    first_lane = ir.Constant(ir.IntType(32), 0)
-    every_lane = ir.Constant(ir.VectorType(ir.IntType(32), LANES), None)
+def _tile(*lanes: int) -> Any:
+    """An intrinsic for TILE_ROWS rows of `affine`, at (row, column, depth).
+
+    Each row is held in vectors of these lengths.
+    """
+    vectors = [ir.VectorType(ir.FloatType(), length) for length in lanes]
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         row, column, depth = cgutils.unpack_tuple(builder, arguments[5])
         is_layer = signature.args[3] != types.none
+        rows = [builder.add(row, row.type(offset)) for offset in range(TILE_ROWS)]
 
         def address(operand: int, *index: Any) -> Any:
             kind = signature.args[operand]
             array = context.make_array(kind)(context, builder, arguments[operand])
             return cgutils.get_item_pointer(context, builder, kind, array, index)
 
-        def vector_at(operand: int, *index: Any) -> Any:
-            return builder.bitcast(address(operand, *index), vector.as_pointer())
+        def pointers(operand: int, *index: Any) -> Iterator[Any]:
+            for offset, vector in zip(itertools.accumulate((0, *lanes)), vectors, strict=False):
+                start = address(operand, *index, builder.add(column, column.type(offset)))
+                yield builder.bitcast(start, vector.as_pointer())
 
-        def spread(scalar: Any) -> Any:
-            first = builder.insert_element(vector(None), scalar, first_lane)
-            return builder.shuffle_vector(first, first, every_lane)
+        def load(operand: int, *index: Any) -> list[Any]:
+            return [builder.load(pointer, align=4) for pointer in pointers(operand, *index)]
 
-        multiply_add = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(vector, [vector] * 3), f"llvm.fmuladd.v{LANES}f32"
-        )
-        rows = [builder.add(row, row.type(offset)) for offset in range(TILE_ROWS)]
-        columns = [builder.add(column, row.type(offset * LANES)) for offset in range(vectors)]
-        starts = [
-            builder.load(vector_at(3, at), align=4) if is_layer else vector(None) for at in columns
-        ]
+        starts = load(3) if is_layer else [vector(None) for vector in vectors]
         sums = [[cgutils.alloca_once_value(builder, start) for start in starts] for _ in rows]
         with cgutils.for_range(builder, depth) as loop:
-            rights = [builder.load(vector_at(1, loop.index, at), align=4) for at in columns]
+            rights = load(1, loop.index)
             for index, totals in zip(rows, sums, strict=True):
-                left = spread(builder.load(address(0, index, loop.index)))
+                left = builder.load(address(0, index, loop.index))
                 for right, total in zip(rights, totals, strict=True):
-                    added = builder.call(multiply_add, [left, right, builder.load(total)])
-                    builder.store(added, total)
+                    builder.store(_multiply_add(builder, left, right, builder.load(total)), total)
         for index, totals in zip(rows, sums, strict=True):
-            for at, total in zip(columns, totals, strict=True):
-                value, floor = builder.load(total), spread(arguments[4])
+            for pointer, total in zip(pointers(2, index), totals, strict=True):
+                value = builder.load(total)
                 if is_layer:  # In this order a NaN stays a NaN.
+                    floor = _spread(builder, arguments[4], value.type)
                     value = builder.select(builder.fcmp_ordered("<", value, floor), floor, value)
-                builder.store(value, vector_at(2, index, at), align=4)
+                builder.store(value, pointer, align=4)
 
     def typed(_: Any, left: Any, right: Any, out: Any, biases: Any, floor: Any, at: Any) -> Any:
         return types.void(left, right, out, biases, types.float32, at), emit
@@ -102,7 +89,8 @@ def _tile(vectors: int) -> Any:
     return intrinsic(typed)
 
 
-_wide_tile, _medium_tile, _narrow_tile = _tile(3), _tile(2), _tile(1)
+_tile_8, _tile_16, _tile_24 = _tile(8), _tile(8, 8), _tile(8, 8, 8)
+_tile_56, _tile_64 = _tile(16, 16, 16, 8), _tile(16, 16, 16, 16)
 
 
 @kernel
@@ -117,19 +105,26 @@ def affine(
     rows, columns = out.shape
     column = 0
     while column < columns:
-        vectors = (columns - column) // LANES
-        if vectors == 1:
-            for row in range(0, rows, TILE_ROWS):
-                _narrow_tile(left, right, out, biases, floor, (row, column, depth))
-            column += LANES
-        elif vectors == 2 or vectors == 4:  # A narrow tile runs at half speed: leave none over.
-            for row in range(0, rows, TILE_ROWS):
-                _medium_tile(left, right, out, biases, floor, (row, column, depth))
-            column += 2 * LANES
-        else:
-            for row in range(0, rows, TILE_ROWS):
-                _wide_tile(left, right, out, biases, floor, (row, column, depth))
-            column += 3 * LANES
+        remaining = columns - column
+        if _HAS_AVX_512 and remaining >= 64:
+            width = 64
+        elif _HAS_AVX_512 and remaining == 56:
+            width = 56
+        else:  # A tile of 8 runs at half speed, so 32 columns are better done as twice 16.
+            width = 16 if remaining == 32 else min(remaining, 24)
+        for row in range(0, rows, TILE_ROWS):
+            at = (row, column, depth)
+            if _HAS_AVX_512 and width == 64:
+                _tile_64(left, right, out, biases, floor, at)
+            elif _HAS_AVX_512 and width == 56:
+                _tile_56(left, right, out, biases, floor, at)
+            elif width == 24:
+                _tile_24(left, right, out, biases, floor, at)
+            elif width == 16:
+                _tile_16(left, right, out, biases, floor, at)
+            else:
+                _tile_8(left, right, out, biases, floor, at)
+        column += width
 
 
 @kernel
