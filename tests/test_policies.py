@@ -115,6 +115,16 @@ def test_samples_are_the_members_and_the_mean_is_theirs(kind):
         )
 
 
+def test_half_of_a_pool_adds_its_prior_and_half_subtracts_it():
+    model = make_model(Config().replace(members=6, prior_scale=2), "pool", Problem((4,), 1))
+    with torch.no_grad():
+        for parameter in model.parameters():
+            parameter.zero_()
+        model.prior.layers[-1].bias.fill_(1.5)
+        assert model(torch.ones(100, 4), 1).unique().tolist() == [-3, 3]
+        assert model(torch.ones(1, 4), MEAN) == 0
+
+
 def test_the_ensemble_skips_zeros_without_changing_its_values():
     model = make_model(Config(), "ensemble", Problem((100,), 2))
     inputs = 2 * torch.eye(100)[:9]

@@ -23,6 +23,7 @@ from rl_dropout.kernels.draws import (
     apply_dropout,
     choices,
     mask_keys,
+    prior_signs,
 )
 from rl_dropout.kernels.jit import constants, kernel
 from rl_dropout.kernels.matmul import LANES, TILE_ROWS, affine, matmul
@@ -159,9 +160,11 @@ def _q_values(
     activations = _forward(network, row, batch, keys)
     if network.prior_scale:
         values, prior = activations[-1], _forward(network, PRIOR, batch, keys)[-1]
+        signs = prior_signs(draw, len(values), network.pool_size)
         for sample in range(len(values)):
+            scale = signs[sample] * np.float32(network.prior_scale)
             for action in range(network.actions):
-                values[sample, action] += np.float32(network.prior_scale) * prior[sample, action]
+                values[sample, action] += scale * prior[sample, action]
     return activations
 
 

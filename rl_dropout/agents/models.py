@@ -17,7 +17,7 @@ from rl_dropout.agents.layers import (
     upload,
 )
 from rl_dropout.agents.settings import Model
-from rl_dropout.kernels.draws import MEAN, apply_dropout, choices, mask_keys
+from rl_dropout.kernels.draws import MEAN, apply_dropout, choices, mask_keys, prior_signs
 from rl_dropout.uncertainty.layers import ConcreteDropout
 from rl_dropout.uncertainty.sampling import sampling
 
@@ -71,9 +71,10 @@ class DropoutMlp(QModel):
 
 
 class MaskPool(DropoutMlp):
-    """An ensemble in one network: member k is f(s; mask k) + scale × a frozen g(s; mask k).
+    """An ensemble in one network: member k is f(s; mask k) ± scale × a frozen g(s; mask k).
 
-    Fixed masks follow Masksembles (Durasov et al. 2021), and the prior Osband et al. 2018.
+    Fixed masks follow Masksembles (Durasov et al. 2021), and the prior Osband et al. 2018. Masks
+    overlap, so with one sign for all, an untried action could look bad to every member at once.
     """
 
     def __init__(self, shape: Shape, actions: int, model: Model, pool_key: int) -> None:
@@ -86,7 +87,8 @@ class MaskPool(DropoutMlp):
         if draw == MEAN:
             inputs = inputs.repeat_interleave(self.pool_size, dim=0)
         masks = self._masks(inputs, draw)
-        prior = self.prior.forward(inputs, masks)
+        signs = upload(prior_signs(draw, len(inputs), self.pool_size), inputs.device)
+        prior = signs.unsqueeze(1) * self.prior.forward(inputs, masks)
         values = self.network.forward(inputs, masks) + self.prior_scale * prior
         return (
             values.reshape(-1, self.pool_size, values.shape[1]).mean(1) if draw == MEAN else values

@@ -36,6 +36,16 @@ def mask_keys(draw: int, rows: int, pool_key: int, pool_size: int) -> Integers:
 
 
 @kernel
+def prior_signs(draw: int, rows: int, pool_size: int) -> Floats:
+    """For the rows of `mask_keys`: 1 for the pool's even members, and −1 for its odd ones."""
+    signs = np.empty(rows, np.float32)
+    for row in range(rows):
+        member = (row if draw == MEAN else derive(draw, row)) % pool_size
+        signs[row] = -1 if member % 2 else 1
+    return signs
+
+
+@kernel
 def apply_dropout(activations: Floats, keys: Integers, layer: int, probability: float) -> None:
     """Zero each unit with `probability` and scale up the others, in place."""
     threshold, scale = np.float32(probability), np.float32(1 / (1 - probability))
