@@ -3,14 +3,17 @@
 from typing import Any
 
 import gymnasium
+import numpy as np
 from gymnasium import spaces
 
 
 class Corridor(gymnasium.Env):
     """A slippery corridor: 0.1 for leaving by the near end, and 1 for the far end."""
 
-    def __init__(self, length: int = 8) -> None:
-        self.length = length
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 5}  # noqa: RUF012
+
+    def __init__(self, length: int = 8, render_mode: str | None = None) -> None:
+        self.length, self.render_mode = length, render_mode
         self.observation_space = spaces.Discrete(length + 1)
         self.action_space = spaces.Discrete(2)
 
@@ -24,6 +27,12 @@ class Corridor(gymnasium.Env):
         self.position += 1 if bool(action) != slips else -1
         reward = {0: 0.1, self.length: 1.0}.get(self.position, 0.0)
         return self.position, reward, reward > 0, False, {}
+
+    def render(self) -> np.ndarray:
+        """Needed only for watch-agent. A pixel for each cell is enough."""
+        picture = np.full((1, self.length + 1, 3), 220, np.uint8)
+        picture[0, -1], picture[0, self.position] = (230, 159, 0), (0, 114, 178)
+        return picture
 
 
 gymnasium.register("Corridor-v0", Corridor, max_episode_steps=100)

@@ -166,11 +166,18 @@ def test_runs_that_never_end_an_episode_or_diverge_still_count():
     for out, exit_after in (("never", 0), ("once", 7), ("always", 9999)):
         train(f"runs/{out}", env_kwargs={"exit_after": exit_after}, **idle)
     with pytest.raises(UserError):
-        train("runs/wild", learning_rate=1e9)
+        train("runs/wild", env=corridor, env_kwargs={"exit_after": 0}, learning_rate=1e9)
     always_, never, once, wild = rl_dropout.compare(runs=["runs"], out="overlay").results
     assert never["final"] < once["final"] < -500 < always_["final"] == -7
     assert never["greedy"] == -20
     assert wild["status"] == "diverged"
+
+
+def test_existing_runs_of_different_environments_are_refused(capsys):
+    train("runs/a")
+    train("runs/b", env="CartPole-v1")
+    assert main(["runs"]) == 2
+    assert "different environments (CartPole-v1, rl_dropout/Forage-v0)" in capsys.readouterr().err
 
 
 def test_existing_runs_are_grouped_and_shorter_ones_flagged(capsys):

@@ -150,6 +150,10 @@ def test_numpy_scalars_are_settings():
         ('--env-kwargs {"mapp":1}', "", "unexpected keyword argument 'mapp'"),
         ("--env CartPol-v1", "", "Did you mean: `CartPole`"),
         ("--env nowhere:Env-v0", "", "Cannot import 'nowhere'"),
+        ("--env Forage-v0", "", "Did you mean 'rl_dropout/Forage-v0'"),
+        ("--policy mine.py:Mine", "", "Leave out the .py"),
+        ("--policy thompson,greedy", "", "Separate names with spaces"),
+        ("--lr 0.1", "", "Did you mean '--learning-rate'"),
         ("--env Pendulum-v1", "", "actions are continuous"),
         ("--replay-size 1e12", "", "memory is free"),
         ("--policy noisy --backend compiled", "", "--backend torch"),
@@ -164,6 +168,20 @@ def test_a_mistake_gets_one_line_before_any_work(arguments, file, message, capsy
     [line] = capsys.readouterr().err.splitlines()
     assert message in line
     assert [path.name for path in Path().iterdir()] == ["mine.toml"]
+
+
+@pytest.mark.parametrize(("policy", "is_unused"), [("greedy", True), ("thompson", False)])
+def test_a_dropout_flag_that_does_nothing_is_pointed_out(policy, is_unused, capsys):
+    assert main(f"--policy {policy} --dropout 0.3 --steps 5 --evaluation-steps 0".split()) == 0
+    assert ("--dropout has no effect" in capsys.readouterr().out) == is_unused
+
+
+def test_deep_sea_solved_before_any_update_is_called_luck(capsys):
+    arguments = '--config deep-sea --env-kwargs {"size":2} --burn-in 1000 --out run'
+    assert main(arguments.split()) == 0
+    assert "That was luck" in capsys.readouterr().out
+    assert main(["--resume", "run"]) == 0
+    assert "already finished" in capsys.readouterr().out
 
 
 def test_a_run_is_never_overwritten(capsys):

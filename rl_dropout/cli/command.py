@@ -9,6 +9,9 @@ from typing import NoReturn
 
 from rl_dropout.errors import UserError, unknown
 
+# What other tools call these flags, where spelling alone would suggest the wrong one.
+_HABITS = {"--lr": "--learning-rate", "--discount": "--gamma", "--episodes": "--max-episodes"}
+
 
 class Parser(argparse.ArgumentParser):
     """An argument parser whose errors are a line long and suggest the nearest flag."""
@@ -20,7 +23,10 @@ class Parser(argparse.ArgumentParser):
         self.allow_abbrev = False  # An abbreviation would break when a later release adds a flag.
         parsed, left_over = self.parse_known_args(arguments)
         if left_over and left_over[0].startswith("--"):
-            raise unknown("flag", left_over[0].partition("=")[0], self._option_string_actions)
+            flag = left_over[0].partition("=")[0]
+            if (ours := _HABITS.get(flag)) in self._option_string_actions:
+                raise UserError(f"Unknown flag {flag!r}. Did you mean {ours!r}?")
+            raise unknown("flag", flag, self._option_string_actions)
         if left_over:
             self.error(f"unexpected argument {left_over[0]!r}")
         return parsed

@@ -15,7 +15,7 @@ def _json_object(text: str) -> Any:
         return json.loads(text)
     except ValueError as error:
         raise argparse.ArgumentTypeError(
-            f"""{text!r} is not JSON ({error}). Write it like '{{"size": 14}}'"""
+            f"""{text!r} is not JSON ({error}). Write it like '{{"size": 14, "on": false}}'"""
         ) from None
 
 

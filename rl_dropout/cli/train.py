@@ -30,6 +30,7 @@ def _parser() -> Parser:
 def main(arguments: Sequence[str] | None) -> None:
     parsed = _parser().parse(arguments)
     from rl_dropout.training.api import open_training
+    from rl_dropout.training.assembly import q_model_kind
     from rl_dropout.training.objects import name_of, names_module
     from rl_dropout.training.progress import train_with_bar
 
@@ -56,13 +57,20 @@ def main(arguments: Sequence[str] | None) -> None:
         )
         if config.device == "auto" and learner.device.type == "cuda":
             print("For a small network, --device cpu may be faster.", flush=True)
-        if parsed.render:
+        kind = q_model_kind(config, run.agent.policy)
+        if getattr(parsed, "dropout", 0) and kind not in ("dropout", "pool"):
+            print(f"--dropout has no effect on this policy's {kind} model. See --q-model.")
+        if run.is_finished:
+            print("This run has already finished.")
+        elif parsed.render:
             scene, stop = shows.training_scene(training), training.stop_request
             window.show(scene, 1000, should_stop=lambda: stop.signal_number)
         else:
             train_with_bar(training, is_shown=True)
 
     print(describe(training.summaries[0]))
+    if training.summaries[0].get("episodes_to_solve") and not learner.updates:
+        print("That was luck: learning had not started. Try another --seed or a larger size.")
     folder = shlex.quote(str(run.folder))
     longer = f" --steps {2 * config.steps}" if run.is_finished else ""
     print(f"The curve is in {run.folder / 'reward.png'}. Next:")

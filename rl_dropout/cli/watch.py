@@ -1,6 +1,7 @@
 """`watch-agent`"""
 
 import argparse
+import os
 import shlex
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -62,6 +63,7 @@ def main(arguments: Sequence[str] | None) -> None:
 
     if parsed.record:
         recording.check_target(parsed.record)
+        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # For environments that start pygame.
     else:
         require_display(window.NO_DISPLAY)
     if not parsed.race:

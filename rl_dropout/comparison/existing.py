@@ -47,6 +47,12 @@ def gather(sources: Sequence[PathLike]) -> tuple[dict[str, list[Record]], list[s
         seeds[run.config.seed] = run
 
     every: list[dict[str, Any]] = [json.loads(key) for key in groups]
+    envs = sorted({name_of(settings["env"]).rpartition(":")[2] for settings in every})
+    if len(envs) > 1:
+        raise UserError(
+            f"These runs are from different environments ({', '.join(envs)}), so their rewards "
+            "cannot be compared. List the runs of one."
+        )
     arms = {}
     for settings, seeds in zip(every, groups.values(), strict=True):
         siblings = [

@@ -144,12 +144,14 @@ def _figure(turned: Tensor, rotated: dict[str, Prediction], numbers: dict[str, A
                 axes.plot([], "s", color=f"C{index}", label=f"class {index}")
             axes.set(title=f"{PLACEMENTS[placement]}: {label}", xlim=span, xticks=[])
         row[0].legend(ncols=3, loc="lower center")
-        row[0].margins(y=0.12)
+        row[0].margins(y=0.16)
+        row[0].locator_params(axis="y", integer=True)
         errors = 100 * np.array(numbers[placement]["mc_error_by_passes"])
         scaling = 100 * numbers[placement]["weight_scaling_error"]
         row[2].plot(range(1, len(errors) + 1), errors, color=BLUE, label="MC averaging")
         row[2].axhline(scaling, color=ORANGE, linestyle="--", label="Weight scaling")
-        row[2].set(title=f"Test error on {numbers['data']} (%)", xlabel="Passes", ylim=0)
+        row[2].set(title=f"Test error on {numbers['data']} (%)", xlabel="Passes")
+        row[2].set_ylim(0, 1.1 * max(*errors, scaling, 0.01))
         row[2].locator_params(axis="x", integer=True)
         row[2].legend()
     for axes in grid[2, :2]:

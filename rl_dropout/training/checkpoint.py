@@ -29,7 +29,9 @@ def write(path: Path, content: dict[str, Any]) -> None:
 
 def read(path: Path) -> dict[str, Any]:
     if not path.is_file():
-        raise UserError(f"There is no saved run at {path.parent}: {path.name} is missing.")
+        inner = min(path.parent.glob(f"*/*/{path.name}"), default=None)  # As in a study.
+        advice = f" Name one run, such as {inner.parent}." if inner else ""
+        raise UserError(f"There is no saved run at {path.parent}: {path.name} is missing.{advice}")
     try:
         with zipfile.ZipFile(path) as archive:  # torch itself does not verify the checksums.
             is_intact = archive.testzip() is None

@@ -59,6 +59,8 @@ class Config(Settings):
         policy = self.policy
         if isinstance(policy, str):
             if policy not in POLICIES and ":" not in policy and name_of(policy) == policy:
+                if "," in policy:
+                    raise UserError(f"{policy!r} is not one policy. Separate names with spaces.")
                 raise unknown("policy", policy, POLICIES)
         elif not hasattr(policy, "act"):
             raise UserError(

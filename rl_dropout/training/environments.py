@@ -1,5 +1,6 @@
 """Making the environment that a config names."""
 
+import warnings
 from typing import Any
 
 import gymnasium
@@ -20,11 +21,16 @@ def make_env(config: Config, rendered: bool = False) -> gymnasium.Env[Any, Any]:
         if isinstance(config.env, str):
             # The checker would only warn of what Senses copes with or refuses.
             options: dict[str, Any] = {"disable_env_checker": True} | kwargs
-            env = gymnasium.make(config.env, **options)
+            with warnings.catch_warnings():  # That one becomes the error below.
+                warnings.filterwarnings("ignore", ".*not in the possible render_modes")
+                env = gymnasium.make(config.env, **options)
         else:
             env = config.env(**kwargs)
     except (gymnasium.error.Error, ImportError) as error:
-        raise UserError(f"Cannot make the environment {name_of(config.env)!r}: {error}") from error
+        name = name_of(config.env)
+        if f"rl_dropout/{name}" in gymnasium.registry:
+            raise UserError(f"Unknown env {name!r}. Did you mean 'rl_dropout/{name}'?") from error
+        raise UserError(f"Cannot make the environment {name!r}: {error}") from error
     except (TypeError, KeyError, ValueError, AssertionError) as error:
         if rendered and "'render_mode'" in str(error).partition(" was raised from")[0]:
             raise cannot_render from error

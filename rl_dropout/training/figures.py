@@ -1,7 +1,8 @@
 """Learning curves on a logarithmic step axis."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -38,7 +39,7 @@ def new_axes(title: str, x_label: str, y_label: str) -> "Axes":
 
 def curve_axes(title: str, curve: str, steps: int, burn_in: int) -> "Axes":
     axes = new_axes(title, "Steps", CURVE_LABELS[curve])
-    axes.set(xscale="log", xlim=(100, max(steps, 200)))
+    axes.set(xscale="log", xlim=(100, steps) if steps > 200 else (min(steps / 2, 100), 200))
     if burn_in > 100:
         axes.axvspan(100, burn_in, color="0.5", alpha=0.15, linewidth=0, label="random burn-in")
     return axes
@@ -54,12 +55,23 @@ def save(axes: "Axes", path: Path) -> None:
         figure.savefig(file, format="png")
 
 
-def draw_run(folder: Path, title: str, curve: str, steps: int, burn_in: int) -> None:
-    metrics, greedy = read_log(folder / METRICS), read_log(folder / EVALUATIONS)
-    axes = curve_axes(title, curve, steps, burn_in)
-    marker = "o" if np.isfinite(metrics[curve]).sum() == 1 else ""
-    axes.plot(metrics["step"], metrics[curve], f"-{marker}", color=COLOURS[0], label="exploring")
-    if len(greedy["step"]):
-        scores = greedy[f"greedy_{curve}"]
-        axes.plot(greedy["step"], scores, "o", color=COLOURS[2], clip_on=False, label="greedy")
+def draw_run(
+    folder: Path, title: str, curve: str, summary: Mapping[str, Any], burn_in: int
+) -> None:
+    """The logged rows, and the summary's figures at the last step."""
+    last = summary["steps"]
+    axes = curve_axes(title, curve, max(last, 1), burn_in)
+    for label, log, column, colour in (
+        ("exploring", METRICS, curve, COLOURS[0]),
+        ("greedy", EVALUATIONS, f"greedy_{curve}", COLOURS[2]),
+    ):
+        rows = read_log(folder / log)
+        points = dict(zip(rows["step"], rows[column], strict=True))
+        if summary.get(column) is not None:
+            points[last] = summary[column]
+        steps = [step for step in points if np.isfinite(points[step])]
+        if steps:
+            style = "-" if log == METRICS and len(steps) > 1 else "o"
+            heights = [points[step] for step in steps]
+            axes.plot(steps, heights, style, color=colour, clip_on=False, label=label)
     save(axes, folder / FIGURE)

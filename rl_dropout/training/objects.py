@@ -30,9 +30,10 @@ def import_module(name: str) -> ModuleType:
     try:
         return importlib.import_module(name)
     except ModuleNotFoundError as error:
-        raise UserError(
-            f"Cannot import {name!r}: {error}. Install it, or run from the folder that holds it."
-        ) from error
+        advice = "Install it, or run from the folder that holds it."
+        if name.endswith(".py"):
+            advice = "Leave out the .py."
+        raise UserError(f"Cannot import {name!r}: {error}. {advice}") from error
 
 
 def import_object(reference: str) -> Any:

@@ -246,9 +246,7 @@ class Run:
         }
         title = f"{summary['policy']} on {summary['env']}, seed {config.seed}"
         with self.writing():
-            figures.draw_run(
-                self.folder, title, self.curve, tracker.step, config.exploration.burn_in
-            )
+            figures.draw_run(self.folder, title, self.curve, summary, config.exploration.burn_in)
             self._logs.board.image("reward", tracker.step, self.folder / folder.FIGURE)
             write_text(self.folder / folder.SUMMARY, json.dumps(summary, indent=2) + "\n")
         return summary

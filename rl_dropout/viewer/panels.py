@@ -23,11 +23,12 @@ def draw_graph(canvas: Canvas, area: pygame.Rect, scene: Scene) -> None:
     plot = pygame.Rect(area.left + 44, area.top + 26, area.width - 70, area.height - 46)
     last = max(scene.total_steps or 10 ** math.ceil(math.log10(scene.step + 1)), 1000)
     values = [value for seat in scene.seats for _, value in seat.history] or [0.0, 1.0]
-    span = max(max(values) - min(values), 0.01)
+    span = max(max(values) - min(values), 0.01, abs(values[0]) / 100)  # Labels have 4 digits.
     decade = math.pow(10, math.floor(math.log10(span / 4)))
     tick = next(n * decade for n in (1, 2, 5, 10, 20) if 4 * n * decade >= span)
-    lowest = math.floor(min(values) / tick)
-    highest = max(math.ceil(max(values) / tick), lowest + 1)
+    lowest, highest = math.floor(min(values) / tick), math.ceil(max(values) / tick)
+    if lowest == highest:  # A flat line goes in the middle.
+        lowest, highest = lowest - 1, highest + 1
 
     def x_of(step: float) -> float:
         share = math.log(step / FIRST_PLOTTED_STEP) / math.log(last / FIRST_PLOTTED_STEP)
@@ -69,7 +70,7 @@ def draw_card(
     canvas.text(name, 18, midleft=(x + 26, y))
     y += 26
     value = getattr(tracker, curve)
-    score = "–" if value is None else f"{value:.2f}"
+    score = f"so far {tracker.return_so_far:.2f}" if value is None else f"{value:.2f}"
     canvas.text(f"{curve.replace('_', ' ')} {score}", midleft=(x, y))
     if "red_eaten" in seat.latest.info:
         for left, kind, count in (
