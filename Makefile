@@ -18,6 +18,7 @@ lint: .venv/.installed-dev
 
 benchmark: .venv/.installed-benchmark
 	$(BIN)/python benchmarks/training.py
+	$(BIN)/python benchmarks/policies.py
 	$(BIN)/python benchmarks/frame.py
 
 $(BIN)/python:
