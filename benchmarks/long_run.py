@@ -1,13 +1,17 @@
-"""Speed and memory over ten times the default steps, against the first tenth with a full replay.
+"""Speed and memory after ten times the default steps, against a run whose replay has just filled.
 
+A machine's speed drifts over minutes, so the old run and a young one are timed in turns.
 Usage: python benchmarks/long_run.py [STEPS]
 """
 
+import contextlib
 import itertools
+import statistics
 import sys
 import tempfile
 import time
 from collections import deque
+from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
@@ -15,25 +19,34 @@ import psutil
 from rl_dropout import Config
 from rl_dropout.training import training
 
+FILLED, ROUNDS, ROUND_STEPS = 40_000, 20, 2000
+
+
+def seconds_for(run: Iterator[object], steps: int) -> float:
+    started = time.perf_counter()
+    deque(itertools.islice(run, steps), maxlen=0)
+    return time.perf_counter() - started
+
 
 def main(steps: int = 2_000_000) -> None:
-    print("| Steps | Steps a second | Ratio | Memory, MB | Ratio |\n|---|---|---|---|---|")
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        training.start([Config(steps=steps, device="cpu")], [Path(folder)]) as run,
-    ):
-        stream, first = iter(run), None
-        for tenth in range(1, 11):
-            started = time.perf_counter()
-            deque(itertools.islice(stream, steps // 10), maxlen=0)
-            rate = steps // 10 / (time.perf_counter() - started)
-            memory = psutil.Process().memory_info().rss / 1e6
-            first = first or (rate, memory)
-            print(
-                f"| {tenth * steps // 10:,} | {rate:,.0f} | {rate / first[0]:.2f} "
-                f"| {memory:,.0f} | {memory / first[1]:.3f} |",
-                flush=True,
-            )
+    config = Config(steps=steps + ROUNDS * ROUND_STEPS, device="cpu").replace(evaluation_steps=0)
+    with tempfile.TemporaryDirectory() as out, contextlib.ExitStack() as closing:
+
+        def filled(name: str) -> Iterator[object]:
+            run = iter(closing.enter_context(training.start([config], [Path(out, name)])))
+            seconds_for(run, FILLED)
+            return run
+
+        old, early = filled("old"), psutil.Process().memory_info().rss / 1e6
+        seconds_for(old, steps - FILLED)
+        late, young = psutil.Process().memory_info().rss / 1e6, filled("young")
+        speed = statistics.median(
+            seconds_for(young, ROUND_STEPS) / seconds_for(old, ROUND_STEPS) for _ in range(ROUNDS)
+        )
+    print(
+        f"At step {steps:,}, against step {FILLED:,}: {speed:.2f}× the speed, "
+        f"and {late:,.0f} MB against {early:,.0f} MB ({late / early:.2f}×)."
+    )
 
 
 if __name__ == "__main__":
