@@ -28,7 +28,9 @@ class Arena:
         self.map = load_map(map)
         self._respawn = respawn
         self._proximity_gain = _PROXIMITY_GAINS[proximity]
-        self.reset(np.random.default_rng(0), [self.map.start], items=[])
+        rng = np.random.default_rng(0)
+        self.reset(rng, [self.map.start], items=[])
+        self.step(rng, [0])  # Compiles now, and not within a run's timed steps.
 
     def reset(
         self,
