@@ -10,10 +10,10 @@ class UserError(ValueError):
     """A mistake that the user can fix. The message names the cause and the fix."""
 
 
-def unknown(kind: str, name: object, known: Iterable[str]) -> UserError:
-    """An error for a misspelt name, which suggests the nearest one."""
+def unknown(kind: str, name: object, known: Iterable[str], meant: str | None = None) -> UserError:
+    """An error for a misspelt name, which suggests `meant` if it is known, or the nearest one."""
     options = sorted(known)
-    nearest = difflib.get_close_matches(str(name), options, n=1)
+    nearest = [meant] if meant in options else difflib.get_close_matches(str(name), options, n=1)
     hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(options)}."
     return UserError(f"Unknown {kind} {name!r}. {hint}")
 

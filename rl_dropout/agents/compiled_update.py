@@ -83,8 +83,9 @@ def _weights(network: Network, row: int, index: int) -> tuple[Floats, Floats]:
 @kernel
 def _prefetch_rows(observations: Floats, rows: Integers) -> None:
     """A replay outgrows the cache. Once a long row is being read, the processor fetches ahead."""
+    length = min(observations.strides[0] + CACHE_LINE, 5 * CACHE_LINE)
     for row in rows:
-        for offset in range(0, min(observations.strides[0] + CACHE_LINE, 320), CACHE_LINE):
+        for offset in range(0, length, CACHE_LINE):
             prefetch(observations, row, offset)
 
 

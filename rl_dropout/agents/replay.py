@@ -54,7 +54,8 @@ class Replay:
             ((), torch.bool),
         ]
         self.columns = [  # The first five fields of Transition.
-            _empty((self.capacity, *shape), dtype, device) for shape, dtype in layout
+            torch.empty((self.capacity, *shape), dtype=dtype, device=device)
+            for shape, dtype in layout
         ]
         self.arrays = tuple(column.numpy() for column in self.columns if column.is_cpu)
 
@@ -91,13 +92,6 @@ class Replay:
             raise ValueError("the replay holds impossible actions")
         for column, saved in zip(self.columns, state["columns"], strict=True):
             column[: len(self)] = upload(saved, self._device)
-
-
-def _empty(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
-    if device.type != "cpu":
-        return torch.empty(shape, dtype=dtype, device=device)
-    # NumPy asks for huge pages, which make reading at random faster.
-    return torch.from_numpy(np.empty(shape, torch.empty(0, dtype=dtype).numpy().dtype))
 
 
 def _require_memory(problem: Problem, capacity: int, device: torch.device) -> None:

@@ -24,9 +24,7 @@ class Parser(argparse.ArgumentParser):
         parsed, left_over = self.parse_known_args(arguments)
         if left_over and left_over[0].startswith("--"):
             flag = left_over[0].partition("=")[0]
-            if (ours := _HABITS.get(flag)) in self._option_string_actions:
-                raise UserError(f"Unknown flag {flag!r}. Did you mean {ours!r}?")
-            raise unknown("flag", flag, self._option_string_actions)
+            raise unknown("flag", flag, self._option_string_actions, _HABITS.get(flag))
         if left_over:
             self.error(f"unexpected argument {left_over[0]!r}")
         return parsed

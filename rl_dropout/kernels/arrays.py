@@ -22,13 +22,18 @@ def aligned_zeros(*shape: int) -> Floats:
     return spare[start : start + size].reshape(shape)
 
 
+def item_pointer(context: Any, builder: Any, kind: Any, array: Any, *index: Any) -> Any:
+    """For intrinsics: emit the address of array[index]."""
+    view = context.make_array(kind)(context, builder, array)
+    return cgutils.get_item_pointer(context, builder, kind, view, index)
+
+
 @intrinsic  # type: ignore[untyped-decorator]
 def address(_: Any, matrix: Any, row: Any, column: Any) -> Any:
     """For kernels: a pointer to matrix[row, column]. It does not keep the matrix alive."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        view = context.make_array(matrix)(context, builder, arguments[0])
-        return cgutils.get_item_pointer(context, builder, matrix, view, arguments[1:])
+        return item_pointer(context, builder, matrix, *arguments)
 
     return types.CPointer(matrix.dtype)(matrix, types.intp, types.intp), emit
 

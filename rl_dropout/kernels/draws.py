@@ -26,12 +26,20 @@ def choices(draw: int, count: int, options: int) -> Integers:
 
 
 @kernel
+def _member(draw: int, row: int, pool_size: int) -> int:
+    """The member of a pool that a row gets. MEAN takes them in turn."""
+    return (row if draw == MEAN else derive(draw, row)) % pool_size
+
+
+@kernel
 def mask_keys(draw: int, rows: int, pool_key: int, pool_size: int) -> Integers:
-    """The key of each row's masks: fresh, or one of a pool. A pool's MEAN takes them in turn."""
+    """The key of each row's masks: fresh, or one of a pool."""
     keys = np.empty(rows, np.int64)
     for row in range(rows):
-        key = row if draw == MEAN else derive(draw, row)
-        keys[row] = derive(pool_key, key % pool_size) if pool_size else key
+        if pool_size:
+            keys[row] = derive(pool_key, _member(draw, row, pool_size))
+        else:
+            keys[row] = derive(draw, row)
     return keys
 
 
@@ -40,8 +48,7 @@ def prior_signs(draw: int, rows: int, pool_size: int) -> Floats:
     """For the rows of `mask_keys`: 1 for the pool's even members, and −1 for its odd ones."""
     signs = np.empty(rows, np.float32)
     for row in range(rows):
-        member = (row if draw == MEAN else derive(draw, row)) % pool_size
-        signs[row] = -1 if member % 2 else 1
+        signs[row] = -1 if _member(draw, row, pool_size) % 2 else 1
     return signs
 
 

@@ -15,7 +15,7 @@ from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
-from rl_dropout.kernels.arrays import Floats
+from rl_dropout.kernels.arrays import Floats, item_pointer
 from rl_dropout.kernels.jit import kernel
 
 TILE_ROWS = 4
@@ -56,8 +56,7 @@ def _tile(*lanes: int) -> Any:
 
         def address(operand: int, *index: Any) -> Any:
             kind = signature.args[operand]
-            array = context.make_array(kind)(context, builder, arguments[operand])
-            return cgutils.get_item_pointer(context, builder, kind, array, index)
+            return item_pointer(context, builder, kind, arguments[operand], *index)
 
         def pointers(operand: int, *index: Any) -> Iterator[Any]:
             for offset, vector in zip(itertools.accumulate((0, *lanes)), vectors, strict=False):

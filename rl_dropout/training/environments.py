@@ -5,7 +5,7 @@ from typing import Any
 
 import gymnasium
 
-from rl_dropout.errors import UserError
+from rl_dropout.errors import UserError, unknown
 from rl_dropout.training.config import Config
 from rl_dropout.training.objects import import_module, name_of, names_module, require_present
 
@@ -21,15 +21,15 @@ def make_env(config: Config, rendered: bool = False) -> gymnasium.Env[Any, Any]:
         if isinstance(config.env, str):
             # The checker would only warn of what Senses copes with or refuses.
             options: dict[str, Any] = {"disable_env_checker": True} | kwargs
-            with warnings.catch_warnings():  # That one becomes the error below.
+            with warnings.catch_warnings():  # This warning becomes `cannot_render`.
                 warnings.filterwarnings("ignore", ".*not in the possible render_modes")
                 env = gymnasium.make(config.env, **options)
         else:
             env = config.env(**kwargs)
     except (gymnasium.error.Error, ImportError) as error:
         name = name_of(config.env)
-        if f"rl_dropout/{name}" in gymnasium.registry:
-            raise UserError(f"Unknown env {name!r}. Did you mean 'rl_dropout/{name}'?") from error
+        if (ours := f"rl_dropout/{name}") in gymnasium.registry:
+            raise unknown("env", name, gymnasium.registry, ours) from error
         raise UserError(f"Cannot make the environment {name!r}: {error}") from error
     except (TypeError, KeyError, ValueError, AssertionError) as error:
         if rendered and "'render_mode'" in str(error).partition(" was raised from")[0]:
