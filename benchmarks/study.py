@@ -21,8 +21,9 @@ from rl_dropout.comparison.jobs import ONE_THREAD
 POLICIES = ["thompson", "epsilon-greedy"]
 BARE = """
 import sys, rl_dropout
-policy, seeds, steps, out = sys.argv[1:]
+half, seeds, steps, out, *policies = sys.argv[1:]
 for seed in range(int(seeds)):
+    policy = policies[(seed + int(half)) % 2]
     settings = dict(policy=policy, seed=seed, steps=int(steps), device="cpu")
     rl_dropout.train(out=f"{out}/{policy}-{seed}", progress=False, **settings)
 """
@@ -35,14 +36,14 @@ def study(out: str, seeds: int, steps: int) -> None:
 
 
 def bare(out: str, seeds: int, steps: int) -> None:
-    """The same runs, with a process for each policy and no report."""
+    """The same runs, with no report. Each process alternates the policies, whose costs differ."""
 
-    def train(policy: str) -> None:
-        command = [sys.executable, "-c", BARE, policy, str(seeds), str(steps), out]
+    def train(half: int) -> None:
+        command = [sys.executable, "-c", BARE, *map(str, (half, seeds, steps)), out, *POLICIES]
         subprocess.run(command, env=os.environ | ONE_THREAD, check=True)
 
     with ThreadPoolExecutor(2) as threads:
-        list(threads.map(train, POLICIES))
+        list(threads.map(train, range(2)))
 
 
 def overhead(seeds: int, steps: int) -> None:
