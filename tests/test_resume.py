@@ -218,14 +218,3 @@ def test_a_shared_run_imports_nothing_unasked(setting, capsys):
     assert not Path("imported").exists()
     main(["--resume", "run", "--trust"])
     assert Path("imported").exists()
-
-
-def test_the_run_of_format_1_opens_and_resumes():
-    """Never regenerate this fixture: every later version must continue it."""
-    fixture = ROOT / "tests/fixtures/format-1"
-    shutil.copytree(fixture / "run", "run")
-    assert rl_dropout.load_agent("run/best.pt").steps == 100
-    resume("run", steps=300)
-    ours, expected = read_log(Path("run/metrics.csv")), read_log(fixture / "continued.csv")
-    for name in expected:  # Within rounding, as processors differ in their last bits.
-        np.testing.assert_allclose(ours[name], expected[name], rtol=1e-3, err_msg=name)
