@@ -17,7 +17,7 @@ from pathlib import Path
 import psutil
 
 from rl_dropout import Config
-from rl_dropout.training import training
+from rl_dropout.training import session as training
 
 FILLED, ROUNDS, ROUND_STEPS = 40_000, 20, 2000
 

@@ -14,8 +14,8 @@ from collections import deque
 from pathlib import Path
 
 from rl_dropout.agents.policies import POLICIES
-from rl_dropout.training import training
-from rl_dropout.training.config_files import read_config, resolve
+from rl_dropout.config.precedence import read_config, resolve
+from rl_dropout.training import session as training
 
 ROUNDS, STEPS = 15, 300
 

@@ -28,7 +28,7 @@ from stable_baselines3.common.logger import Logger
 
 from rl_dropout import Config
 from rl_dropout.envs.memory import OneStepMemory
-from rl_dropout.training import training
+from rl_dropout.training import session as training
 
 PAPER = Config()
 SIZES, BATCH = (59, 50, 50, 5), PAPER.learning.batch_size

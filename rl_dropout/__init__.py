@@ -13,10 +13,10 @@ from rl_dropout.errors import UserError
 if TYPE_CHECKING:
     from rl_dropout import uncertainty
     from rl_dropout.agents.policies import Policy, QView, best_action
-    from rl_dropout.comparison.study import compare
-    from rl_dropout.training.api import train
-    from rl_dropout.training.config import Config
-    from rl_dropout.training.trained import load_agent
+    from rl_dropout.comparison.compare import compare
+    from rl_dropout.config.tree import Config
+    from rl_dropout.training.load_agent import load_agent
+    from rl_dropout.training.train import train
 
 __all__ = [
     "Config",
@@ -30,17 +30,17 @@ __all__ = [
     "uncertainty",
 ]
 
-gymnasium.register("rl_dropout/Forage-v0", "rl_dropout.envs.forage:ForageEnv")
+gymnasium.register("rl_dropout/Forage-v0", "rl_dropout.envs.forage.env:ForageEnv")
 gymnasium.register("rl_dropout/DeepSea-v0", "rl_dropout.envs.deep_sea:DeepSeaEnv")
 
 _HOMES = {
-    "Config": "training.config",
+    "Config": "config.tree",
     "Policy": "agents.policies",
     "QView": "agents.policies",
     "best_action": "agents.policies",
-    "compare": "comparison.study",
-    "load_agent": "training.trained",
-    "train": "training.api",
+    "compare": "comparison.compare",
+    "load_agent": "training.load_agent",
+    "train": "training.train",
 }
 
 

@@ -13,7 +13,7 @@ import torch
 from gymnasium import spaces
 
 import rl_dropout
-from rl_dropout.training import checkpoint
+from rl_dropout.storage import checkpoint
 
 ROOT = Path(__file__).parent.parent
 # Learning starts at once, and the replay fills up.

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rl_dropout.agents.learner import Learner
+from rl_dropout.agents.learners.protocol import Learner
 from rl_dropout.agents.policies import Policy
 from rl_dropout.agents.replay import Array, Replay, Transition
 from rl_dropout.agents.settings import Learning

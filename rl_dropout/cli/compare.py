@@ -42,8 +42,8 @@ def main(arguments: Sequence[str] | None) -> int:
     parsed = _parser().parse(arguments)
     from rich.console import Console
 
-    from rl_dropout.comparison.study import compare
-    from rl_dropout.comparison.tables import terminal
+    from rl_dropout.comparison.compare import compare
+    from rl_dropout.comparison.report.markup import terminal
 
     study = {name: value for name in _STUDY_FLAGS if (value := vars(parsed)[name]) is not None}
     comparison = compare(

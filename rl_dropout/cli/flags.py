@@ -7,7 +7,7 @@ import typing
 from collections.abc import Callable, Container
 from typing import Any, Literal
 
-from rl_dropout.training.config import SECTIONS, SETTINGS
+from rl_dropout.config.tree import SECTIONS, SETTINGS
 
 
 def _json_object(text: str) -> Any:

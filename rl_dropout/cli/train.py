@@ -29,10 +29,10 @@ def _parser() -> Parser:
 @command
 def main(arguments: Sequence[str] | None) -> None:
     parsed = _parser().parse(arguments)
-    from rl_dropout.training.api import open_training
+    from rl_dropout.config.user_code import name_of, names_module
     from rl_dropout.training.assembly import q_model_kind
-    from rl_dropout.training.objects import name_of, names_module
     from rl_dropout.training.progress import train_with_bar
+    from rl_dropout.training.train import open_training
 
     if parsed.render:
         from rl_dropout.display import require_display

@@ -10,7 +10,7 @@ from rl_dropout.comparison.plan import Study
 from rl_dropout.comparison.records import Record
 from rl_dropout.comparison.statistics import Doubles, interquartile_mean, interval, judge
 from rl_dropout.errors import UserError
-from rl_dropout.training.logs import LOG_EVERY
+from rl_dropout.storage.logs import LOG_EVERY
 
 LOWER_IS_BETTER = ("steps_to_threshold", "episodes_to_solve")
 

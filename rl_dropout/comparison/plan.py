@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any, Literal
 
+from rl_dropout.config.precedence import ConfigFile, Table, parse_arm, resolve
+from rl_dropout.config.tree import Config
+from rl_dropout.config.user_code import name_of
 from rl_dropout.errors import UserError, unknown
 from rl_dropout.settings import Settings, setting
-from rl_dropout.training.config import Config
-from rl_dropout.training.config_files import ConfigFile, Table, parse_arm, resolve
-from rl_dropout.training.folder import slug
-from rl_dropout.training.objects import name_of
+from rl_dropout.storage.folder import slug
 
 MAX_CANDIDATES = 1000
 FIRST_TUNING_SEED = 1_000_000  # Counted from the study's seed, far past any that is reported.

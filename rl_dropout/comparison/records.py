@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from rl_dropout.comparison.jobs import Failure
 from rl_dropout.comparison.statistics import Doubles
+from rl_dropout.comparison.workers.jobs import Failure
+from rl_dropout.config.tree import Config
 from rl_dropout.errors import UserError
-from rl_dropout.training.config import Config
-from rl_dropout.training.folder import ERROR, METRICS, SUMMARY
-from rl_dropout.training.logs import Columns, read_log
+from rl_dropout.storage.folder import ERROR, METRICS, SUMMARY
+from rl_dropout.storage.logs import Columns, read_log
 from rl_dropout.training.tracker import WINDOW
 
 

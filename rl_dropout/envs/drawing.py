@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rl_dropout.display import open_window, pygame
-from rl_dropout.envs.arena import Arena
-from rl_dropout.envs.physics import EMPTY, EYE_ANGLES, EYE_RANGE, RADIUS, RED, WALL, YELLOW
+from rl_dropout.envs.forage.arena import Arena
+from rl_dropout.envs.forage.physics import EMPTY, EYE_ANGLES, EYE_RANGE, RADIUS, RED, WALL, YELLOW
 from rl_dropout.palette import COLOURS
 
 FLOOR = "#fbfaf7"

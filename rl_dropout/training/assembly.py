@@ -10,9 +10,10 @@ import torch
 from torch import nn
 
 from rl_dropout.agents.agent import Agent, Stream
-from rl_dropout.agents.compiled_learner import CompiledLearner
 from rl_dropout.agents.layers import initialised, layer_plan, make_torso
-from rl_dropout.agents.learner import Learner
+from rl_dropout.agents.learners.compiled import CompiledLearner
+from rl_dropout.agents.learners.protocol import Learner
+from rl_dropout.agents.learners.reference import TorchLearner
 from rl_dropout.agents.models import (
     DropoutMlp,
     Ensemble,
@@ -23,11 +24,10 @@ from rl_dropout.agents.models import (
 )
 from rl_dropout.agents.policies import POLICIES, Policy
 from rl_dropout.agents.replay import Problem, Replay, Transition
-from rl_dropout.agents.torch_learner import TorchLearner
+from rl_dropout.config.tree import Config
+from rl_dropout.config.user_code import import_object, name_of, require_present
 from rl_dropout.errors import UserError, unknown
 from rl_dropout.kernels.draws import MEAN
-from rl_dropout.training.config import Config
-from rl_dropout.training.objects import import_object, name_of, require_present
 from rl_dropout.uncertainty.layers import ConcreteDropout, DropConnect, GaussianDropout
 from rl_dropout.uncertainty.sampling import require_noise
 

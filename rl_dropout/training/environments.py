@@ -5,9 +5,9 @@ from typing import Any
 
 import gymnasium
 
+from rl_dropout.config.tree import Config
+from rl_dropout.config.user_code import import_module, name_of, names_module, require_present
 from rl_dropout.errors import UserError, unknown
-from rl_dropout.training.config import Config
-from rl_dropout.training.objects import import_module, name_of, names_module, require_present
 
 
 def make_env(config: Config, rendered: bool = False) -> gymnasium.Env[Any, Any]:

@@ -9,9 +9,9 @@ import gymnasium
 import numpy as np
 
 from rl_dropout.agents.agent import Actor
-from rl_dropout.agents.learner import Learner
+from rl_dropout.agents.learners.protocol import Learner
 from rl_dropout.agents.policies import Greedy
-from rl_dropout.training.config import Config
+from rl_dropout.config.tree import Config
 from rl_dropout.training.loop import play
 from rl_dropout.training.worlds import GymWorld
 

@@ -7,7 +7,7 @@ from collections import deque
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
-from rl_dropout.training.training import Training
+from rl_dropout.training.session import Training
 
 
 def progress_bar(is_shown: bool) -> Progress:

@@ -12,19 +12,19 @@ import gymnasium
 
 from rl_dropout.agents.agent import Stream
 from rl_dropout.agents.replay import Array, Transition
+from rl_dropout.config.tree import Config
+from rl_dropout.config.user_code import name_of
 from rl_dropout.envs.deep_sea import DeepSeaEnv
-from rl_dropout.envs.forage import ForageEnv
+from rl_dropout.envs.forage.env import ForageEnv
 from rl_dropout.errors import UserError
 from rl_dropout.files import write_text
 from rl_dropout.kernels.bits import derive
-from rl_dropout.training import checkpoint, figures, folder
+from rl_dropout.storage import checkpoint, figures, folder
+from rl_dropout.storage.logs import LOG_EVERY, Logs
 from rl_dropout.training.assembly import make_agent, q_model_kind
-from rl_dropout.training.config import Config
 from rl_dropout.training.environments import make_env
 from rl_dropout.training.evaluation import Score, evaluate
-from rl_dropout.training.logs import LOG_EVERY, Logs
-from rl_dropout.training.objects import name_of
-from rl_dropout.training.senses import Senses
+from rl_dropout.training.observations import Senses
 from rl_dropout.training.tracker import Tracker
 from rl_dropout.training.worlds import has_time_limit
 

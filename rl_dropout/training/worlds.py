@@ -11,9 +11,9 @@ import numpy as np
 
 from rl_dropout.agents.replay import Array, Transition
 from rl_dropout.agents.settings import Model
-from rl_dropout.envs.forage import ForageEnv
+from rl_dropout.envs.forage.env import ForageEnv
 from rl_dropout.errors import UserError
-from rl_dropout.training.senses import Senses, describe
+from rl_dropout.training.observations import Senses, describe
 
 logger = logging.getLogger(__name__)
 

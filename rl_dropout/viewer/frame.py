@@ -4,8 +4,8 @@ import numpy as np
 
 from rl_dropout.display import pygame
 from rl_dropout.envs.drawing import draw_arena
-from rl_dropout.envs.forage import ForageEnv
-from rl_dropout.envs.physics import ACTION_NAMES
+from rl_dropout.envs.forage.env import ForageEnv
+from rl_dropout.envs.forage.physics import ACTION_NAMES
 from rl_dropout.errors import UserError
 from rl_dropout.palette import COLOURS
 from rl_dropout.training.worlds import GymWorld

@@ -7,9 +7,9 @@ import numpy as np
 
 from rl_dropout.display import pygame
 from rl_dropout.envs.drawing import KIND_COLOURS, draw_disc
-from rl_dropout.envs.physics import RED, YELLOW
+from rl_dropout.envs.forage.physics import RED, YELLOW
 from rl_dropout.palette import COLOURS
-from rl_dropout.training.figures import CURVE_LABELS
+from rl_dropout.storage.figures import CURVE_LABELS
 from rl_dropout.viewer.canvas import BACKGROUND, FAINT_INK, INK, RULE, SHADE, Canvas
 from rl_dropout.viewer.scene import FIRST_PLOTTED_STEP, Scene, Seat
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from rl_dropout.agents.learner import Learner
+from rl_dropout.agents.learners.protocol import Learner
 from rl_dropout.agents.replay import Array, Transition
 from rl_dropout.kernels.draws import MEAN
 from rl_dropout.training.tracker import Tracker

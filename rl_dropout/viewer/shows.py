@@ -12,19 +12,19 @@ import numpy as np
 
 from rl_dropout.agents.agent import Stream
 from rl_dropout.agents.replay import Transition
+from rl_dropout.config.precedence import read_config, resolve
+from rl_dropout.config.tree import Config
+from rl_dropout.config.trust import refuse_imports
+from rl_dropout.config.user_code import name_of
 from rl_dropout.errors import UserError
-from rl_dropout.training import training as runs
-from rl_dropout.training.config import Config
-from rl_dropout.training.config_files import read_config, resolve
+from rl_dropout.storage.folder import METRICS, slug
+from rl_dropout.storage.logs import read_log
+from rl_dropout.training import session as runs
 from rl_dropout.training.environments import make_env
-from rl_dropout.training.folder import METRICS, slug
-from rl_dropout.training.logs import read_log
+from rl_dropout.training.load_agent import TrainedAgent, as_actor, load_agent
 from rl_dropout.training.loop import play
-from rl_dropout.training.objects import name_of
-from rl_dropout.training.senses import Senses, describe
+from rl_dropout.training.observations import Senses, describe
 from rl_dropout.training.tracker import Tracker
-from rl_dropout.training.trained import TrainedAgent, as_actor, load_agent
-from rl_dropout.training.trust import refuse_imports
 from rl_dropout.training.worlds import GymWorld, SharedWorld
 from rl_dropout.viewer.frame import MAX_AGENTS
 from rl_dropout.viewer.scene import Scene, Seat

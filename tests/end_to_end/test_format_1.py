@@ -14,7 +14,7 @@ from support import ROOT, resume
 import rl_dropout
 from rl_dropout.cli.compare import main as compare_agents
 from rl_dropout.cli.watch import main as watch_agent
-from rl_dropout.training.logs import read_log
+from rl_dropout.storage.logs import read_log
 
 FIXTURES = ROOT / "tests/fixtures/format-1"
 RUNS = ["run", "plain", "dropout", "concrete", "noisy", "ensemble", "pool"]

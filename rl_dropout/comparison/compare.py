@@ -1,0 +1,120 @@
+"""`rl_dropout.compare`."""
+
+import contextlib
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rl_dropout.comparison.analysis import Analysis
+from rl_dropout.comparison.plan import STUDY_KEYS, PlannedArm, Study, plan_arms, read_study
+from rl_dropout.comparison.report.publish import Comparison, publish
+from rl_dropout.comparison.sizes import at_size, climb
+from rl_dropout.comparison.stored_runs import gather
+from rl_dropout.comparison.study import Campaign, checked, claim
+from rl_dropout.comparison.workers.local_pool import LocalPool
+from rl_dropout.comparison.workers.ray_pool import RayPool
+from rl_dropout.config.precedence import read_config
+from rl_dropout.config.tree import Config
+from rl_dropout.config.user_code import name_of
+from rl_dropout.errors import UserError, unknown
+from rl_dropout.files import PathLike
+from rl_dropout.storage.folder import METRICS, locked, new_folder, slug
+
+logger = logging.getLogger(__name__)
+
+
+def compare(
+    config: PathLike | Config | None = None,
+    *,
+    policies: Sequence[Any] | None = None,
+    arms: Mapping[str, dict[str, Any]] | None = None,
+    runs: Sequence[PathLike] | None = None,
+    out: PathLike | None = None,
+    workers: int | None = None,
+    ray: str | None = None,
+    progress: bool = True,
+    **settings: Any,
+) -> Comparison:
+    """Train every arm on the same seeds, and report which is better. Call it again to resume.
+
+    Args:
+        config: a name from `configs/`, a TOML file or a `Config`.
+        policies: an arm for each: a name, `module:Class`, or a `Policy` class or object.
+        arms: arms by name, each a dict of the settings that it overrides, with any `sweep`.
+        runs: folders of existing runs to compare, in place of training new ones.
+        out: the study's folder. The default, under `runs/`, is named after the study.
+        workers: how many runs go on at once. The default is one for each core.
+        ray: the address of a Ray cluster to run on.
+        progress: show a progress bar.
+        settings: any setting of a run, for all arms, or of the study, such as `seeds=20`.
+    """
+    file = read_config(config)
+    asked = {name: settings.pop(name) for name in STUDY_KEYS & settings.keys()}
+    folder = None if out is None else Path(out).expanduser()
+    if runs is not None:
+        if policies or arms or settings or ray or "seeds" in asked:
+            raise UserError("Give either existing runs, or policies and settings for new ones.")
+        return _compare_existing(
+            [runs] if isinstance(runs, str | Path) else runs, file.study, asked, folder
+        )
+    if workers is not None and not (isinstance(workers, int | np.integer) and workers >= 1):
+        raise UserError(f"workers must be a whole number from 1, not {workers!r}.")
+
+    planned = plan_arms(file, policies, arms, settings)
+    study = _study_of(
+        [arm.name for arm in planned], file.study, asked, chose_arms=bool(policies or arms)
+    )
+    is_climb = bool(study.sizes) and "size" not in settings.get("env_kwargs", {})
+    if is_climb:
+        checked(at_size(planned[0], max(study.sizes)), study.metric, is_local=False)
+    planned = [checked(arm, study.metric, is_local=not ray) for arm in planned]
+    folder = folder or _default_folder(config, planned)
+    with (
+        contextlib.closing(RayPool(ray, workers) if ray else LocalPool(workers)) as pool,
+        locked(folder),
+    ):
+        logger.info(
+            "Comparing %s: %d seeds each, %d at a time, folder %s",
+            *(", ".join(arm.name for arm in planned), study.seeds, pool.slots, folder),
+        )
+        campaign = Campaign(study, pool, progress)
+        return climb(campaign, planned, folder) if is_climb else campaign.conduct(planned, folder)
+
+
+def _study_of(
+    names: list[str], table: dict[str, Any], asked: dict[str, Any], chose_arms: bool
+) -> Study:
+    """A file's baseline need not be among arms that the user chose."""
+    if chose_arms and table.get("baseline") not in names:
+        table = table | {"baseline": ""}
+    study = read_study(table | asked)
+    if study.baseline and study.baseline not in names:
+        raise unknown("baseline", study.baseline, names)
+    return study
+
+
+def _compare_existing(
+    sources: Sequence[PathLike], table: dict[str, Any], asked: dict[str, Any], out: Path | None
+) -> Comparison:
+    if not sources:
+        raise UserError("runs is empty. List the folders of the runs to compare.")
+    arms, notes = gather(sources)
+    study = _study_of(list(arms), table, asked, chose_arms=True)
+    analysis = Analysis(arms, study)
+    out = out or new_folder("comparison")
+    if any(out.glob(f"*/{METRICS}")):  # An arm's aggregate could land in a run's own folder.
+        raise UserError(f"{out} holds runs. Choose another --out for the comparison.")
+    with locked(out):
+        claim(out, [], study)
+        return publish(analysis, out, notes)
+
+
+def _default_folder(config: PathLike | Config | None, arms: Sequence[PlannedArm]) -> Path:
+    """The same for the same command, so that repeating it resumes."""
+    env = name_of(arms[0].config.env).rpartition(":")[2].rpartition("/")[2]
+    is_file = config is not None and not isinstance(config, Config)
+    name = Path(str(config)).stem if is_file else "-vs-".join(arm.folder for arm in arms)
+    return Path("runs", f"{slug(name)}-{slug(env)}")

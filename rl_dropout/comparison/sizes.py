@@ -1,0 +1,108 @@
+"""The Deep Sea study: a comparison at each size, for the arms that solved the size before."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rl_dropout.comparison.plan import PlannedArm
+from rl_dropout.comparison.report import figures as charts
+from rl_dropout.comparison.report.markup import escaped, markdown, write_csv
+from rl_dropout.comparison.report.publish import REPORT, RESULTS, Comparison, censored_median
+from rl_dropout.comparison.statistics import Doubles
+from rl_dropout.comparison.study import Campaign, claim
+from rl_dropout.files import write_text
+from rl_dropout.storage import figures
+
+
+def at_size(arm: PlannedArm, size: int) -> PlannedArm:
+    config = arm.config.replace(env_kwargs=arm.config.env_kwargs | {"size": size})
+    return dataclasses.replace(arm, config=config)
+
+
+def _median(counts: Doubles) -> float:
+    return float(np.median(counts)) if len(counts) else math.inf
+
+
+def climb(campaign: Campaign, arms: Sequence[PlannedArm], out: Path) -> Comparison:
+    sizes, baseline = sorted(set(campaign.study.sizes)), campaign.study.baseline
+    claim(out, arms, campaign.study)
+    episodes: dict[str, dict[int, Doubles]] = {arm.name: {} for arm in arms}
+    results: list[dict[str, Any]] = []
+    notes, verdicts = [], []
+    for size in sizes:
+        if not arms:
+            break
+        is_in = any(arm.name == baseline for arm in arms)
+        study = dataclasses.replace(campaign.study, baseline=baseline if is_in else "")
+        rung = dataclasses.replace(campaign, study=study).conduct(
+            [at_size(arm, size) for arm in arms], out / f"size-{size}", f"size {size}"
+        )
+        results += [{"size": size} | row for row in rung.results]
+        notes += rung.notes
+        verdicts.append(f"### [Size {size}](size-{size}/{REPORT})")
+        verdicts += map(escaped, rung.verdict.splitlines())
+        for arm in arms:
+            rows = [row for row in rung.results if row["arm"] == arm.name]
+            counts = [
+                row.get("episodes_to_solve") or math.inf
+                for row in rows
+                if row["status"] != "failed"
+            ]
+            episodes[arm.name][size] = np.array(counts)
+        arms = [arm for arm in arms if math.isfinite(_median(episodes[arm.name][size]))]
+
+    table = [["Arm", *(f"Size {size}" for size in sizes)]] + [
+        [name, *(censored_median(runs[n], "solved") if n in runs else "" for n in sizes)]
+        for name, runs in episodes.items()
+    ]
+    solved = {
+        name: {size: median for size in runs if math.isfinite(median := _median(runs[size]))}
+        for name, runs in episodes.items()
+    }
+    verdict = "Largest size solved on most seeds: " + ", ".join(
+        f"{name} {max(medians, default='none')}" for name, medians in solved.items()
+    )
+    paragraphs = [
+        "# Episodes to solve Deep Sea",
+        escaped(verdict) + ".",
+        "Medians over seeds, with how many seeds solved the size. An arm is dropped after the "
+        "first size that it does not solve on most seeds.",
+        markdown(table),
+        f"![Episodes to solve against size]({charts.CURVES})",
+        *(f"- Note: {escaped(note)}" for note in notes),
+        *verdicts,
+    ]
+    write_text(out / REPORT, "\n\n".join(paragraphs) + "\n")
+    write_csv(out / RESULTS, results)
+    _draw(episodes, solved, sizes, out)
+    return Comparison(out, verdict + ".", table, results, notes)
+
+
+def _draw(
+    episodes: dict[str, dict[int, Doubles]],
+    solved: dict[str, dict[int, float]],
+    sizes: list[int],
+    out: Path,
+) -> None:
+    title = "Deep Sea: median and single seeds (× is a seed that did not solve it)"
+    axes = figures.new_axes(title, "Size N", "Episodes to solve")
+    every = np.concatenate([counts for runs in episodes.values() for counts in runs.values()])
+    finite = every[np.isfinite(every)]
+    ceiling = 2 * finite.max(initial=2000)
+    axes.set(yscale="log", ylim=(0.5 * finite.min(initial=100), 2.2 * ceiling), xticks=sizes)
+    span = np.linspace(sizes[0] - 1, sizes[-1] + 1)
+    axes.plot(span, 2.0**span, ":", color="0.3", label="$2^N$, as for dithering")
+    for index, (name, runs) in enumerate(episodes.items()):
+        style, shift = charts.style(index), (index / len(episodes) - 0.5) * np.ptp(span) / 12
+        medians = [size + shift for size in solved[name]], list(solved[name].values())
+        axes.plot(*medians, marker="o", label=figures.plain(name), **style)
+        for size, counts in runs.items():
+            unsolved = ceiling * 2 ** (np.arange(np.isinf(counts).sum()) / max(len(counts), 1))
+            for heights, marker in ((counts[np.isfinite(counts)], "."), (unsolved, "x")):
+                places = np.full(len(heights), size + shift)
+                axes.plot(places, heights, marker, color=style["color"], alpha=0.6, markersize=5)
+    figures.save(axes, out / charts.CURVES)

@@ -1,0 +1,1 @@
+"""Carrying out a study's runs, in local processes or on Ray."""

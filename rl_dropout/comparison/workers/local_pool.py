@@ -1,0 +1,78 @@
+"""Running jobs in local processes.
+
+`multiprocessing` would run an unguarded script again in each worker, and its pools, like loky's,
+break as a whole when one worker dies.
+"""
+
+import contextlib
+import os
+import pickle
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+
+import cloudpickle
+
+from rl_dropout.comparison.workers.jobs import ONE_THREAD, Failure, Job
+
+GRACE_SECONDS = 15
+
+
+class LocalPool:
+    def __init__(self, workers: int | None) -> None:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        self.slots = workers or cores or 1
+        self._idle: list[subprocess.Popen[bytes]] = []
+        self._all: list[subprocess.Popen[bytes]] = []
+        self._lock, self._is_closed = threading.Lock(), False
+
+    def _take_worker(self) -> subprocess.Popen[bytes] | None:
+        with self._lock:
+            if self._is_closed:
+                return None
+            if self._idle:
+                return self._idle.pop()
+            search_path = os.pathsep.join(entry or os.curdir for entry in sys.path)
+            worker = subprocess.Popen(
+                [sys.executable, "-P", "-m", "rl_dropout.comparison.workers.process"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                env=os.environ | ONE_THREAD | {"PYTHONPATH": search_path},
+                start_new_session=True,  # Ctrl-C reaches the parent alone, which winds all down.
+            )
+            self._all.append(worker)
+            return worker
+
+    def run(self, job: Job, report: Callable[[float], None]) -> Failure | None:
+        payload = cloudpickle.dumps(job)
+        if not (worker := self._take_worker()):
+            return None
+        assert worker.stdin and worker.stdout
+        try:
+            pickle.dump(payload, worker.stdin)
+            worker.stdin.flush()
+            while isinstance(message := pickle.load(worker.stdout), float):
+                report(message)
+        except (EOFError, OSError, ValueError, pickle.UnpicklingError):
+            return Failure("failed", f"Its worker process ended with status {worker.wait()}.")
+        self._idle.append(worker)
+        outcome: Failure | None = message
+        return outcome
+
+    def close(self) -> None:
+        """Let every worker save and exit. One that hangs, or a second Ctrl-C, ends them at once."""
+        with self._lock:
+            self._is_closed = True
+        try:
+            for worker in self._all:
+                with contextlib.suppress(OSError):
+                    assert worker.stdin
+                    worker.stdin.close()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                for worker in self._all:
+                    worker.wait(GRACE_SECONDS)
+        finally:
+            for worker in self._all:
+                worker.kill()
+                worker.wait()

@@ -1,0 +1,52 @@
+"""A worker process: jobs come on stdin, and progress and outcomes leave on stdout.
+
+The end of stdin means stop, so a worker saves and exits however its parent ends.
+"""
+
+import contextlib
+import io
+import os
+import pickle
+import queue
+import sys
+import threading
+
+
+def main() -> None:
+    # The user's code may read and print as it likes: the pipes are moved out of its way.
+    requests, replies = os.fdopen(os.dup(0), "rb", buffering=0), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    jobs: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+    parent_is_gone = threading.Event()
+
+    def listen() -> None:
+        with contextlib.suppress(EOFError, pickle.UnpicklingError):
+            reader = io.BufferedReader(requests)
+            while True:
+                jobs.put(pickle.load(reader))
+        parent_is_gone.set()
+        jobs.put(None)
+
+    def reply(message: object) -> None:
+        with contextlib.suppress(BrokenPipeError):
+            pickle.dump(message, replies)
+            replies.flush()
+
+    threading.Thread(target=listen, daemon=True).start()
+    from rl_dropout.comparison.workers.jobs import Failure, carry_out
+
+    while (payload := jobs.get()) and not parent_is_gone.is_set():
+        try:
+            job = pickle.loads(payload)
+            for share, _ in carry_out(job, job.folder, parent_is_gone.is_set):
+                reply(share)
+            reply(None)
+        except Exception as error:
+            reply(Failure.of(error))
+    sys.stdout.flush()
+    os._exit(0)  # Threads that the user's code left running must not keep a worker alive.
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,120 @@
+"""Running jobs on a Ray cluster. Run folders travel as bytes, so no disk need be shared."""
+
+import logging
+import os
+import socket
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+
+from rl_dropout.comparison.workers.jobs import Failure, Job, carry_out
+from rl_dropout.errors import UserError, import_extra
+from rl_dropout.files import replacing
+from rl_dropout.storage.folder import CHECKPOINT, SUMMARY
+
+ATTEMPTS = 4
+
+Files = dict[str, bytes]
+
+
+def _pack(folder: Path) -> Files:
+    return {path.name: path.read_bytes() for path in folder.glob("[!.]*") if path.is_file()}
+
+
+def _unpack(files: Files, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    # A checkpoint needs the logs before it, and a summary says that all else is there.
+    for name in sorted(files, key=lambda name: (name == SUMMARY, name == CHECKPOINT)):
+        with replacing(folder / Path(name).name) as file:
+            file.write(files[name])
+    for events in folder.glob("events.out.tfevents.*.rl-dropout"):
+        if events.name not in files:
+            events.unlink()
+
+
+def _on_node(payload: bytes, files: Files) -> Iterator[float | Files | Failure]:
+    """Yields progress, the folder after every checkpoint and at the end, and any failure."""
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, sent_saves, failure = Path(scratch), 0, None
+        _unpack(files, folder)
+        try:
+            for share, saves in carry_out(cloudpickle.loads(payload), folder, lambda: False):
+                yield share if saves == sent_saves else _pack(folder)
+                sent_saves = saves
+        except Exception as error:
+            failure = Failure.of(error)
+        yield _pack(folder)
+        if failure:
+            yield failure
+
+
+class RayPool:
+    def __init__(self, address: str, workers: int | None) -> None:
+        os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+        self._ray = ray = import_extra("ray", "ray")
+        if address.startswith("ray://"):
+            raise UserError("Give the head node's host:port, or auto, and not a ray:// address.")
+        self._owns_connection = not ray.is_initialized()
+        if self._owns_connection:
+            _require_listener(address)
+            try:
+                ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+            except (ConnectionError, RuntimeError, ValueError) as error:
+                raise UserError(f"Cannot join the Ray cluster at {address}: {error}") from error
+        self.slots = workers or max(1, int(ray.cluster_resources().get("CPU", 1)))
+        # Ray's own retry would start from the first step; ours starts from the last checkpoint.
+        self._task = ray.remote(num_cpus=1, max_retries=0)(_on_node)
+        self._streams: list[Any] = []
+        self._is_closed = False
+
+    def run(self, job: Job, report: Callable[[float], None]) -> Failure | None:
+        if job.config.device == "cuda" and not self._ray.cluster_resources().get("GPU"):
+            return Failure("failed", "The Ray cluster has no GPU. Use --device cpu.")
+        task = self._task.options(num_gpus=int(job.config.device == "cuda"))
+        failure = None
+        for _ in range(ATTEMPTS):
+            if self._is_closed:
+                break
+            stream = task.remote(cloudpickle.dumps(job), _pack(job.folder))
+            self._streams.append(stream)
+            try:
+                for message in map(self._ray.get, stream):
+                    if isinstance(message, Failure):
+                        return message
+                    if isinstance(message, float):
+                        report(message)
+                    else:
+                        _unpack(message, job.folder)
+                return None
+            except self._ray.exceptions.RayError as error:
+                failure = Failure.of(error)
+            finally:
+                self._streams.remove(stream)
+        return failure
+
+    def close(self) -> None:
+        self._is_closed = True
+        for stream in list(self._streams):
+            self._ray.cancel(stream, force=True)
+        deadline = time.monotonic() + 15
+        while self._streams and time.monotonic() < deadline:  # Ray must outlive their readers.
+            time.sleep(0.05)
+        if self._owns_connection:
+            self._ray.shutdown()
+
+
+def _require_listener(address: str) -> None:
+    """Ray would keep trying a wrong address for many minutes."""
+    host, _, port = address.rpartition(":")
+    if address in ("auto", "local"):
+        return
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
+    except (OSError, ValueError, OverflowError) as error:
+        raise UserError(
+            f"No Ray cluster answers at {address!r}. Give the head node's host:port, or auto."
+        ) from error

@@ -1,0 +1,1 @@
+"""A run's settings: the tree, its sources, and the user's code that it names."""

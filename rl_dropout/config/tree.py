@@ -1,0 +1,139 @@
+"""Every setting of a run, as one frozen tree. Each leaf's name is unique, and is also its flag."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import tomli_w
+
+from rl_dropout.agents.policies import POLICIES, Policy
+from rl_dropout.agents.settings import Exploration, Learning, Model
+from rl_dropout.config.user_code import name_of, recorded, restored
+from rl_dropout.errors import UserError, unknown
+from rl_dropout.settings import Settings, setting
+
+FORAGE = "rl_dropout/Forage-v0"
+
+
+@dataclass(frozen=True)
+class Monitoring(Settings):
+    """Evaluation and checkpoints. These never change what is learned."""
+
+    evaluate_every: int = setting(
+        20_000, "steps between greedy evaluations; 0 evaluates only at the end", at_least=0
+    )
+    evaluation_steps: int = setting(
+        5000, "length of an evaluation, rounded up to whole episodes; 0 is none", at_least=0
+    )
+    checkpoint_seconds: float = setting(30.0, "time between checkpoints", above=0)
+
+
+@dataclass(frozen=True)
+class Config(Settings):
+    """The run."""
+
+    policy: Any = setting("thompson", f"{', '.join(POLICIES)}, or your own as module:Class")
+    env: Any = setting(FORAGE, "a Gymnasium id, or module:id to import the module first")
+    env_kwargs: dict[str, Any] = setting({}, "arguments for the environment")
+    steps: int = setting(200_000, "environment steps to train for", at_least=1)
+    max_episodes: int = setting(0, "stop after this many episodes; 0 is no limit", at_least=0)
+    until_solved: bool = setting(
+        False, "on Deep Sea, stop when solved, or after 2,000 episodes (5,000 beyond size 20)"
+    )
+    seed: int = setting(0, "decides everything that is random", at_least=0)
+    device: Literal["auto", "cpu", "cuda", "mps"] = setting(
+        "auto", "auto takes CUDA where there is one; small networks may be faster on the cpu"
+    )
+    backend: Literal["auto", "torch", "compiled"] = setting(
+        "auto", "auto takes the compiled learner for dropout MLPs on the cpu"
+    )
+    threads: int = setting(1, "CPU threads for the torch learner", at_least=1, at_most=1024)
+    exploration: Exploration = field(default_factory=Exploration)
+    model: Model = field(default_factory=Model)
+    learning: Learning = field(default_factory=Learning)
+    monitoring: Monitoring = field(default_factory=Monitoring)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        policy = self.policy
+        if isinstance(policy, str):
+            if policy not in POLICIES and ":" not in policy and name_of(policy) == policy:
+                if "," in policy:
+                    raise UserError(f"{policy!r} is not one policy. Separate names with spaces.")
+                raise unknown("policy", policy, POLICIES)
+        elif not hasattr(policy, "act"):
+            raise UserError(
+                f"policy must be a name or a subclass of {Policy.__name__}: {policy!r}."
+            )
+        if not isinstance(self.env, str) and not callable(self.env):
+            raise UserError(
+                "env must be an id, or a function that makes a new environment each time "
+                f"(evaluation needs its own), not {self.env!r}."
+            )
+        for name, kind in SECTIONS.items():
+            if not isinstance(getattr(self, name), kind):
+                raise UserError(f"Give the {name} settings by name: Config().replace(gamma=0.9).")
+
+    def replace(self, **settings: Any) -> "Config":
+        """A copy with some settings changed, each by its own name: `replace(gamma=0.9)`."""
+        values = self.flat() | flatten(settings)
+        sections: dict[str, Any] = {
+            name: kind(**{leaf.name: values.pop(leaf.name) for leaf in dataclasses.fields(kind)})
+            for name, kind in SECTIONS.items()
+        }
+        return Config(**values, **sections)
+
+    def flat(self) -> dict[str, Any]:
+        return {
+            name: getattr(getattr(self, section) if section else self, name)
+            for name, (section, _) in SETTINGS.items()
+        }
+
+    def tables(self) -> dict[str, Any]:
+        """The tree in plain types, as it is saved."""
+        tree: dict[str, Any] = {}
+        for name, value in self.flat().items():
+            section = SETTINGS[name][0]
+            (tree.setdefault(section, {}) if section else tree)[name] = recorded(value)
+        return tree
+
+    def toml(self) -> str:
+        return tomli_w.dumps(self.tables())
+
+
+SECTIONS: dict[str, Any] = {
+    "exploration": Exploration,
+    "model": Model,
+    "learning": Learning,
+    "monitoring": Monitoring,
+}
+# Each setting's section ("" for the top level) and field.
+SETTINGS = {
+    leaf.name: (section, leaf)
+    for section, kind in {"": Config, **SECTIONS}.items()
+    for leaf in dataclasses.fields(kind)
+    if leaf.name not in SECTIONS
+}
+# These say where and how safely a run is carried out, and may change when it is resumed.
+PLACEMENT = frozenset({"device", "backend", "threads", "checkpoint_seconds"})
+
+
+def flatten(tables: Mapping[str, Any]) -> dict[str, Any]:
+    """Settings by their own names, whether or not they were written inside their sections."""
+    flat: dict[str, Any] = {}
+    for key, value in tables.items():
+        if key in SECTIONS and not isinstance(value, dict):
+            raise UserError(f"{key} is a section, [{key}], and cannot be set to {value!r}.")
+        for name, item in (value if key in SECTIONS else {key: value}).items():
+            if name not in SETTINGS:
+                raise unknown("setting", name, {*SETTINGS, *SECTIONS} - {name})
+            if name in flat:
+                raise UserError(f"{name} is set twice.")
+            flat[name] = restored(item)
+    return flat
+
+
+def differences(first: Config, second: Config) -> dict[str, tuple[Any, Any]]:
+    ours, theirs = recorded(first.flat()), recorded(second.flat())
+    return {name: (ours[name], theirs[name]) for name in ours if ours[name] != theirs[name]}

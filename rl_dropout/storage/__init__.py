@@ -1,0 +1,1 @@
+"""The run on disk. No other package knows a run's files."""

@@ -1,0 +1,16 @@
+from pathlib import Path
+
+import pytest
+from support import ROOT, Toy, assert_same_run, launch, train
+
+
+def test_a_study_survives_losing_one_of_two_nodes():
+    pytest.importorskip("ray")
+    alone = [train(env=Toy, seed=seed, evaluation_steps=0) for seed in (0, 1)]
+    process = launch("python", ROOT / "tests/end_to_end/ray_study.py")
+    errors = process.communicate(timeout=600)[1]
+    assert process.returncode == 0, errors
+    for seed, run in enumerate(alone):
+        assert_same_run(f"study/thompson/seed-{seed}", run)
+    # The surviving node did its own run, and only the rest of the other.
+    assert 200 < len(Path("steps").read_text()) < 400
