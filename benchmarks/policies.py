@@ -14,8 +14,9 @@ from collections import deque
 from pathlib import Path
 
 from rl_dropout.agents.policies import POLICIES
-from rl_dropout.config.precedence import read_config, resolve
-from rl_dropout.training import session as training
+from rl_dropout.config.precedence import resolve
+from rl_dropout.storage.upgrades import read_config
+from rl_dropout.training import opening
 
 ROUNDS, STEPS = 15, 300
 
@@ -27,9 +28,7 @@ def main(size: int = 20) -> None:
         runs = {}
         for policy in POLICIES:
             config = resolve(read_config("deep-sea"), settings | {"policy": policy})
-            runs[policy] = iter(
-                closing.enter_context(training.start([config], [Path(out, policy)]))
-            )
+            runs[policy] = iter(closing.enter_context(opening.start([config], [Path(out, policy)])))
         for _, (policy, run) in itertools.product(range(1 + ROUNDS), runs.items()):
             started = time.perf_counter()
             deque(itertools.islice(run, STEPS), maxlen=0)

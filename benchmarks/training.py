@@ -28,7 +28,7 @@ from stable_baselines3.common.logger import Logger
 
 from rl_dropout import Config
 from rl_dropout.envs.memory import OneStepMemory
-from rl_dropout.training import session as training
+from rl_dropout.training import opening
 
 PAPER = Config()
 SIZES, BATCH = (59, 50, 50, 5), PAPER.learning.batch_size
@@ -43,7 +43,7 @@ def ours(closing: contextlib.ExitStack, steps: int, **settings: str) -> Round:
     """What `train-agent` does, with its logs and checkpoints. Evaluation is not a step."""
     folder = Path(closing.enter_context(tempfile.TemporaryDirectory()))
     config = PAPER.replace(steps=2_000_000, evaluation_steps=0, **settings)
-    run = iter(closing.enter_context(training.start([config], [folder])))
+    run = iter(closing.enter_context(opening.start([config], [folder])))
     deque(itertools.islice(run, PAPER.exploration.burn_in), maxlen=0)
     return lambda: sum(1 for _ in itertools.islice(run, steps))
 

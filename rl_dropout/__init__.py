@@ -6,8 +6,7 @@ Importing this package registers the environments. Everything heavier loads on f
 import importlib
 from typing import TYPE_CHECKING, Any
 
-import gymnasium
-
+from rl_dropout.envs import register_environments
 from rl_dropout.errors import UserError
 
 if TYPE_CHECKING:
@@ -30,8 +29,7 @@ __all__ = [
     "uncertainty",
 ]
 
-gymnasium.register("rl_dropout/Forage-v0", "rl_dropout.envs.forage.env:ForageEnv")
-gymnasium.register("rl_dropout/DeepSea-v0", "rl_dropout.envs.deep_sea:DeepSeaEnv")
+register_environments()
 
 _HOMES = {
     "Config": "config.tree",

@@ -10,6 +10,14 @@ class UserError(ValueError):
     """A mistake that the user can fix. The message names the cause and the fix."""
 
 
+class Diverged(UserError):
+    """The loss or the weights are no longer finite."""
+
+
+class WriteFailed(UserError):
+    """A run's files could not be written, as on a full disk."""
+
+
 def unknown(kind: str, name: object, known: Iterable[str], meant: str | None = None) -> UserError:
     """An error for a misspelt name, which suggests `meant` if it is known, or the nearest one."""
     options = sorted(known)

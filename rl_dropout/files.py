@@ -1,6 +1,5 @@
 """Finding the files that ship with the project, reading TOML, and writing without loss."""
 
-import codecs
 import contextlib
 import os
 import tempfile
@@ -8,6 +7,8 @@ import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
+
+from bs4.dammit import UnicodeDammit
 
 from rl_dropout.errors import UserError, unknown
 
@@ -24,12 +25,20 @@ def bundled(folder: str, suffix: str) -> dict[str, Path]:
     return {path.stem: path for path in sorted((root / folder).glob(f"*{suffix}"))}
 
 
+def expanded(path: PathLike) -> Path:
+    """A path as the user typed it, where the shell has left its ~ alone."""
+    if not os.fspath(path):
+        raise UserError("A path is empty. Give a name, or . for the working folder.")
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path's own raises for an unknown ~name)
+
+
 def find(name_or_path: PathLike, folder: str, suffix: str, kind: str) -> Path:
     """A bundled file by its name, unless the user has a file or a run there; or else a path."""
     names, text = bundled(folder, suffix), os.fspath(name_or_path)
-    path = Path(text).expanduser()
-    if text in names and not (path.is_file() or (suffix == ".pt" and any(path.glob("*.pt")))):
-        return names[text]
+    path = expanded(text)
+    if text in names:
+        is_a_run = suffix == ".pt" and any(path.glob("*.pt"))
+        return path if path.is_file() or is_a_run else names[text]
     if os.path.exists(path):  # noqa: PTH110 (Path.exists raises for a name that is too long)
         return path
     if path.suffix or len(path.parts) > 1:
@@ -37,8 +46,12 @@ def find(name_or_path: PathLike, folder: str, suffix: str, kind: str) -> Path:
     raise unknown(kind, text, names)
 
 
+def decoded(content: bytes) -> str:
+    """Text as editors and spreadsheets save it: UTF-8, UTF-16 with its mark, or Windows-1252."""
+    return UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+
+
 def read_toml(path: Path) -> dict[str, Any]:
-    """Read TOML as any editor saves it: with a byte order mark, as UTF-16, with CRLF."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_TOML_BYTES + 1)
@@ -46,12 +59,9 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from error
     if len(content) > MAX_TOML_BYTES:
         raise UserError(f"{path} is over 1 MB, which is too large for a TOML file of settings.")
-    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = content.decode("utf-16" if is_utf16 else "utf-8-sig")
+        text = decoded(content)
         return tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
-    except UnicodeDecodeError as error:
-        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
         raise UserError(f"{path} is not valid TOML: {error}.") from error
 

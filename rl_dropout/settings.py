@@ -16,9 +16,9 @@ T = TypeVar("T")
 _LARGEST_INTEGER = 2**63 - 1  # What TOML and the compiled code can hold.
 
 
-def setting(default: T, help: str, **limits: float) -> T:
+def setting(default: T, help: str, flag_type: type | None = None, **limits: float) -> T:
     """A field with its help, and any of the limits `at_least`, `above`, `at_most` and `below`."""
-    metadata = {"help": help, "limits": limits}
+    metadata = {"help": help, "limits": limits, "flag_type": flag_type}
     if isinstance(default, dict):
         return typing.cast(T, dataclasses.field(default_factory=dict, metadata=metadata))
     return dataclasses.field(default=default, metadata=metadata)

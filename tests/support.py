@@ -13,7 +13,10 @@ import torch
 from gymnasium import spaces
 
 import rl_dropout
+from rl_dropout.agents import build
+from rl_dropout.config.user_code import make_policy
 from rl_dropout.storage import checkpoint
+from rl_dropout.training.assembly import design_of
 
 ROOT = Path(__file__).parent.parent
 # Learning starts at once, and the replay fills up.
@@ -36,6 +39,19 @@ def train(out=None, **settings):
 
 def resume(folder, **settings):
     return rl_dropout.train(resume=folder, progress=False, **settings)
+
+
+def compare(out="study", **settings):
+    defaults = QUICK | {"steps": 200, "seeds": 2, "workers": 1}
+    return rl_dropout.compare(out=out, progress=False, **defaults | settings)
+
+
+def make_model(config, kind, problem):
+    return build.make_model(design_of(config), kind, problem)
+
+
+def make_agent(config, problem):
+    return build.make_agent(design_of(config), make_policy(config), problem)
 
 
 def saved(folder):

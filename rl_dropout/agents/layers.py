@@ -112,6 +112,11 @@ class StackedMlps(nn.Module):
             values = torch.baddbmm(bias, weight, values.relu_())
         return values.transpose(1, 2)
 
+    def gradients_by_member(self) -> list[Tensor]:
+        """Views of the layers' gradients, with the members on the first axis."""
+        first, *rest = (parameter.grad for parameter in [*self.weights, *self.biases])
+        return [first.transpose(0, 1), *rest]
+
 
 def _product(inputs: Tensor, weights: Tensor) -> Tensor:
     """inputs @ weights, skipping the zeros of wide one-hot inputs where looking costs no wait."""

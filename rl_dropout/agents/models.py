@@ -41,6 +41,9 @@ class QModel(nn.Module):
         """A term to add to the loss."""
         return None
 
+    def clip_gradients(self, largest_norm: float) -> None:
+        nn.utils.clip_grad_norm_(self.parameters(), largest_norm)
+
 
 class DropoutMlp(QModel):
     """Bernoulli dropout with a fresh mask for every row. At probability 0 it is a plain network."""
@@ -115,6 +118,16 @@ class Ensemble(QModel):
             return values.mean(dim=0)
         members = upload(choices(draw, len(inputs), len(values)), inputs.device)
         return values.gather(0, members.view(1, -1, 1).expand(1, *values.shape[1:]))[0]
+
+    def clip_gradients(self, largest_norm: float) -> None:
+        """Each member alone: clipped together, more members would mean smaller steps."""
+        gradients = self.network.gradients_by_member()
+        squares = sum(gradient.square().sum(dim=(1, 2), keepdim=True) for gradient in gradients)
+        factors = (largest_norm / (squares**0.5 + 1e-6)).clamp(max=1)
+        for gradient in gradients:
+            gradient.mul_(factors)
+        if shared := list(self.network.torso.parameters()):
+            nn.utils.clip_grad_norm_(shared, largest_norm)
 
 
 class NoisyMlp(QModel):

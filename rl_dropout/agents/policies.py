@@ -1,6 +1,7 @@
-"""The action rules. A policy is a rule, and the name of the Q-model that it asks for."""
+"""The action rules. A policy is a whole preset: a rule, a Q-model and default settings."""
 
 import math
+from collections.abc import Mapping
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
@@ -42,6 +43,8 @@ class Policy:
     """Subclass this and write `act`. Take all randomness from `rng` and `q`, so runs repeat."""
 
     q_model: ClassVar[str] = "dropout"
+    defaults: ClassVar[Mapping[str, Any]] = {}  # Settings of its own, which the user's override.
+    reads: ClassVar[tuple[str, ...]]  # The [exploration] settings that it uses, if it says.
     settings = Exploration()  # Replaced by the run's own.
 
     def act(self, q: QView, step: int, rng: np.random.Generator) -> int:
@@ -65,6 +68,7 @@ class Policy:
 
 class Greedy(Policy):
     q_model = "plain"
+    reads = ()
 
     def act(self, q: QView, step: int, rng: np.random.Generator) -> int:
         return best_action(q.mean(), rng)
@@ -72,6 +76,7 @@ class Greedy(Policy):
 
 class EpsilonGreedy(Policy):
     q_model = "plain"
+    reads = ("epsilon_start", "epsilon_end", "epsilon_decay_steps")
 
     def act(self, q: QView, step: int, rng: np.random.Generator) -> int:
         if rng.random() < self._epsilon(step):
@@ -88,6 +93,7 @@ class EpsilonGreedy(Policy):
 
 class Boltzmann(Policy):
     q_model = "plain"
+    reads = ("temperature_start", "temperature_end", "temperature_decay_steps")
 
     def act(self, q: QView, step: int, rng: np.random.Generator) -> int:
         # The largest of the logits plus Gumbel noise is a softmax sample, and cannot overflow.
@@ -103,6 +109,8 @@ class Boltzmann(Policy):
 
 
 class Thompson(Policy):
+    reads = ("passes", "hold_mask")
+
     def act(self, q: QView, step: int, rng: np.random.Generator) -> int:
         passes = self.settings.passes
         if self.settings.hold_mask:
@@ -111,6 +119,8 @@ class Thompson(Policy):
 
 
 class UpperConfidenceBound(Policy):
+    reads = ("ucb_beta", "ucb_passes")
+
     def act(self, q: QView, step: int, rng: np.random.Generator) -> int:
         samples = q.samples(self.settings.ucb_passes)
         return best_action(samples.mean(axis=0) + self.settings.ucb_beta * samples.std(axis=0), rng)
@@ -120,15 +130,26 @@ class Noisy(Thompson):
     q_model = "noisy"
 
 
-class Bootstrap(Policy):
-    q_model = "ensemble"
+class _HeldMember(Policy):
+    reads = ("hold_steps",)
 
     def act(self, q: QView, step: int, rng: np.random.Generator) -> int:
         return best_action(q.held(), rng)
 
 
-class DeepThompson(Bootstrap):
+class Bootstrap(_HeldMember):
+    q_model = "ensemble"
+    defaults: ClassVar = {"members": 10}
+
+
+class DeepThompson(_HeldMember):
     q_model = "pool"
+    defaults: ClassVar = {
+        "hidden": [128, 128],
+        "dropout": 0.5,
+        "dropout_layers": "all",
+        "prior_scale": 2.0,
+    }
 
 
 def _progress(steps: int, duration: int) -> float:

@@ -1,13 +1,13 @@
 """`compare-agents`"""
 
+import dataclasses
 import shlex
 import sys
 from collections.abc import Sequence
 
 from rl_dropout.cli.command import Parser, command
-from rl_dropout.cli.flags import add_setting_flags, given_settings
-
-_STUDY_FLAGS = ("seeds", "baseline", "metric", "threshold", "sizes")
+from rl_dropout.cli.flags import add_flag, add_setting_flags, given_settings
+from rl_dropout.comparison.settings import STUDY_KEYS, Study
 
 
 def _parser() -> Parser:
@@ -21,18 +21,12 @@ def _parser() -> Parser:
     add("runs", nargs="*", metavar="RUN", help="folders of, or holding, existing runs")
     add("--policies", nargs="+", metavar="NAME", help="an arm for each; also module:Class")
     add("--config", metavar="NAME_OR_FILE", help="a name from configs/, or TOML with [arms.NAME]")
-    add("--seeds", type=int, metavar="N", help="runs for each arm [10]")
     add("--workers", type=int, metavar="N", help="runs at a time [one for each core]")
     add("--ray", metavar="ADDRESS", help="run on this Ray cluster: host:port, or auto")
     add("--out", metavar="DIR", help="the study's folder [named after it, under runs/]")
-    add("--baseline", metavar="ARM", help="the arm that the others are tested against [the first]")
-    add(
-        "--metric",
-        metavar="NAME",
-        help="decides the verdict: exploring, final, greedy, steps_to_threshold, episodes_to_solve",
-    )
-    add("--threshold", type=float, metavar="X", help="the level for steps_to_threshold")
-    add("--sizes", type=int, nargs="+", metavar="N", help="Deep Sea sizes to climb through")
+    study = parser.add_argument_group("study")
+    for field in dataclasses.fields(Study):
+        add_flag(study, field)
     add_setting_flags(parser, without={"policy"})
     return parser
 
@@ -45,7 +39,7 @@ def main(arguments: Sequence[str] | None) -> int:
     from rl_dropout.comparison.compare import compare
     from rl_dropout.comparison.report.markup import terminal
 
-    study = {name: value for name in _STUDY_FLAGS if (value := vars(parsed)[name]) is not None}
+    study = {name: value for name, value in vars(parsed).items() if name in STUDY_KEYS}
     comparison = compare(
         parsed.config,
         policies=parsed.policies,

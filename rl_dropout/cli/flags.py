@@ -34,27 +34,31 @@ def add_setting_flags(parser: argparse.ArgumentParser, without: Container[str] =
         name: parser.add_argument_group(name, kind.__doc__) for name, kind in SECTIONS.items()
     }
     for name, (section, field) in SETTINGS.items():
-        if name in without:
-            continue
-        origin = typing.get_origin(field.type)
-        options: dict[str, Any] = {"metavar": "ID" if name == "env" else "NAME"}
-        if field.type is bool:
-            options = {"action": argparse.BooleanOptionalAction}
-        elif field.type in (int, float):
-            options = {"type": _number, "metavar": "N" if field.type is int else "X"}
-        elif origin is tuple:
-            options = {"type": _number, "metavar": "N", "nargs": "+"}
-        elif origin is dict:
-            options = {"type": _json_object, "metavar": "JSON"}
-        elif origin is Literal:
-            options = {"metavar": "|".join(typing.get_args(field.type))}
-        has_default = field.default not in (dataclasses.MISSING, "")
-        groups[section].add_argument(
-            f"--{name.replace('_', '-')}",
-            default=argparse.SUPPRESS,
-            help=field.metadata["help"] + (f" [{field.default}]" if has_default else ""),
-            **options,
-        )
+        if name not in without:
+            add_flag(groups[section], field)
+
+
+def add_flag(group: argparse._ActionsContainer, field: dataclasses.Field[Any]) -> None:
+    kind = field.metadata["flag_type"] or field.type
+    origin = typing.get_origin(kind)
+    options: dict[str, Any] = {"metavar": "ID" if field.name == "env" else "NAME"}
+    if kind is bool:
+        options = {"action": argparse.BooleanOptionalAction}
+    elif kind in (int, float):
+        options = {"type": _number, "metavar": "N" if kind is int else "X"}
+    elif origin is tuple:
+        options = {"type": _number, "metavar": "N", "nargs": "+"}
+    elif origin is dict:
+        options = {"type": _json_object, "metavar": "JSON"}
+    elif origin is Literal:
+        options = {"metavar": "|".join(typing.get_args(kind))}
+    has_default = field.default not in (dataclasses.MISSING, "", (), None)
+    group.add_argument(
+        f"--{field.name.replace('_', '-')}",
+        default=argparse.SUPPRESS,
+        help=field.metadata["help"] + (f" [{field.default}]" if has_default else ""),
+        **options,
+    )
 
 
 def given_settings(parsed: argparse.Namespace) -> dict[str, Any]:

@@ -1,11 +1,16 @@
 """`train-agent`"""
 
 import shlex
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 from rl_dropout.cli.command import Parser, command
 from rl_dropout.cli.flags import add_setting_flags, given_settings
+from rl_dropout.config.tree import CODE_SETTINGS
+from rl_dropout.config.user_code import name_of, names_module
+
+if TYPE_CHECKING:
+    from rl_dropout.training.trainee import Trainee
 
 
 def _parser() -> Parser:
@@ -13,7 +18,7 @@ def _parser() -> Parser:
         prog="train-agent",
         usage="train-agent [--policy NAME] [--env ID] [--config NAME_OR_FILE] [options]",
         description="Train a DQN with one exploration policy. Flags override the config, whose "
-        "default is 'paper' on Forage and 'general' elsewhere. [Brackets] show paper's values.",
+        "default is 'paper' in our 2015 world and 'general' elsewhere. [Brackets] show paper's.",
     )
     parser.add_argument("--config", metavar="NAME_OR_FILE", help="a name from configs/, or TOML")
     parser.add_argument("--out", metavar="DIR", help="the run's folder [a new one under runs/]")
@@ -29,57 +34,55 @@ def _parser() -> Parser:
 @command
 def main(arguments: Sequence[str] | None) -> None:
     parsed = _parser().parse(arguments)
-    from rl_dropout.config.user_code import name_of, names_module
-    from rl_dropout.training.assembly import q_model_kind
     from rl_dropout.training.progress import train_with_bar
-    from rl_dropout.training.train import open_training
+    from rl_dropout.training.train import notices_of_unused, open_session
 
     if parsed.render:
         from rl_dropout.display import require_display
         from rl_dropout.viewer import shows, window
 
         require_display("Train without --render, then use watch-agent RUN --record out.gif.")
-    with open_training(
-        parsed.config,
-        given_settings(parsed),
-        parsed.out,
-        parsed.resume,
-        parsed.trust,
-        parsed.render,
-    ) as training:
-        [run] = training.runs
+    settings = given_settings(parsed)
+    with open_session(
+        parsed.config, settings, parsed.out, parsed.resume, parsed.trust, parsed.render
+    ) as session:
+        run = session.lead
         config, learner = run.config, run.agent.learner
         resumed = f", from step {run.tracker.step:,}" if parsed.resume else ""
         print(
             f"Training {name_of(config.policy)} on {name_of(config.env)}: device "
-            f"{learner.device.type}, backend {learner.backend}, folder {run.folder}{resumed}",
+            f"{learner.device.type}, backend {learner.backend}, folder {run.folder.path}{resumed}",
+            *notices_of_unused(parsed.config, settings, config),
+            sep="\n",
             flush=True,
         )
         if config.device == "auto" and learner.device.type == "cuda":
             print("For a small network, --device cpu may be faster.", flush=True)
-        kind = q_model_kind(config, run.agent.policy)
-        if getattr(parsed, "dropout", 0) and kind not in ("dropout", "pool"):
-            print(f"--dropout has no effect on this policy's {kind} model. See --q-model.")
         if run.is_finished:
             print("This run has already finished.")
         elif parsed.render:
-            scene, stop = shows.training_scene(training), training.stop_request
+            scene, stop = shows.training_scene(session), session.stop_request
             window.show(scene, 1000, should_stop=lambda: stop.signal_number)
         else:
-            train_with_bar(training, is_shown=True)
+            train_with_bar(session, is_shown=True)
 
-    print(describe(training.summaries[0]))
-    if training.summaries[0].get("episodes_to_solve") and not learner.updates:
+    print(describe(session.summaries[0]))
+    if session.summaries[0].get("episodes_to_solve") and not learner.updates:
         print("That was luck: learning had not started. Try another --seed or a larger size.")
-    folder = shlex.quote(str(run.folder))
-    longer = f" --steps {2 * config.steps}" if run.is_finished else ""
-    print(f"The curve is in {run.folder / 'reward.png'}. Next:")
-    if "rgb_array" in training.world.env.metadata.get("render_modes", ()):
-        imports = any(map(names_module, (config.env, config.policy, config.model.network)))
-        print(f"  watch-agent {folder}{' --trust' * imports}")
-    print(f"  tensorboard --logdir {'runs' if run.folder.parts[:1] == ('runs',) else folder}")
-    if not (run.is_finished and run.tracker.step < config.steps):
-        print(f"  train-agent --resume {folder}{longer}")
+    print(f"The curve is in {run.folder.figure}. Next:", *_next_commands(run), sep="\n  ")
+
+
+def _next_commands(run: "Trainee") -> Iterator[str]:
+    config, path = run.config, run.folder.path
+    folder = shlex.quote(str(path))
+    if "rgb_array" in run.tracker.task.env.metadata.get("render_modes", ()):
+        imports = any(names_module(config.flat()[name]) for name in CODE_SETTINGS)
+        yield f"watch-agent {folder} --trust" if imports else f"watch-agent {folder}"
+    yield f"tensorboard --logdir {'runs' if path.parts[:1] == ('runs',) else folder}"
+    if not run.is_finished:
+        yield f"train-agent --resume {folder}"
+    elif run.tracker.step == config.steps:
+        yield f"train-agent --resume {folder} --steps {2 * config.steps}"
 
 
 def describe(summary: dict[str, Any]) -> str:

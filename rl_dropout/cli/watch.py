@@ -4,13 +4,12 @@ import argparse
 import os
 import shlex
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rl_dropout.cli.command import Parser, command
 from rl_dropout.cli.flags import add_setting_flags, given_settings
 from rl_dropout.errors import UserError
-from rl_dropout.files import bundled
+from rl_dropout.files import bundled, expanded
 
 if TYPE_CHECKING:
     from rl_dropout.viewer.scene import Scene
@@ -30,7 +29,7 @@ def _parser() -> Parser:
     shipped = ", ".join(bundled("agents", ".pt"))
     add("names", nargs="*", metavar="RUN_OR_NAME", help=f"a run, its best.pt, or one of: {shipped}")
     add("--race", action="store_true", help="race policies [thompson epsilon-greedy]")
-    add("--record", metavar="FILE", type=Path, help="write a .gif or .mp4, and open no window")
+    add("--record", metavar="FILE", type=expanded, help="write a .gif or .mp4, and open no window")
     add(
         "--speed",
         metavar="N",
@@ -40,7 +39,7 @@ def _parser() -> Parser:
     add("--greedy", action="store_true", help="take the best action, and do not explore")
     add("--trust", action="store_true", help="import the modules that a run names")
     add("--config", metavar="NAME_OR_FILE", help="the race's config [paper]")
-    add("--out", metavar="DIR", type=Path, help="keep the race's runs here")
+    add("--out", metavar="DIR", type=expanded, help="keep the race's runs here")
     add_setting_flags(parser, without={"policy"})
     return parser
 
@@ -72,11 +71,9 @@ def main(arguments: Sequence[str] | None) -> None:
             _present(scene, parsed, bool)
         return
     policies = parsed.names or ["thompson", "epsilon-greedy"]
-    with shows.race(policies, parsed.config, settings, parsed.out) as training:
-        _present(
-            shows.training_scene(training), parsed, lambda: training.stop_request.signal_number
-        )
-    for name, summary in zip(policies, training.summaries, strict=True):
+    with shows.race(policies, parsed.config, settings, parsed.out) as session:
+        _present(shows.training_scene(session), parsed, lambda: session.stop_request.signal_number)
+    for name, summary in zip(policies, session.summaries, strict=True):
         print(
             f"{name}: average reward {summary['average_reward']:.3f} at step {summary['steps']:,}"
         )

@@ -6,13 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rl_dropout.comparison.plan import Study
-from rl_dropout.comparison.records import Record
+from rl_dropout.comparison.metrics import METRICS, Metric, Scope
+from rl_dropout.comparison.settings import Study
 from rl_dropout.comparison.statistics import Doubles, interquartile_mean, interval, judge
 from rl_dropout.errors import UserError
-from rl_dropout.storage.logs import LOG_EVERY
-
-LOWER_IS_BETTER = ("steps_to_threshold", "episodes_to_solve")
+from rl_dropout.storage.stored_run import StoredRun
 
 
 @dataclass(frozen=True)
@@ -24,46 +22,39 @@ class Band:
 
 
 class Analysis:
-    def __init__(self, arms: dict[str, list[Record]], study: Study) -> None:
+    def __init__(self, arms: dict[str, list[StoredRun]], study: Study) -> None:
         self.arms, self.study = arms, study
         self.baseline = study.baseline or next(iter(arms))
         self.whole = {name: [run for run in arms[name] if not run.failure] for name in arms}
         runs = [run for runs in self.whole.values() for run in runs]
-        self.is_deep_sea = any("episodes_to_solve" in run.summary for run in runs)
-        is_episodic = any(run.curve == "episode_return" for run in runs)
-        self.curve = "episode_return" if is_episodic else "average_reward"
-        self.metric: str = study.metric
-        if self.metric == "auto":
-            self.metric = "episodes_to_solve" if self.is_deep_sea else "exploring"
-        if self.metric == "episodes_to_solve" and runs and not self.is_deep_sea:
-            raise UserError("The metric episodes_to_solve is for Deep Sea. Choose another.")
+        self.curve = "episode_return" if any(run.has_episodes for run in runs) else "average_reward"
+        self.bands = {name: _band(runs, self.curve) for name, runs in self.whole.items() if runs}
+        self.metrics = [metric for metric in METRICS.values() if _applies(metric, runs)]
+        self.metric = self._deciding_metric(has_runs=bool(runs))
+        self.longest = max((run.steps for run in runs), default=0)
+        self.shorter = _shorter(runs)
+        self.scope = self._scope(runs)
 
-        # Runs are compared over the steps that all of them reached, unless they end by design.
-        lengths = [run.steps for run in runs] or [0]
-        self.ends_by_design = any(r.config.until_solved or r.config.max_episodes for r in runs)
-        self.longest = max(lengths)
-        self.horizon = self.longest if self.ends_by_design else min(lengths)
-        fits = bool(study.window) and study.window[1] <= self.horizon
-        self.window = study.window if fits else (0, self.horizon)
+    def _deciding_metric(self, has_runs: bool) -> Metric:
+        if self.study.metric == "auto":
+            solving = METRICS["episodes_to_solve"]
+            return solving if solving in self.metrics else METRICS["exploring"]
+        metric = METRICS[self.study.metric]
+        if has_runs and metric not in self.metrics:
+            raise UserError(f"These runs have no {metric.needs}. Choose another metric.")
+        return metric
 
-    @functools.cached_property
-    def bands(self) -> dict[str, Band]:
-        return {name: self.band(runs) for name, runs in self.whole.items() if runs}
+    def _scope(self, runs: list[StoredRun]) -> Scope:
+        """If any run fell short, all are measured over what all reached."""
+        last_step = min(run.steps for run in runs) if self.shorter else self.longest
+        unsolved = [run for run in self.shorter if not run.summary.get("episodes_to_solve")]
+        episodes = [run.summary.get("episodes", math.inf) for run in unsolved]
+        window = self.study.window
+        if not window or window[1] > last_step:
+            window = (0, last_step)
+        return Scope(self.curve, window, last_step, min(episodes, default=math.inf), self._level())
 
-    def band(self, runs: list[Record]) -> Band:
-        """The arm's curve, as far as its shortest run goes."""
-        rows = min(len(run.metrics["step"]) for run in runs)
-        spread = np.geomspace(1, max(rows, 1), 250), np.linspace(1, rows, 100)
-        chosen = np.unique(np.concatenate(spread).round().astype(int))[1 - min(rows, 1) : rows or 0]
-        curves = np.array([run.heights(self.curve)[chosen - 1] for run in runs])
-        known = np.isfinite(curves).all(axis=0)
-        steps, curves = (chosen * float(LOG_EVERY))[known], curves[:, known]
-        if not known.any():
-            return Band(steps, steps, steps, steps)
-        return Band(steps, interquartile_mean(curves), *interval(curves))
-
-    @functools.cached_property
-    def threshold(self) -> float:
+    def _level(self) -> float:
         """The study's own; else nine tenths of the way from the curves' bottom to the best end."""
         if self.study.threshold is not None:
             return float(self.study.threshold)
@@ -73,39 +64,25 @@ class Analysis:
         bottom, top = min(curve.min() for curve in curves), max(curve[-1] for curve in curves)
         return float(f"{bottom + 0.9 * (top - bottom):.3g}")
 
-    def figure(self, run: Record, metric: str) -> float:
+    def figure(self, run: StoredRun, metric: Metric) -> float:
         """One run's value of a metric: NaN if unknown, and infinite if it never got there."""
-        if run.failure:
-            is_censored = run.failure.status == "diverged" and metric in LOWER_IS_BETTER
-            return math.inf if is_censored else math.nan
-        end = min(run.steps, self.horizon)
-        match metric:
-            case "exploring":
-                return run.mean_between(self.curve, *self.window)
-            case "final":
-                return run.mean_between(self.curve, 0.75 * end, end)
-            case "greedy":
-                return float(run.summary.get(f"greedy_{self.curve}", math.nan))
-            case "steps_to_threshold":
-                steps = run.steps_to(self.curve, self.threshold)
-                return steps if steps <= self.horizon else math.inf
-            case "episodes_to_solve":
-                unsolved = math.inf if run.summary.get("finished") else math.nan
-                return float(run.summary.get(metric) or unsolved)
-        return float(run.summary.get(metric, math.nan))
+        if not run.failure:
+            return metric.measure(run, self.scope)
+        return math.inf if run.failure.status == "diverged" and metric.goal else math.nan
 
-    def figures(self, arm: str, metric: str) -> Doubles:
+    def figures(self, arm: str, metric: Metric) -> Doubles:
         values = np.array([self.figure(run, metric) for run in self.arms[arm]])
         return np.compress(~np.isnan(values), values)
 
     def scores(self, arm: str) -> Doubles:
         """The deciding metric, turned so that more is better. A diverged run ranks last."""
-        if self.metric in LOWER_IS_BETTER:
-            return -self.figures(arm, self.metric)
-        diverged = [
-            run for run in self.arms[arm] if run.failure and run.failure.status == "diverged"
-        ]
-        return np.concatenate([self.figures(arm, self.metric), [-math.inf] * len(diverged)])
+        scores = []
+        for run in self.arms[arm]:
+            if run.failure and run.failure.status == "diverged":
+                scores.append(-math.inf)
+            elif not math.isnan(figure := self.figure(run, self.metric)):
+                scores.append(self.metric.direction * figure)
+        return np.array(scores)
 
     def best_arm(self) -> str:
         """For sweeps: the fewest runs lost or unsolved, and then the best interquartile mean."""
@@ -120,3 +97,42 @@ class Analysis:
     @functools.cached_property
     def findings(self) -> dict[str, tuple[str, float]]:
         return judge({name: self.scores(name) for name in self.arms}, self.baseline)
+
+
+def _applies(metric: Metric, runs: list[StoredRun]) -> bool:
+    return not metric.needs or any(metric.needs in run.summary for run in runs)
+
+
+def _shorter(runs: list[StoredRun]) -> list[StoredRun]:
+    """Those that had less than the others. Runs that end by their episodes differ by design."""
+    most_steps = max((run.steps for run in runs), default=0)
+    most_episodes = max((run.config.max_episodes for run in runs), default=0)
+
+    def ended_by_design(run: StoredRun) -> bool:
+        if not run.is_finished or run.steps == run.config.steps:
+            return False
+        is_solved = run.config.until_solved and run.summary.get("episodes_to_solve")
+        return bool(is_solved) or run.config.max_episodes == most_episodes
+
+    by_episodes = any(map(ended_by_design, runs))
+    return [
+        run
+        for run in runs
+        if not ended_by_design(run)
+        and (run.steps < most_steps or (by_episodes and not run.is_finished))
+    ]
+
+
+def _band(runs: list[StoredRun], curve: str) -> Band:
+    """An arm's curve, as far as its shortest run goes."""
+    steps = min((run.metrics["step"] for run in runs), key=len)
+    rows = np.empty(0, int)
+    if len(steps):
+        spread = np.geomspace(1, len(steps), 250), np.linspace(1, len(steps), 100)
+        rows = np.unique(np.concatenate(spread).round().astype(int)) - 1
+    curves = np.array([run.heights(curve)[rows] for run in runs])
+    known = np.isfinite(curves).all(axis=0)
+    steps, curves = steps[rows][known], curves[:, known]
+    if not known.any():
+        return Band(steps, steps, steps, steps)
+    return Band(steps, interquartile_mean(curves), *interval(curves))

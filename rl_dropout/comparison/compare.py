@@ -9,19 +9,23 @@ from typing import Any
 import numpy as np
 
 from rl_dropout.comparison.analysis import Analysis
-from rl_dropout.comparison.plan import STUDY_KEYS, PlannedArm, Study, plan_arms, read_study
+from rl_dropout.comparison.plan import PlannedArm, plan_arms
+from rl_dropout.comparison.preflight import Preflight
 from rl_dropout.comparison.report.publish import Comparison, publish
+from rl_dropout.comparison.settings import STUDY_KEYS, Study, read_study
 from rl_dropout.comparison.sizes import at_size, climb
 from rl_dropout.comparison.stored_runs import gather
-from rl_dropout.comparison.study import Campaign, checked, claim
+from rl_dropout.comparison.study import Conductor
+from rl_dropout.comparison.workers.dispatch import Dispatcher
 from rl_dropout.comparison.workers.local_pool import LocalPool
 from rl_dropout.comparison.workers.ray_pool import RayPool
-from rl_dropout.config.precedence import read_config
-from rl_dropout.config.tree import Config
-from rl_dropout.config.user_code import name_of
+from rl_dropout.config.tree import Config, flatten
+from rl_dropout.config.user_code import short_name
 from rl_dropout.errors import UserError, unknown
-from rl_dropout.files import PathLike
-from rl_dropout.storage.folder import METRICS, locked, new_folder, slug
+from rl_dropout.files import PathLike, expanded
+from rl_dropout.storage import study_folder
+from rl_dropout.storage.folder import locked, new_folder, slug
+from rl_dropout.storage.upgrades import read_config
 
 logger = logging.getLogger(__name__)
 
@@ -53,24 +57,23 @@ def compare(
     """
     file = read_config(config)
     asked = {name: settings.pop(name) for name in STUDY_KEYS & settings.keys()}
-    folder = None if out is None else Path(out).expanduser()
+    folder = None if out is None else expanded(out)
     if runs is not None:
         if policies or arms or settings or ray or "seeds" in asked:
             raise UserError("Give either existing runs, or policies and settings for new ones.")
-        return _compare_existing(
-            [runs] if isinstance(runs, str | Path) else runs, file.study, asked, folder
-        )
+        sources = [runs] if isinstance(runs, str | Path) else runs
+        return _compare_stored(sources, file.study, asked, folder)
     if workers is not None and not (isinstance(workers, int | np.integer) and workers >= 1):
         raise UserError(f"workers must be a whole number from 1, not {workers!r}.")
 
-    planned = plan_arms(file, policies, arms, settings)
-    study = _study_of(
-        [arm.name for arm in planned], file.study, asked, chose_arms=bool(policies or arms)
-    )
-    is_climb = bool(study.sizes) and "size" not in settings.get("env_kwargs", {})
-    if is_climb:
-        checked(at_size(planned[0], max(study.sizes)), study.metric, is_local=False)
-    planned = [checked(arm, study.metric, is_local=not ray) for arm in planned]
+    planned, notes = plan_arms(file, policies, arms, settings)
+    names = [arm.name for arm in planned]
+    study = _study_of(names, file.study, asked, chose_arms=bool(policies or arms))
+    climbs = bool(study.sizes) and "size" not in flatten(settings).get("env_kwargs", {})
+    trials = [*planned, at_size(planned[0], max(study.sizes))] if climbs else planned
+    preflight = Preflight(study, is_local=not ray)
+    for arm in trials:
+        preflight.check(arm)
     folder = folder or _default_folder(config, planned)
     with (
         contextlib.closing(RayPool(ray, workers) if ray else LocalPool(workers)) as pool,
@@ -78,10 +81,14 @@ def compare(
     ):
         logger.info(
             "Comparing %s: %d seeds each, %d at a time, folder %s",
-            *(", ".join(arm.name for arm in planned), study.seeds, pool.slots, folder),
+            *(", ".join(names), study.seeds, pool.slots, folder),
         )
-        campaign = Campaign(study, pool, progress)
-        return climb(campaign, planned, folder) if is_climb else campaign.conduct(planned, folder)
+        for note in notes:
+            logger.warning(note)
+        conductor = Conductor(study, Dispatcher(pool, progress), file.bundled_name, preflight)
+        if climbs:
+            return climb(conductor, planned, folder, notes)
+        return conductor.conduct(planned, folder, notes)
 
 
 def _study_of(
@@ -96,25 +103,25 @@ def _study_of(
     return study
 
 
-def _compare_existing(
+def _compare_stored(
     sources: Sequence[PathLike], table: dict[str, Any], asked: dict[str, Any], out: Path | None
 ) -> Comparison:
     if not sources:
         raise UserError("runs is empty. List the folders of the runs to compare.")
     arms, notes = gather(sources)
-    study = _study_of(list(arms), table, asked, chose_arms=True)
-    analysis = Analysis(arms, study)
+    analysis = Analysis(arms, _study_of(list(arms), table, asked, chose_arms=True))
     out = out or new_folder("comparison")
-    if any(out.glob(f"*/{METRICS}")):  # An arm's aggregate could land in a run's own folder.
+    if study_folder.holds_runs(out):  # An arm's aggregate could land in a run's own folder.
         raise UserError(f"{out} holds runs. Choose another --out for the comparison.")
     with locked(out):
-        claim(out, [], study)
+        if study_folder.read_arms(out):
+            raise UserError(f"{out} holds a study of its own. Choose another --out.")
+        study_folder.write_arms(out, {})
         return publish(analysis, out, notes)
 
 
 def _default_folder(config: PathLike | Config | None, arms: Sequence[PlannedArm]) -> Path:
     """The same for the same command, so that repeating it resumes."""
-    env = name_of(arms[0].config.env).rpartition(":")[2].rpartition("/")[2]
     is_file = config is not None and not isinstance(config, Config)
     name = Path(str(config)).stem if is_file else "-vs-".join(arm.folder for arm in arms)
-    return Path("runs", f"{slug(name)}-{slug(env)}")
+    return Path("runs", f"{slug(name)}-{slug(short_name(arms[0].config.env))}")

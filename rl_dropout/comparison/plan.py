@@ -1,60 +1,27 @@
-"""What a study will run: its arms, their candidate settings, and how they are judged."""
+"""What a study will run: its arms, and the candidates of their sweeps."""
 
 import dataclasses
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Real
-from typing import Any, Literal
+from typing import Any
 
-from rl_dropout.config.precedence import ConfigFile, Table, parse_arm, resolve
-from rl_dropout.config.tree import Config
+from rl_dropout.config.files import Arm, ConfigFile, Table, parse_arm
+from rl_dropout.config.precedence import layered
+from rl_dropout.config.tree import Config, flatten
+from rl_dropout.config.unused import changed_in_file, ignored_settings, unused_notices
 from rl_dropout.config.user_code import name_of
-from rl_dropout.errors import UserError, unknown
-from rl_dropout.settings import Settings, setting
-from rl_dropout.storage.folder import slug
+from rl_dropout.errors import UserError
+from rl_dropout.storage.study_folder import arm_folders
 
 MAX_CANDIDATES = 1000
-FIRST_TUNING_SEED = 1_000_000  # Counted from the study's seed, far past any that is reported.
-TUNING_FOLDER = "tuning"
 
 
 @dataclass(frozen=True)
-class Study(Settings):
-    """The [study] table of a config."""
-
-    seeds: int = setting(10, "runs for each arm", at_least=1, at_most=10_000)
-    tuning_seeds: int = setting(3, "runs for each candidate of a sweep", at_least=1, at_most=1000)
-    tuning_steps: int = setting(0, "length of those runs; 0 is the full length", at_least=0)
-    baseline: str = setting("", "the arm that the others are tested against; else the first")
-    metric: Literal[
-        "auto", "exploring", "final", "greedy", "steps_to_threshold", "episodes_to_solve"
-    ] = setting("auto", "the one figure that decides the verdict and the sweeps")
-    window: tuple[int, ...] = setting((), "first and last step of 'exploring'", at_least=0)
-    threshold: Any = setting(None, "the level for steps_to_threshold")
-    sizes: tuple[int, ...] = setting((), "Deep Sea sizes to climb through", at_least=2)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.window and (len(self.window) != 2 or self.window[0] >= self.window[1]):
-            raise UserError(f"window must be [first step, last step], not {list(self.window)}.")
-        if self.threshold is None and self.metric == "steps_to_threshold":
-            raise UserError("The metric steps_to_threshold needs a threshold.")
-        if isinstance(self.threshold, bool) or not (
-            self.threshold is None
-            or (isinstance(self.threshold, Real) and math.isfinite(self.threshold))
-        ):
-            raise UserError(f"threshold must be a number, not {self.threshold!r}.")
-
-
-STUDY_KEYS = frozenset(field.name for field in dataclasses.fields(Study))
-
-
-def read_study(table: Table) -> Study:
-    for key in sorted(table.keys() - STUDY_KEYS):
-        raise unknown("study setting", key, STUDY_KEYS)
-    return Study(**table)
+class Candidate:
+    choice: Table  # One value from each list of the sweep.
+    config: Config
 
 
 @dataclass(frozen=True)
@@ -63,25 +30,18 @@ class PlannedArm:
     folder: str
     config: Config
     sweep: dict[str, list[Any]]
+    candidates: list[Candidate]  # None without a sweep.
+    asked: frozenset[str]  # What the user set, as against what our defaults and configs did.
 
     @property
-    def candidates(self) -> list[Table]:
-        """Every combination of the sweep; none without one."""
-        combinations = itertools.product(*self.sweep.values()) if self.sweep else ()
-        return [dict(zip(self.sweep, values, strict=True)) for values in combinations]
+    def configs(self) -> list[Config]:
+        """Those that may be trained."""
+        return [candidate.config for candidate in self.candidates] or [self.config]
 
-
-def folder_names(names: Sequence[str]) -> list[str]:
-    """A safe folder for each arm, distinct even where case is ignored."""
-    taken = {TUNING_FOLDER, "study.json", "results.csv", "report.md", "curves.png"}
-    folders = []
-    for name in names:
-        options = (
-            slug(name) + (f"-{number}" if number > 1 else "") for number in itertools.count(1)
-        )
-        folders.append(next(option for option in options if option.casefold() not in taken))
-        taken.add(folders[-1].casefold())
-    return folders
+    def changed(self, change: Callable[[Config], Config]) -> "PlannedArm":
+        """With every config changed alike."""
+        candidates = [Candidate(each.choice, change(each.config)) for each in self.candidates]
+        return dataclasses.replace(self, config=change(self.config), candidates=candidates)
 
 
 def plan_arms(
@@ -89,29 +49,67 @@ def plan_arms(
     policies: Sequence[Any] | None,
     tables: Mapping[str, Table] | None,
     overrides: Table,
-) -> list[PlannedArm]:
-    """The arms asked for by policy and by table; else the file's; else the 2015 pair."""
-    if isinstance(policies, str):
-        raise UserError(f"policies must be a list, such as [{policies!r}, 'greedy'].")
+) -> tuple[list[PlannedArm], list[str]]:
+    """The arms, and notes on settings that they ignore."""
+    overrides = flatten(overrides)
     if "policy" in overrides:
         raise UserError("Each arm has its own policy. List them with --policies.")
-    if not (policies or tables or file.arms):
-        policies = ["thompson", "epsilon-greedy"]
-    arms = {} if policies or tables else dict(file.arms)
-    for name, arm in [
-        *((name_of(policy), file.arm_for(policy)) for policy in policies or ()),
-        *((name, parse_arm(name, table)) for name, table in (tables or {}).items()),
-    ]:
+    arms = _chosen_arms(file, policies, tables or {})
+    planned, notes, unused_by_all = [], [], None
+    for (name, arm), folder in zip(arms.items(), arm_folders(list(arms)), strict=True):
+        plan = _planned(name, folder, arm, file, overrides, is_from_file=name not in (tables or {}))
+        ignored = set.intersection(*map(ignored_settings, plan.configs))
+        if not arm.is_bundled:
+            notes += unused_notices(ignored & {*arm.settings, *plan.sweep}, f"the arm {name}")
+        unused = ignored & {*overrides, *changed_in_file(file, plan.config)}
+        unused_by_all = unused if unused_by_all is None else unused_by_all & unused
+        planned.append(plan)
+    return planned, notes + unused_notices(unused_by_all or (), "any arm")
+
+
+def _chosen_arms(
+    file: ConfigFile, policies: Sequence[Any] | None, tables: Mapping[str, Table]
+) -> dict[str, Arm]:
+    """Those asked for by policy and by table; else the file's; else the 2015 pair."""
+    if isinstance(policies, str):
+        raise UserError(f"policies must be a list, such as [{policies!r}, 'greedy'].")
+    if not (policies or tables):
+        return dict(file.arms) or _chosen_arms(file, ["thompson", "epsilon-greedy"], {})
+    named = [(name_of(policy), file.arm_for(policy)) for policy in policies or ()]
+    named += [(name, parse_arm(name, table)) for name, table in tables.items()]
+    arms: dict[str, Arm] = {}
+    for name, arm in named:
         if name in arms:
             raise UserError(f"Two arms are named {name!r}. Give each arm a name of its own.")
         arms[name] = arm
+    return arms
 
-    planned = []
-    for (name, arm), folder in zip(arms.items(), folder_names(list(arms)), strict=True):
-        if "seed" in arm.sweep:
-            raise UserError(f"The sweep of {name!r} lists seeds. A seed is not a setting to tune.")
-        sweep = {key: list(values) for key, values in arm.sweep.items() if key not in overrides}
-        if (count := math.prod(map(len, sweep.values()))) > MAX_CANDIDATES:
-            raise UserError(f"The sweep of {name!r} has {count:,} candidates; the limit is 1,000.")
-        planned.append(PlannedArm(name, folder, resolve(file, overrides, arm.settings), sweep))
-    return planned
+
+def _planned(
+    name: str, folder: str, arm: Arm, file: ConfigFile, overrides: Table, is_from_file: bool
+) -> PlannedArm:
+    def config_with(choice: Table) -> Config:
+        policy = (file.settings | arm.settings | choice).get("policy", Config.policy)
+        # A bundled config's arm is part of its policy's preset, as is any for a swept policy.
+        inherits = "policy" in choice or (file.bundled_name and not is_from_file)
+        preset = file.arm_for(policy).settings if inherits else {}
+        return layered(file.settings, preset, arm.settings, flatten(choice), overrides)
+
+    sweep = {key: values for key, values in arm.sweep.items() if not _is_set(key, overrides)}
+    if (count := math.prod(map(len, sweep.values()))) > MAX_CANDIDATES:
+        raise UserError(f"The sweep of {name!r} has {count:,} candidates; the limit is 1,000.")
+    combinations = itertools.product(*sweep.values()) if sweep else ()
+    choices = [dict(zip(sweep, values, strict=True)) for values in combinations]
+    candidates = [Candidate(choice, config_with(choice)) for choice in choices]
+
+    asked = {*overrides, *file.asked}
+    if not arm.is_bundled:
+        asked |= {*arm.settings, "sweep"}
+    return PlannedArm(name, folder, config_with({}), sweep, candidates, frozenset(asked))
+
+
+def _is_set(swept: str, overrides: Table) -> bool:
+    table, _, entry = swept.partition(".")
+    if entry:
+        return isinstance(overrides.get(table), dict) and entry in overrides[table]
+    return swept in overrides and not isinstance(overrides[swept], dict)

@@ -1,4 +1,4 @@
-"""The Deep Sea study: a comparison at each size, for the arms that solved the size before."""
+"""A puzzle at growing sizes: a comparison at each, for the arms that solved the size before."""
 
 import dataclasses
 import math
@@ -8,38 +8,43 @@ from typing import Any
 
 import numpy as np
 
+from rl_dropout import figures
 from rl_dropout.comparison.plan import PlannedArm
-from rl_dropout.comparison.report import figures as charts
+from rl_dropout.comparison.report.figures import style
 from rl_dropout.comparison.report.markup import escaped, markdown, write_csv
-from rl_dropout.comparison.report.publish import REPORT, RESULTS, Comparison, censored_median
+from rl_dropout.comparison.report.publish import Comparison
+from rl_dropout.comparison.report.tables import censored_median
 from rl_dropout.comparison.statistics import Doubles
-from rl_dropout.comparison.study import Campaign, claim
+from rl_dropout.comparison.study import Conductor
+from rl_dropout.config.user_code import short_name
 from rl_dropout.files import write_text
-from rl_dropout.storage import figures
+from rl_dropout.storage.study_folder import CURVES, REPORT, RESULTS
 
 
 def at_size(arm: PlannedArm, size: int) -> PlannedArm:
-    config = arm.config.replace(env_kwargs=arm.config.env_kwargs | {"size": size})
-    return dataclasses.replace(arm, config=config)
+    return arm.changed(lambda config: config.replace(env_kwargs=config.env_kwargs | {"size": size}))
 
 
 def _median(counts: Doubles) -> float:
     return float(np.median(counts)) if len(counts) else math.inf
 
 
-def climb(campaign: Campaign, arms: Sequence[PlannedArm], out: Path) -> Comparison:
-    sizes, baseline = sorted(set(campaign.study.sizes)), campaign.study.baseline
-    claim(out, arms, campaign.study)
+def climb(
+    conductor: Conductor, arms: Sequence[PlannedArm], out: Path, notes: list[str]
+) -> Comparison:
+    sizes, baseline = sorted(set(conductor.study.sizes)), conductor.study.baseline
+    arms, settled = conductor.settle(arms, out)
+    env = short_name(arms[0].config.env)
     episodes: dict[str, dict[int, Doubles]] = {arm.name: {} for arm in arms}
     results: list[dict[str, Any]] = []
-    notes, verdicts = [], []
+    notes, verdicts = [*notes, *settled], []
     for size in sizes:
         if not arms:
             break
         is_in = any(arm.name == baseline for arm in arms)
-        study = dataclasses.replace(campaign.study, baseline=baseline if is_in else "")
-        rung = dataclasses.replace(campaign, study=study).conduct(
-            [at_size(arm, size) for arm in arms], out / f"size-{size}", f"size {size}"
+        study = dataclasses.replace(conductor.study, baseline=baseline if is_in else "")
+        rung = dataclasses.replace(conductor, study=study).conduct(
+            [at_size(arm, size) for arm in arms], out / f"size-{size}", [], f"size {size}"
         )
         results += [{"size": size} | row for row in rung.results]
         notes += rung.notes
@@ -67,28 +72,29 @@ def climb(campaign: Campaign, arms: Sequence[PlannedArm], out: Path) -> Comparis
         f"{name} {max(medians, default='none')}" for name, medians in solved.items()
     )
     paragraphs = [
-        "# Episodes to solve Deep Sea",
+        f"# Episodes to solve {escaped(env)}",
         escaped(verdict) + ".",
         "Medians over seeds, with how many seeds solved the size. An arm is dropped after the "
         "first size that it does not solve on most seeds.",
         markdown(table),
-        f"![Episodes to solve against size]({charts.CURVES})",
+        f"![Episodes to solve against size]({CURVES})",
         *(f"- Note: {escaped(note)}" for note in notes),
         *verdicts,
     ]
     write_text(out / REPORT, "\n\n".join(paragraphs) + "\n")
     write_csv(out / RESULTS, results)
-    _draw(episodes, solved, sizes, out)
+    _draw(env, episodes, solved, sizes, out)
     return Comparison(out, verdict + ".", table, results, notes)
 
 
 def _draw(
+    env: str,
     episodes: dict[str, dict[int, Doubles]],
     solved: dict[str, dict[int, float]],
     sizes: list[int],
     out: Path,
 ) -> None:
-    title = "Deep Sea: median and single seeds (× is a seed that did not solve it)"
+    title = f"{env}: median and single seeds (× is a seed that did not solve it)"
     axes = figures.new_axes(title, "Size N", "Episodes to solve")
     every = np.concatenate([counts for runs in episodes.values() for counts in runs.values()])
     finite = every[np.isfinite(every)]
@@ -97,12 +103,12 @@ def _draw(
     span = np.linspace(sizes[0] - 1, sizes[-1] + 1)
     axes.plot(span, 2.0**span, ":", color="0.3", label="$2^N$, as for dithering")
     for index, (name, runs) in enumerate(episodes.items()):
-        style, shift = charts.style(index), (index / len(episodes) - 0.5) * np.ptp(span) / 12
+        line, shift = style(index), (index / len(episodes) - 0.5) * np.ptp(span) / 12
         medians = [size + shift for size in solved[name]], list(solved[name].values())
-        axes.plot(*medians, marker="o", label=figures.plain(name), **style)
+        axes.plot(*medians, marker="o", label=figures.plain(name), **line)
         for size, counts in runs.items():
             unsolved = ceiling * 2 ** (np.arange(np.isinf(counts).sum()) / max(len(counts), 1))
             for heights, marker in ((counts[np.isfinite(counts)], "."), (unsolved, "x")):
                 places = np.full(len(heights), size + shift)
-                axes.plot(places, heights, marker, color=style["color"], alpha=0.6, markersize=5)
-    figures.save(axes, out / charts.CURVES)
+                axes.plot(places, heights, marker, color=line["color"], alpha=0.6, markersize=5)
+    figures.save(axes, out / CURVES)

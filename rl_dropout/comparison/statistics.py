@@ -1,6 +1,5 @@
 """Summaries over seeds, after Agarwal et al. 2021, and a test that holds its error rate."""
 
-import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -13,7 +12,8 @@ Doubles = NDArray[np.float64]
 
 ALPHA = 0.05
 RESAMPLES = 1000
-MAX_EXACT_TEST = 20_000  # Up to this many relabellings of tied scores are all counted.
+MAX_EXACT_TEST = 100  # Up to this many runs in all, every relabelling of them is counted.
+RELABELLINGS = 20_000  # Sampled, for more runs than that with ties.
 
 
 def interquartile_mean(scores: ArrayLike, axis: int = 0) -> Any:
@@ -43,15 +43,29 @@ def probability_of_improvement(ours: Doubles, theirs: Doubles) -> float:
 
 def p_value(ours: Doubles, theirs: Doubles) -> float:
     """Two-sided Mann-Whitney. It uses ranks alone, so a run that never got there can be −∞."""
-    ranks = stats.rankdata(np.concatenate([ours, theirs]))
-    distinct, size = len(np.unique(ranks)), len(ours)
-    if distinct == 1:
-        return 1.0
-    if distinct < len(ranks) and math.comb(len(ranks), size) <= MAX_EXACT_TEST:
-        sums = np.array(list(itertools.combinations(ranks - ranks.mean(), size))).sum(axis=1)
-        return float(np.mean(np.abs(sums) >= abs(sums[0]) - 1e-9))
-    method = "exact" if distinct == len(ranks) <= 100 else "asymptotic"
-    return float(stats.mannwhitneyu(ranks[:size], ranks[size:], method=method).pvalue)
+    ranks = (2 * stats.rankdata(np.concatenate([ours, theirs]))).astype(int)  # Ties give halves.
+    size, centre = len(ours), len(ours) * (len(ranks) + 1)
+    distance = abs(ranks[:size].sum() - centre)
+    if len(ranks) <= MAX_EXACT_TEST:
+        ways = _ways_to_each_sum(ranks, size)
+        return float(ways[np.abs(np.arange(len(ways)) - centre) >= distance].sum() / ways.sum())
+    tied_ranks, counts = np.unique(ranks, return_counts=True)
+    if counts.max() == 1:
+        return float(stats.mannwhitneyu(ranks[:size], ranks[size:], method="asymptotic").pvalue)
+    # With many ties the normal approximation is far too sure, however many runs there are.
+    drawn = np.random.default_rng(0).multivariate_hypergeometric(counts, size, RELABELLINGS)
+    as_far = np.abs(drawn @ tied_ranks - centre) >= distance
+    return float((as_far.sum() + 1) / (RELABELLINGS + 1))
+
+
+def _ways_to_each_sum(ranks: NDArray[np.int64], size: int) -> Doubles:
+    """By their sum, the number of ways to choose `size` of the ranks."""
+    ways = np.zeros((size + 1, ranks.sum() + 1))
+    ways[0, 0] = 1
+    for rank in ranks:
+        ways[1:, rank:] += ways[:-1, :-rank].copy()
+    chosen: Doubles = ways[size]
+    return chosen
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

@@ -1,66 +1,82 @@
-"""Comparing runs that already exist."""
+"""Grouping runs that already exist into arms."""
 
 import json
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
-from rl_dropout.comparison.plan import TUNING_FOLDER
-from rl_dropout.comparison.records import Record
-from rl_dropout.config.precedence import read_config
-from rl_dropout.config.tree import PLACEMENT, Config
+from rl_dropout.config.digests import ENV_DATA
+from rl_dropout.config.tree import PLACEMENT
 from rl_dropout.config.user_code import name_of, recorded
 from rl_dropout.errors import UserError
-from rl_dropout.files import PathLike
-from rl_dropout.storage.folder import CONFIG, METRICS
+from rl_dropout.files import PathLike, expanded
+from rl_dropout.storage.stored_run import StoredRun, find_runs
+from rl_dropout.storage.upgrades import UNRECORDED
 
 # Runs that differ only in these are seeds of one arm.
 _INCIDENTAL = PLACEMENT | {"seed", "steps", "evaluate_every", "evaluation_steps"}
+_OF_THE_ENVIRONMENT = {"env": "its code", ENV_DATA: "its map or data"}
 
 
-def _run_folders(source: PathLike) -> list[Path]:
-    root = Path(source).expanduser()
-    found = [path.parent for path in sorted(root.rglob(METRICS)) if (path.parent / CONFIG).exists()]
-    found = [folder for folder in found if TUNING_FOLDER not in folder.relative_to(root).parts]
-    if not found:
-        raise UserError(
-            f"There is no run in {root}: a run's folder has a {CONFIG} and a {METRICS}. "
-            "To compare policies by name, use --policies."
-        )
-    return found
-
-
-def gather(sources: Sequence[PathLike]) -> tuple[dict[str, list[Record]], list[str]]:
-    """The runs in and under `sources`, grouped by their settings; and notes on any left out."""
-    groups: dict[str, dict[int, Record]] = {}
-    notes = []
-    for folder in (folder for source in sources for folder in _run_folders(source)):
-        run = Record.read(Config().replace(**read_config(folder / CONFIG).settings), folder)
-        settings = {k: v for k, v in recorded(run.config.flat()).items() if k not in _INCIDENTAL}
-        settings["race"] = run.summary.get("race", False)  # Sharing the items changes the task.
-        seeds = groups.setdefault(json.dumps(settings, sort_keys=True), {})
+def gather(sources: Sequence[PathLike]) -> tuple[dict[str, list[StoredRun]], list[str]]:
+    """The runs in and under `sources`, by their settings and code; and notes on any left out."""
+    runs = [run for source in sources for run in find_runs(expanded(source))]
+    notes = _require_one_environment(runs)
+    groups: dict[str, dict[int, StoredRun]] = {}
+    for run in runs:
+        seeds = groups.setdefault(json.dumps(_identity(run), sort_keys=True), {})
         if twin := seeds.get(run.config.seed):
-            run, twin = (run, twin) if run.steps > twin.steps else (twin, run)
+            run, twin = (run, twin) if _reach(run) > _reach(twin) else (twin, run)
             notes.append(
                 f"{twin.folder} is left out: it has the settings and seed of {run.folder}."
             )
         seeds[run.config.seed] = run
+    identities = [json.loads(key) for key in groups]
+    names = [_arm_name(identity, identities) for identity in identities]
+    return dict(zip(names, (list(seeds.values()) for seeds in groups.values()), strict=True)), notes
 
-    every: list[dict[str, Any]] = [json.loads(key) for key in groups]
-    envs = sorted({name_of(settings["env"]).rpartition(":")[2] for settings in every})
-    if len(envs) > 1:
+
+def _identity(run: StoredRun) -> dict[str, Any]:
+    settings = recorded(run.config.flat())
+    code = [v for name, v in sorted(run.provenance.code.items()) if name not in _OF_THE_ENVIRONMENT]
+    identity = {name: value for name, value in settings.items() if name not in _INCIDENTAL}
+    # Sharing a world in a race changes the task.
+    return identity | {"code": "-".join(code), "race": run.summary.get("race", False)}
+
+
+def _reach(run: StoredRun) -> tuple[bool, int]:
+    """A finished retry counts in place of a failure, but a shorter one does not hide it."""
+    return run.is_finished, run.steps if not run.failure else 0
+
+
+def _arm_name(identity: dict[str, Any], every: list[dict[str, Any]]) -> str:
+    policy = name_of(identity["policy"])
+    siblings = [other for other in every if name_of(other["policy"]) == policy]
+    distinctive = [key for key in identity if any(o[key] != identity[key] for o in siblings)]
+    if len(distinctive) > 3:  # The report lists them all; a legend cannot.
+        return f"{policy} #{siblings.index(identity) + 1}"
+    return " ".join([policy, *(f"{key}={identity[key]}" for key in distinctive)])
+
+
+def _require_one_environment(runs: list[StoredRun]) -> list[str]:
+    """Returns a note if that cannot be checked."""
+    names = sorted({name_of(run.config.env).rpartition(":")[2] for run in runs})
+    if len(names) > 1:
         raise UserError(
-            f"These runs are from different environments ({', '.join(envs)}), so their rewards "
+            f"These runs are from different environments ({', '.join(names)}), so their rewards "
             "cannot be compared. List the runs of one."
         )
-    arms = {}
-    for settings, seeds in zip(every, groups.values(), strict=True):
-        siblings = [
-            other for other in every if name_of(other["policy"]) == name_of(settings["policy"])
-        ]
-        distinctive = [k for k in settings if any(other[k] != settings[k] for other in siblings)]
-        name = " ".join([name_of(settings["policy"]), *(f"{k}={settings[k]}" for k in distinctive)])
-        if len(distinctive) > 3:  # The report lists them all; a legend cannot.
-            name = f"{name_of(settings['policy'])} #{siblings.index(settings) + 1}"
-        arms[name] = list(seeds.values())
-    return arms, notes
+    notes = []
+    for part, in_words in _OF_THE_ENVIRONMENT.items():
+        versions = {run.provenance.code.get(part, ""): run.folder for run in runs}
+        known = [folder for digest, folder in versions.items() if not digest.startswith(UNRECORDED)]
+        if len(known) > 1:
+            raise UserError(
+                f"These runs are from different environments: {in_words} changed between "
+                f"{known[0]} and {known[1]}. List the runs of one."
+            )
+        if len(versions.keys() - {""}) > 1:
+            notes.append(
+                f"Some of these runs are too old to say whether the environment is the same in "
+                f"{in_words}. If you have edited it since, they cannot be compared."
+            )
+    return notes

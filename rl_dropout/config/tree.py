@@ -10,10 +10,9 @@ import tomli_w
 from rl_dropout.agents.policies import POLICIES, Policy
 from rl_dropout.agents.settings import Exploration, Learning, Model
 from rl_dropout.config.user_code import name_of, recorded, restored
+from rl_dropout.envs import DEFAULT_ENV
 from rl_dropout.errors import UserError, unknown
 from rl_dropout.settings import Settings, setting
-
-FORAGE = "rl_dropout/Forage-v0"
 
 
 @dataclass(frozen=True)
@@ -34,13 +33,11 @@ class Config(Settings):
     """The run."""
 
     policy: Any = setting("thompson", f"{', '.join(POLICIES)}, or your own as module:Class")
-    env: Any = setting(FORAGE, "a Gymnasium id, or module:id to import the module first")
+    env: Any = setting(DEFAULT_ENV, "a Gymnasium id, or module:id to import the module first")
     env_kwargs: dict[str, Any] = setting({}, "arguments for the environment")
     steps: int = setting(200_000, "environment steps to train for", at_least=1)
     max_episodes: int = setting(0, "stop after this many episodes; 0 is no limit", at_least=0)
-    until_solved: bool = setting(
-        False, "on Deep Sea, stop when solved, or after 2,000 episodes (5,000 beyond size 20)"
-    )
+    until_solved: bool = setting(False, "on a puzzle, stop when solved or out of episodes")
     seed: int = setting(0, "decides everything that is random", at_least=0)
     device: Literal["auto", "cpu", "cuda", "mps"] = setting(
         "auto", "auto takes CUDA where there is one; small networks may be faster on the cpu"
@@ -117,23 +114,38 @@ SETTINGS = {
 }
 # These say where and how safely a run is carried out, and may change when it is resumed.
 PLACEMENT = frozenset({"device", "backend", "threads", "checkpoint_seconds"})
+# These may name the user's code, or be it.
+CODE_SETTINGS = ("env", "policy", "network")
+# Tables of arguments, and the setting that each is for.
+TABLES = {"env_kwargs": "env"}
 
 
 def flatten(tables: Mapping[str, Any]) -> dict[str, Any]:
     """Settings by their own names, whether or not they were written inside their sections."""
     flat: dict[str, Any] = {}
+    entries: dict[str, dict[str, Any]] = {}  # Written as `env_kwargs.NAME`.
     for key, value in tables.items():
         if key in SECTIONS and not isinstance(value, dict):
             raise UserError(f"{key} is a section, [{key}], and cannot be set to {value!r}.")
         for name, item in (value if key in SECTIONS else {key: value}).items():
+            table, _, entry = name.partition(".")
+            if table in TABLES and entry:
+                entries.setdefault(table, {})[entry] = restored(item)
+                continue
             if name not in SETTINGS:
                 raise unknown("setting", name, {*SETTINGS, *SECTIONS} - {name})
             if name in flat:
                 raise UserError(f"{name} is set twice.")
             flat[name] = restored(item)
+    for table, values in entries.items():
+        if not isinstance(flat.get(table, {}), dict):
+            raise UserError(f"Set {table} either as a whole or by its entries.")
+        flat[table] = flat.get(table, {}) | values
     return flat
 
 
 def differences(first: Config, second: Config) -> dict[str, tuple[Any, Any]]:
+    """The settings that make these different runs, as they are saved. None means the same run."""
     ours, theirs = recorded(first.flat()), recorded(second.flat())
-    return {name: (ours[name], theirs[name]) for name in ours if ours[name] != theirs[name]}
+    differing = [name for name in ours if name not in PLACEMENT and ours[name] != theirs[name]]
+    return {name: (ours[name], theirs[name]) for name in differing}

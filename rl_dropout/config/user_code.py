@@ -1,19 +1,22 @@
 """Settings that are code: `module:name` strings, and Python objects that TOML cannot hold."""
 
+import copy
 import importlib
-import json
 import os
 import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rl_dropout.config.digests import fingerprint
+from rl_dropout.agents.policies import POLICIES, Policy
 from rl_dropout.errors import UserError
+
+if TYPE_CHECKING:
+    from rl_dropout.config.tree import Config
 
 _MARK = "<python "
 _NONE = f"{_MARK}None>"
@@ -21,7 +24,7 @@ _NONE = f"{_MARK}None>"
 
 def import_module(name: str) -> ModuleType:
     """Import a user's module. Unlike `python -m`, a command does not search the working folder."""
-    if (folder := str(Path.cwd())) not in sys.path:
+    if name != "rl_dropout" and (folder := str(Path.cwd())) not in sys.path:
         sys.path.append(folder)
     if not all(part.isidentifier() for part in name.split(".")):
         raise UserError(
@@ -45,18 +48,66 @@ def import_object(reference: str) -> Any:
 
 
 def names_module(value: Any) -> bool:
-    return isinstance(value, str) and ":" in value and not value.startswith(_MARK)
+    """This package is exempt: it is loaded already, so nothing is imported for it."""
+    return isinstance(value, str) and ":" in value and not value.startswith((_MARK, "rl_dropout:"))
+
+
+def is_object(value: Any) -> bool:
+    """Whether TOML can hold only its name."""
+    record = recorded(value)
+    return value is not None and isinstance(record, str) and record.startswith(_MARK)
+
+
+def loaded(setting: str, value: Any) -> Any:
+    """The object that a setting holds or names."""
+    require_present(setting, value)
+    return import_object(value) if isinstance(value, str) and ":" in value else value
+
+
+def find_policy(setting: Any) -> Any:
+    """The class, or the object, behind the `policy` setting."""
+    source = loaded("policy", setting)
+    source = POLICIES[source] if isinstance(setting, str) and setting in POLICIES else source
+    if not issubclass(source if isinstance(source, type) else type(source), Policy):
+        raise UserError(f"{name_of(setting)} must be a subclass of rl_dropout.Policy.")
+    return source
+
+
+def built_in_ancestor(setting: Any) -> str:
+    """The name of the nearest built-in policy that this one is or descends from, if any."""
+    source = find_policy(setting)
+    names = {kind: name for name, kind in POLICIES.items()}
+    ancestors = (source if isinstance(source, type) else type(source)).__mro__
+    return next((names[kind] for kind in ancestors if kind in names), "")
+
+
+def make_policy(config: "Config") -> Policy:
+    """A new policy object for one run."""
+    source, name = find_policy(config.policy), name_of(config.policy)
+    try:
+        policy: Policy = source() if isinstance(source, type) else copy.deepcopy(source)
+    except TypeError as error:
+        raise UserError(f"Cannot make the policy {name}: {error}.") from error
+    if type(policy).act is Policy.act:
+        raise UserError(f"{name} needs a method act(self, q, step, rng).")
+    vars(policy)["settings"] = config.exploration  # Works on a frozen dataclass too.
+    return policy
 
 
 def name_of(value: Any) -> str:
     """A short name for a policy, environment or network, however it was given."""
     if isinstance(value, str):
-        return re.sub(rf"^{_MARK}(.*) #\w+>$", r"\1", value)
+        return re.sub(rf"^{_MARK}(.*)>$", r"\1", value)
     return str(getattr(value, "__name__", type(value).__name__))
 
 
+def short_name(value: Any) -> str:
+    """Without its module or namespace."""
+    return name_of(value).rpartition(":")[2].rpartition("/")[2]
+
+
 def recorded(value: Any) -> Any:
-    """`value` in types that TOML can hold. Any other object is recorded by name and digest."""
+    """`value` in types that TOML can hold. Any other object is recorded by its name."""
     if isinstance(value, np.generic):
         return recorded(value.item())
     if isinstance(value, dict) and all(type(key) is str for key in value):
@@ -69,11 +120,7 @@ def recorded(value: Any) -> Any:
         return value
     if value is None:
         return _NONE
-    return f"{_MARK}{name_of(value)} #{fingerprint(value)}>"
-
-
-def without_digests(record: Any) -> str:
-    return re.sub(r" #\w{8}>", ">", json.dumps(record, sort_keys=True))
+    return f"{_MARK}{name_of(value)}>"
 
 
 def restored(value: Any) -> Any:
@@ -85,17 +132,19 @@ def restored(value: Any) -> Any:
     return None if isinstance(value, str) and value == _NONE else value
 
 
-def _leaves(value: Any) -> Iterator[Any]:
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _leaves(item)
+def leaves(value: Any) -> Iterator[Any]:
+    """The values inside the tables and lists that TOML can hold."""
+    is_table = isinstance(value, dict) and all(type(key) is str for key in value)
+    if is_table or isinstance(value, list | tuple):
+        for item in value.values() if is_table else value:
+            yield from leaves(item)
     else:
         yield value
 
 
 def require_present(setting: str, value: Any) -> None:
     """Refuse a setting that holds only the name of a Python object."""
-    for leaf in _leaves(value):
+    for leaf in leaves(value):
         if isinstance(leaf, str) and leaf.startswith(_MARK):
             raise UserError(
                 f"This run's {setting} was a Python object ({name_of(leaf)}), which is saved by "

@@ -1,6 +1,5 @@
 """Reading two columns of numbers from a text file, however it was saved."""
 
-import codecs
 import csv
 import logging
 import re
@@ -13,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rl_dropout.errors import UserError, unknown
+from rl_dropout.files import decoded
 
 MAX_BYTES = 8 << 20
 MAX_LINES = 100_000
@@ -83,7 +83,7 @@ def _lines(path: Path) -> list[str]:
             content = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}. Give --data a file.") from error
-    lines = re.split(r"\r*\n|\r", _decode(content).replace("\ufeff", "").rstrip("\x1a\r\n"))
+    lines = re.split(r"\r*\n|\r", decoded(content).replace("\ufeff", "").rstrip("\x1a\r\n"))
     if any("\0" in line for line in lines[:100]):
         raise UserError(f"{path} is not a text file. Save it as CSV.")
     if len(content) > MAX_BYTES or len(lines) > MAX_LINES:
@@ -92,15 +92,6 @@ def _lines(path: Path) -> list[str]:
             "Pass a sample of its rows."
         )
     return lines
-
-
-def _decode(content: bytes) -> str:
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16", "replace")
-    try:
-        return content.decode("utf-8")
-    except UnicodeDecodeError:
-        return content.decode("cp1252", "replace")  # As Excel saves on Windows.
 
 
 def _split(lines: Sequence[tuple[int, str]], delimiter: str) -> list[_Row]:

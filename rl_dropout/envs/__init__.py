@@ -1,1 +1,10 @@
-"""The Forage world, Deep Sea and the one-step memory. Drawing is kept apart from physics."""
+"""Our environments, and the tasks that say what is particular to an environment."""
+
+import gymnasium
+
+DEFAULT_ENV = "rl_dropout/Forage-v0"
+
+
+def register_environments() -> None:
+    gymnasium.register(DEFAULT_ENV, "rl_dropout.envs.forage.env:ForageEnv")
+    gymnasium.register("rl_dropout/DeepSea-v0", "rl_dropout.envs.deep_sea:DeepSeaEnv")

@@ -1,11 +1,12 @@
 """`rl_dropout/DeepSea-v0`: Osband et al.'s test of deep exploration, with bsuite's rules."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from gymnasium import spaces
 
 from rl_dropout.envs.base import DrawnEnv, Observation
+from rl_dropout.envs.task import Env, Info, Task
 from rl_dropout.errors import UserError
 
 if TYPE_CHECKING:
@@ -60,7 +61,8 @@ class DeepSeaEnv(DrawnEnv):
         self._columns.append(min(column + 1, self.size - 1) if goes_right else max(column - 1, 0))
         is_over = row == self.size - 1
         info = {"missed_prize": not found_prize} if is_over else {}
-        return self._observe(), found_prize - goes_right * 0.01 / self.size, is_over, False, info
+        cost = 0.01 / self.size if goes_right else 0.0
+        return self._observe(), float(found_prize) - cost, is_over, False, info
 
     def _observe(self) -> Observation:
         if self.render_mode == "human":
@@ -74,3 +76,19 @@ class DeepSeaEnv(DrawnEnv):
         from rl_dropout.envs.drawing import draw_deep_sea
 
         return draw_deep_sea(self.size, self._columns[: self.size])
+
+
+class DeepSeaTask(Task):
+    id_prefix = "rl_dropout/DeepSea"
+    module = __name__
+    puzzle = "Deep Sea"
+
+    def __init__(self, env: Env) -> None:
+        super().__init__(env)
+        self.episode_budget = 5000 if cast(DeepSeaEnv, env.unwrapped).size > 20 else 2000
+
+    def is_bad_episode(self, last_info: Info) -> bool:
+        return bool(last_info.get("missed_prize", True))
+
+    def is_solved(self, bad_episodes: int, episodes: int) -> bool:
+        return bad_episodes / episodes < 0.9  # bsuite's rule.

@@ -1,20 +1,16 @@
-"""Pictures of the two worlds."""
+"""What the worlds draw with, and the picture of Deep Sea."""
 
 import functools
-import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rl_dropout.display import open_window, pygame
-from rl_dropout.envs.forage.arena import Arena
-from rl_dropout.envs.forage.physics import EMPTY, EYE_ANGLES, EYE_RANGE, RADIUS, RED, WALL, YELLOW
-from rl_dropout.palette import COLOURS
+from rl_dropout.errors import UserError
 
 FLOOR = "#fbfaf7"
-UNSEEING = "#d5d5d5"
-KIND_COLOURS = {WALL: "#3a3f47", RED: "#e0362c", YELLOW: "#f2c200"}
 SEA, PRIZE, DIVER = "#0f3557", "#f2c200", "#ffffff"
 
 Point = tuple[float, float]
@@ -39,32 +35,18 @@ def draw_disc(picture: pygame.Surface, colour: str, centre: Point, radius: float
     picture.blit(disc, disc.get_rect(center=(round(centre[0]), round(centre[1]))))
 
 
-def draw_arena(arena: Arena, scale: float = 1.0) -> pygame.Surface:
-    picture = pygame.Surface([round(side * scale) for side in arena.map.size])
-    picture.fill(FLOOR)
-    for x0, y0, x1, y1 in (arena.map.walls * scale).tolist():
-        pygame.draw.aaline(picture, KIND_COLOURS[WALL], (x0, y0), (x1, y1), 3)
-    for x, y, kind, _ in arena.items.tolist():
-        if kind != EMPTY:
-            draw_disc(picture, KIND_COLOURS[kind], (x * scale, y * scale), RADIUS * scale)
-
-    def ahead(pose: list[float], angle: float, distance: float) -> Point:
-        x, y, heading = pose[0], pose[1], pose[2] + angle
-        return (x + distance * math.sin(heading)) * scale, (
-            y + distance * math.cos(heading)
-        ) * scale
-
-    poses = arena.poses.tolist()
-    for pose, sight in zip(poses, arena.sights, strict=True):
-        for angle, eye in zip(EYE_ANGLES, sight.reshape(-1, 3).tolist(), strict=True):
-            kind = next((kind for kind, reading in enumerate(eye) if reading != 1), None)
-            end = ahead(pose, angle, EYE_RANGE * eye[kind or 0])
-            colour, width = (UNSEEING, 1) if kind is None else (KIND_COLOURS[kind], 2)
-            pygame.draw.aaline(picture, colour, ahead(pose, 0, 0), end, width)
-    for pose, colour in zip(poses, COLOURS, strict=False):
-        draw_disc(picture, colour, ahead(pose, 0, 0), RADIUS * scale)
-        draw_disc(picture, FLOOR, ahead(pose, 0, 0.6 * RADIUS), 0.25 * RADIUS * scale)
-    return picture
+def fitted(image: NDArray[Any], size: tuple[int, int]) -> pygame.Surface:
+    """What an environment's `render` gave, scaled to fit."""
+    if image.ndim not in (2, 3):
+        raise UserError("The environment's render() gave no picture in its rgb_array mode.")
+    if image.dtype.kind == "f" and image.max() <= 1:
+        image = image * 255
+    image = np.atleast_3d(image)[..., :3]
+    rgb = np.broadcast_to(image, (*image.shape[:2], 3)).astype(np.uint8).tobytes()
+    picture = pygame.image.frombytes(rgb, (image.shape[1], image.shape[0]), "RGB")
+    size = picture.get_rect().fit((0, 0, *size)).size
+    is_tiny = size[0] > 3 * picture.width  # Its pixels are cells, and should stay sharp.
+    return (pygame.transform.scale if is_tiny else pygame.transform.smoothscale)(picture, size)
 
 
 def draw_deep_sea(size: int, columns: Sequence[int]) -> pygame.Surface:

@@ -12,8 +12,8 @@ import torch
 
 from rl_dropout.errors import UserError
 from rl_dropout.files import replacing
+from rl_dropout.storage.upgrades import FORMAT, upgraded
 
-FORMAT = 1
 _PRODUCT = "rl-dropout"
 _ARRAY = "numpy array"  # The only key of a table that stands for an array.
 
@@ -43,14 +43,8 @@ def read(path: Path) -> dict[str, Any]:
         content = None
     if not isinstance(content, dict) or content.get("product") != _PRODUCT:
         raise UserError(f"{path} is cut off or damaged, or is not an rl-dropout checkpoint.")
-    if content.get("format") != FORMAT:
-        raise UserError(
-            f"{path} has format {content.get('format')!r}, and this version reads up to format "
-            f"{FORMAT}. Upgrade to a newer rl-dropout."
-        )
     with interpreting(path):
-        unpacked: dict[str, Any] = _unpacked(content)
-    return unpacked
+        return upgraded("checkpoint", _unpacked(content), path)
 
 
 @contextlib.contextmanager

@@ -4,7 +4,7 @@ import contextlib
 import math
 import textwrap
 import time
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -12,21 +12,19 @@ from PIL import Image
 from tensorboard.compat.proto import event_pb2, summary_pb2, tensor_pb2, types_pb2
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-_SUFFIX = ".rl-dropout"
+EVENT_FILES = "events.out.tfevents.*.rl-dropout"
 _TAGS = {
     "average_reward": "reward/average",
     "episode_return": "reward/episode_return",
     "greedy_average_reward": "greedy/average_reward",
     "greedy_episode_return": "greedy/episode_return",
     "loss": "learning/loss",
-    "red_eaten": "items/red_eaten",
-    "yellow_eaten": "items/yellow_eaten",
 }
 _ALSO_AGAINST_LOG_STEPS = ("average_reward", "episode_return")
 
 
-def tag_of(column: str) -> str:
-    return _TAGS.get(column, f"exploration/{column}")
+def tag_of(column: str, counters: Container[str] = ()) -> str:
+    return _TAGS.get(column, f"items/{column}" if column in counters else f"exploration/{column}")
 
 
 def shown_steps(total: int, spacing: int) -> set[int]:
@@ -44,9 +42,9 @@ class Board:
 
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        for earlier in folder.glob(f"events.out.tfevents.*{_SUFFIX}"):
+        for earlier in folder.glob(EVENT_FILES):
             earlier.unlink()
-        self._file = (folder / f"events.out.tfevents.{time.time():.6f}{_SUFFIX}").open("wb")
+        self._file = (folder / EVENT_FILES.replace("*", f"{time.time():.6f}")).open("wb")
         self._records = RecordWriter(self._file)
         self._last_log_step = -1
         self._write(0, file_version="brain.Event:2")
@@ -64,13 +62,15 @@ class Board:
     def scalars(self, step: int, values: Mapping[str, float]) -> None:
         self._summarise(step, *({"tag": tag, "simple_value": values[tag]} for tag in values))
 
-    def row(self, step: int, columns: Mapping[str, float | None]) -> None:
+    def row(
+        self, step: int, columns: Mapping[str, float | None], counters: Container[str] = ()
+    ) -> None:
         known = {
             name: value
             for name, value in columns.items()
             if value is not None and not math.isnan(value) and name not in ("step", "total_reward")
         }
-        self.scalars(step, {tag_of(name): value for name, value in known.items()})
+        self.scalars(step, {tag_of(name, counters): value for name, value in known.items()})
         # TensorBoard has no logarithmic step axis, so the logarithm is logged as the step.
         curves = [name for name in _ALSO_AGAINST_LOG_STEPS if name in known]
         if curves and (log_step := round(1000 * math.log10(step))) > self._last_log_step:

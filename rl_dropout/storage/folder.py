@@ -1,8 +1,7 @@
-"""The run folder: its names and its lock."""
+"""Folders of runs and studies: safe names, and the lock."""
 
 import contextlib
 import itertools
-import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,18 +9,7 @@ from pathlib import Path
 import filelock
 
 from rl_dropout.errors import UserError
-from rl_dropout.files import make_writable_folder, write_text
-
-CONFIG, CHECKPOINT, BEST, SUMMARY = "config.toml", "checkpoint.pt", "best.pt", "summary.json"
-METRICS, EPISODES, EVALUATIONS, FIGURE = (
-    "metrics.csv",
-    "episodes.csv",
-    "evaluations.csv",
-    "reward.png",
-)
-RUN_FILES = (CHECKPOINT, CONFIG, BEST, SUMMARY, METRICS, EPISODES, EVALUATIONS, FIGURE)
-ERROR = "error.txt"  # Its first line is "failed: CAUSE" or "diverged: CAUSE".
-STUDY = "study.json"  # Marks a comparison's folder.
+from rl_dropout.files import make_writable_folder
 
 
 def slug(text: str) -> str:
@@ -29,23 +17,20 @@ def slug(text: str) -> str:
     return re.sub(r"[^\w.=+-]+", "-", text).strip(".-")[:60] or "run"
 
 
+def numbered(name: str) -> Iterator[str]:
+    """NAME, NAME-2, NAME-3 and so on."""
+    yield name
+    yield from (f"{name}-{number}" for number in itertools.count(2))
+
+
 def new_folder(name: str) -> Path:
     """Create `runs/NAME`, or `runs/NAME-2` and so on if that is taken."""
     make_writable_folder(Path("runs"))
-    for number in itertools.count(1):
-        folder = Path("runs", slug(name) + (f"-{number}" if number > 1 else ""))
+    for option in numbered(slug(name)):
         with contextlib.suppress(FileExistsError):
-            folder.mkdir()
+            Path("runs", option).mkdir()
             break
-    return folder
-
-
-def require_no_run(folder: Path) -> None:
-    taken = [name for name in (*RUN_FILES, STUDY) if os.path.lexists(folder / name)]
-    if taken:
-        advice = f", or continue it with --resume {folder}" if CHECKPOINT in taken else ""
-        what = "a run" if CHECKPOINT in taken else f"a {taken[0]}"
-        raise UserError(f"{folder} already holds {what}. Choose another --out{advice}.")
+    return Path("runs", option)
 
 
 @contextlib.contextmanager
@@ -63,8 +48,3 @@ def locked(folder: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
-
-
-def write_failure(folder: Path, status: str, cause: str, details: str = "") -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    write_text(folder / ERROR, f"{status}: {cause}\n{details}")

@@ -2,45 +2,77 @@
 
 import contextlib
 import csv
+import io
+import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rl_dropout.errors import UserError
-from rl_dropout.files import write_text
+from rl_dropout.errors import UserError, WriteFailed
+from rl_dropout.files import decoded, write_text
 from rl_dropout.storage.events import Board, shown_steps
-from rl_dropout.storage.folder import EVALUATIONS, METRICS
 
+METRICS, EPISODES, EVALUATIONS = "metrics.csv", "episodes.csv", "evaluations.csv"
 LOG_EVERY = 100
+WINDOW = 1000  # Steps behind `average_reward` and `episode_return`.
 
 Columns = dict[str, NDArray[np.float64]]
 Row = Mapping[str, float | None]
 
+logger = logging.getLogger(__name__)
+
 
 class Logs:
-    """Opening them cuts them back to `step`. `hidden` is a column that TensorBoard is spared."""
+    """Opening them cuts them back to `step`. A row may bring a new column at any time."""
 
     def __init__(
-        self, folder: Path, headers: Mapping[str, Sequence[str]], step: int, total: int, hidden: str
+        self, folder: Path, first_row: Row, step: int, total: int, counters: Container[str]
     ) -> None:
+        self._folder, self._counters = folder, counters
+        headers = {
+            METRICS: list(first_row),
+            EPISODES: ["step", "return", "length"],
+            EVALUATIONS: ["step", "greedy_average_reward", "greedy_episode_return"],
+        }
         self._files = {name: _CsvLog(folder / name, headers[name], step) for name in headers}
-        self._shown_steps, self._hidden = shown_steps(total, LOG_EVERY), hidden
+        self._shown_steps = shown_steps(total, LOG_EVERY)
         self.board = Board(folder)
         for name in (METRICS, EVALUATIONS):
             columns = read_log(folder / name)
             for values in zip(*columns.values(), strict=True):
                 self._show(name, dict(zip(columns, values, strict=True)))
+        if lost := step // LOG_EVERY - len(self.history()["step"]):
+            logger.warning(
+                "%s lacks %d of this run's rows. Comparisons will give no score over those steps.",
+                *(folder / METRICS, lost),
+            )
 
-    def write(self, name: str, row: Row) -> None:
-        self._files[name].write(*row.values())
-        self._show(name, row)
+    def history(self) -> Columns:
+        self.flush(to_disk=False)
+        return read_log(self._folder / METRICS)
+
+    def write_metrics(self, row: Row) -> None:
+        self._write(METRICS, row)
+
+    def write_episode(self, row: Row) -> None:
+        self._write(EPISODES, row)
+
+    def write_evaluation(self, row: Row) -> None:
+        self._write(EVALUATIONS, row)
+
+    def _write(self, name: str, row: Row) -> None:
+        try:
+            self._files[name].write(row)
+            self._show(name, row)
+        except OSError as error:
+            raise WriteFailed(f"Cannot write to {self._folder}: {error.strerror}.") from error
 
     def _show(self, name: str, row: Row) -> None:
         if name == EVALUATIONS or (name == METRICS and row["step"] in self._shown_steps):
-            self.board.row(int(row["step"] or 0), {**row, self._hidden: None})
+            self.board.row(int(row["step"] or 0), row, self._counters)
 
     def flush(self, to_disk: bool) -> None:
         for file in self._files.values():
@@ -57,21 +89,29 @@ class _CsvLog:
     """A CSV file of numbers, whose first column is the step. Rows after `step` are dropped."""
 
     def __init__(self, path: Path, header: Sequence[str], step: int) -> None:
-        lines = path.read_text("utf-8-sig").splitlines(keepends=True)[1:] if path.exists() else []
+        self._path = path
         try:
-            # A line without its end was cut short by a crash.
-            kept = [row for row in lines if row.endswith("\n") and int(row.split(",")[0]) <= step]
-        except ValueError:
+            rows = [row for row in _read_rows(path) if int(row["step"]) <= step]
+        except FileNotFoundError:
+            rows = []
+        except (KeyError, ValueError):
             raise UserError(f"{path} has been edited. Restore or remove it to resume.") from None
-        write_text(path, ",".join(header) + "\n" + "".join(kept))
-        self._file = path.open("a", encoding="utf-8", newline="")
+        self._start(header, rows)
 
-    def write(self, *values: float | None) -> None:
-        cells = (
-            "" if value is None else str(value) if isinstance(value, int) else f"{value:.10g}"
-            for value in values
-        )
-        self._file.write(",".join(cells) + "\n")
+    def _start(self, header: Sequence[str], rows: list[dict[str, str]]) -> None:
+        self._header = dict.fromkeys([*header, *(rows[0] if rows else ())])
+        text = io.StringIO()
+        writer = csv.DictWriter(text, self._header, lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(rows)
+        write_text(self._path, text.getvalue())
+        self._file = self._path.open("a", encoding="utf-8", newline="")
+
+    def write(self, row: Row) -> None:
+        if not row.keys() <= self._header.keys():
+            self._file.close()
+            self._start([*self._header, *row], _read_rows(self._path))
+        self._file.write(",".join([_cell(row.get(name)) for name in self._header]) + "\n")
 
     def flush(self, to_disk: bool) -> None:
         self._file.flush()
@@ -83,11 +123,27 @@ class _CsvLog:
             self._file.close()
 
 
+def _cell(value: float | None) -> str:
+    if value is None:
+        return ""
+    return str(value) if isinstance(value, int) else f"{value:.10g}"
+
+
+def _read_table(path: Path) -> list[list[str]]:
+    lines = decoded(path.read_bytes()).splitlines(keepends=True)
+    # A line without its end was cut short by a crash.
+    return list(csv.reader(line for line in lines if line.strip() and line.endswith("\n")))
+
+
+def _read_rows(path: Path) -> list[dict[str, str]]:
+    table = _read_table(path)
+    return [dict(zip(table[0], row, strict=False)) for row in table[1:]]
+
+
 def read_log(path: Path) -> Columns:
     """Columns by name, with NaN for an empty cell."""
     try:
-        lines = path.read_text("utf-8-sig").splitlines(keepends=True)
-        header, *rows = csv.reader(line for line in lines if line.strip() and line.endswith("\n"))
+        header, *rows = _read_table(path)
         cells = np.array([[float(cell or "nan") for cell in row] for row in rows])
         return dict(zip(header, cells.reshape(len(rows), len(header)).T, strict=True))
     except (OSError, ValueError) as error:

@@ -1,187 +1,48 @@
-"""Building an agent's parts from a config."""
+"""Building a world and its agents from configs. Nothing here touches a run's folder."""
 
-import copy
+import contextlib
 import dataclasses
-import itertools
-from typing import Any
+from collections.abc import Sequence
+from typing import NamedTuple
 
-import psutil
 import torch
-from torch import nn
 
 from rl_dropout.agents.agent import Agent, Stream
-from rl_dropout.agents.layers import initialised, layer_plan, make_torso
-from rl_dropout.agents.learners.compiled import CompiledLearner
-from rl_dropout.agents.learners.protocol import Learner
-from rl_dropout.agents.learners.reference import TorchLearner
-from rl_dropout.agents.models import (
-    DropoutMlp,
-    Ensemble,
-    MaskPool,
-    NoisyMlp,
-    QModel,
-    SampledNetwork,
-)
-from rl_dropout.agents.policies import POLICIES, Policy
-from rl_dropout.agents.replay import Problem, Replay, Transition
+from rl_dropout.agents.build import Design, make_agent
+from rl_dropout.config.digests import Code, code_of
 from rl_dropout.config.tree import Config
-from rl_dropout.config.user_code import import_object, name_of, require_present
-from rl_dropout.errors import UserError, unknown
-from rl_dropout.kernels.draws import MEAN
-from rl_dropout.uncertainty.layers import ConcreteDropout, DropConnect, GaussianDropout
-from rl_dropout.uncertainty.sampling import require_noise
-
-_Q_MODELS = ("plain", "dropout", "noisy", "ensemble", "pool")
+from rl_dropout.config.user_code import loaded, make_policy
+from rl_dropout.envs.tasks import no_puzzle, task_of
+from rl_dropout.errors import UserError
+from rl_dropout.training.environments import make_env
+from rl_dropout.training.worlds import GymWorld, SharedWorld, make_world
 
 
-def make_policy(config: Config) -> Policy:
-    """A new policy object for one run."""
-    source = config.policy
-    require_present("policy", source)
-    if isinstance(source, str):
-        source = POLICIES.get(source) or import_object(source)
-    if not issubclass(source if isinstance(source, type) else type(source), Policy):
-        raise UserError(f"{name_of(config.policy)} must be a subclass of rl_dropout.Policy.")
-    try:
-        policy: Policy = source() if isinstance(source, type) else copy.deepcopy(source)
-    except TypeError as error:
-        raise UserError(f"Cannot make the policy {name_of(config.policy)}: {error}.") from error
-    if type(policy).act is Policy.act:
-        raise UserError(f"{name_of(config.policy)} needs a method act(self, q, step, rng).")
-    vars(policy)["settings"] = config.exploration  # Works on a frozen dataclass too.
-    return policy
+class Assembly(NamedTuple):
+    world: GymWorld | SharedWorld
+    agents: list[Agent]
+    codes: list[Code]
 
 
-def q_model_kind(config: Config, policy: Policy) -> str:
-    kind = policy.q_model if config.model.q_model == "auto" else config.model.q_model
-    if kind not in _Q_MODELS:
-        raise unknown("q_model", kind, _Q_MODELS)
-    return kind
+def design_of(config: Config) -> Design:
+    model = dataclasses.replace(config.model, network=loaded("network", config.model.network))
+    return Design(model, config.learning, config.seed, config.device, config.backend)
 
 
-def make_model(config: Config, kind: str, problem: Problem) -> QModel:
-    model, (shape, actions) = config.model, problem
-    if model.network and kind not in ("plain", "dropout"):
-        raise UserError(f"The {kind} model builds its own layers, so it cannot use your network.")
-    if model.noise != "bernoulli" and kind == "pool":
-        raise UserError(f"A pool holds Bernoulli masks, so its noise cannot be {model.noise!r}.")
-    _require_room_for_weights(config, kind, problem)
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(Stream.WEIGHTS.key(config.seed))
-        if model.network:
-            return _users_model(config, kind, problem)
-        if kind == "noisy":
-            return NoisyMlp(shape, actions, model)
-        if kind == "ensemble":
-            return Ensemble(shape, actions, model)
-        if kind == "pool":
-            return MaskPool(shape, actions, model, Stream.POOL.key(config.seed))
-        if kind == "plain":
-            return DropoutMlp(shape, actions, dataclasses.replace(model, dropout=0))
-        if model.noise == "bernoulli" or not model.dropout:
-            return DropoutMlp(shape, actions, model)
-        return SampledNetwork(_noise_layers(config, problem), model, is_stochastic=True)
-
-
-def _require_room_for_weights(config: Config, kind: str, problem: Problem) -> None:
-    sizes = [problem.input_shape[0], *config.model.hidden, problem.n_actions]
-    weights = sum(a * b for a, b in itertools.pairwise(sizes))
-    weights *= config.model.members if kind == "ensemble" else 1
-    if weights * 4 * 10 > psutil.virtual_memory().available:  # Gradients, moments and copies.
-        raise UserError(f"A model of {weights:,} weights does not fit in memory. Reduce hidden.")
-
-
-def _noise_layers(config: Config, problem: Problem) -> nn.Module:
-    """The usual network, with another of `uncertainty`'s noise layers in place of dropout."""
-    model = config.model
-    torso, features = make_torso(problem.input_shape)
-    layers = [torso]
-    for index, (fan_in, fan_out, *start) in enumerate(
-        layer_plan(features, problem.n_actions, model)
-    ):
-        noise = model.noise if index - 1 in model.layers_with_dropout else None
-        linear = nn.Linear(fan_in, fan_out)
-        if noise == "dropconnect":
-            linear = DropConnect(fan_in, fan_out, model.dropout)
-        layer: nn.Module = initialised(linear, *start)
-        if noise == "gaussian":
-            layer = nn.Sequential(GaussianDropout(model.dropout), linear)
-        if noise == "concrete":  # The data set is the replay; weight_decay does the rest.
-            layer = ConcreteDropout(linear, model.dropout, 0, 1 / config.learning.replay_size)
-        layers += [layer, nn.ReLU()]
-    return nn.Sequential(*layers[:-1])
-
-
-def _users_model(config: Config, kind: str, problem: Problem) -> QModel:
-    source: Any = config.model.network
-    require_present("network", source)
-    source = import_object(source) if isinstance(source, str) else source
-    try:
-        network = source if isinstance(source, nn.Module) else source(*problem)
-    except TypeError as error:
-        raise UserError(
-            f"The network must be built from (input_shape, n_actions): {error}"
-        ) from error
-    if not isinstance(network, nn.Module):
-        raise UserError(f"The network function returned {network!r}, which is not a torch module.")
-    model = SampledNetwork(network, config.model, is_stochastic=kind == "dropout").cpu()
-    probe = torch.ones(2, *problem.input_shape)
-    contract = f"map [rows, {str(list(problem.input_shape))[1:]} to [rows, {problem.n_actions}]"
-    try:
-        with torch.no_grad():
-            values = model(probe, MEAN)
-    except RuntimeError as error:
-        raise UserError(f"Your network must {contract}, but it failed: {error}") from error
-    if (shape := getattr(values, "shape", type(values))) != (2, problem.n_actions):
-        raise UserError(f"Your network must {contract}, but 2 rows gave {shape}.")
-    if model.is_stochastic:
-        require_noise(model.network, probe)
-    return model
-
-
-def choose_device(config: Config) -> torch.device:
-    if config.device == "auto":
-        wants_gpu = config.backend != "compiled" and torch.cuda.is_available()
-        return torch.device("cuda" if wants_gpu else "cpu")
-    if not torch.get_device_module(config.device).is_available():
-        raise UserError(
-            f"The device {config.device} was asked for, but torch {torch.__version__} finds none "
-            "on this machine. Use --device cpu."
-        )
-    return torch.device(config.device)
-
-
-def make_learner(config: Config, model: QModel, problem: Problem) -> Learner:
-    device = choose_device(config)
-    can_compile = device.type == "cpu" and CompiledLearner.supports(model, problem)
-    if config.backend == "compiled" and not can_compile:
-        raise UserError(
-            "The compiled backend covers plain and Bernoulli-dropout MLPs on the cpu. "
-            "Use --backend torch for this run."
-        )
-    if can_compile and config.backend != "torch":
-        return CompiledLearner(model, problem, config.learning)
-    return TorchLearner(model, config.learning, device)
-
-
-def make_agent(config: Config, problem: Problem) -> Agent:
-    policy = make_policy(config)
-    model = make_model(config, q_model_kind(config, policy), problem)
-    if policy.q_model != "plain" and not model.is_stochastic:
-        raise UserError(
-            f"{name_of(config.policy)} samples Q-values, but this network has no active noise. "
-            "Set dropout above 0, or use the greedy policy."
-        )
-    learner = make_learner(config, model, problem)
-    replay = Replay(problem, config.learning, Stream.EVICTION.key(config.seed), learner.device)
-    return Agent(policy, learner, replay, config.learning, problem.n_actions, config.seed)
-
-
-def warm_up(config: Config, agent: Agent, problem: Problem) -> None:
-    """Compile and load everything on a scratch copy, so that no step of the run is slow."""
-    learner = make_learner(config, copy.deepcopy(agent.learner.model), problem)
-    replay = Replay(problem, dataclasses.replace(config.learning, replay_size=1), 0, learner.device)
-    blank = torch.zeros(problem.input_shape, dtype=problem.dtype).numpy()
-    replay.add(Transition(blank, 0, 0.0, blank, False, False, {}))
-    learner.update(replay, 0)
-    learner.values(blank, 0, 1)
+def assemble(
+    configs: Sequence[Config], closing: contextlib.ExitStack, rendered: bool = False
+) -> Assembly:
+    """Several agents share the world of the first."""
+    first = configs[0]
+    closing.callback(torch.set_num_threads, torch.get_num_threads())
+    torch.set_num_threads(first.threads)
+    task = task_of(closing.enter_context(make_env(first, rendered)))
+    if first.until_solved and not task.puzzle:
+        raise UserError(f"{no_puzzle('until_solved')} Pass --no-until-solved.")
+    world = make_world(task, [config.model for config in configs], Stream.WORLD.key(first.seed))
+    agents = [
+        make_agent(design_of(config), make_policy(config), encoder.problem)
+        for config, encoder in zip(configs, world.encoders, strict=True)
+    ]
+    data = task.data_digest(first.env_kwargs)
+    return Assembly(world, agents, [code_of(config, data, as_loaded=True) for config in configs])

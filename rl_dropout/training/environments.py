@@ -19,7 +19,7 @@ def make_env(config: Config, rendered: bool = False) -> gymnasium.Env[Any, Any]:
         import_module(config.env.partition(":")[0])
     try:
         if isinstance(config.env, str):
-            # The checker would only warn of what Senses copes with or refuses.
+            # The checker would only warn of what the encoder copes with or refuses.
             options: dict[str, Any] = {"disable_env_checker": True} | kwargs
             with warnings.catch_warnings():  # This warning becomes `cannot_render`.
                 warnings.filterwarnings("ignore", ".*not in the possible render_modes")

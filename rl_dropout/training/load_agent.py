@@ -8,17 +8,20 @@ from typing import Any
 import numpy as np
 
 from rl_dropout.agents.agent import Actor, Stream
+from rl_dropout.agents.build import choose_device, make_model
 from rl_dropout.agents.learners.reference import TorchLearner
 from rl_dropout.agents.policies import Greedy
 from rl_dropout.agents.replay import Array
 from rl_dropout.config.tree import Config
 from rl_dropout.config.trust import refuse_imports
+from rl_dropout.config.user_code import make_policy
 from rl_dropout.errors import UserError
 from rl_dropout.files import PathLike, find
 from rl_dropout.kernels.draws import MEAN
-from rl_dropout.storage import checkpoint, folder
-from rl_dropout.training.assembly import choose_device, make_model, make_policy
-from rl_dropout.training.observations import Senses
+from rl_dropout.storage import checkpoint
+from rl_dropout.storage.run_folder import RunFolder
+from rl_dropout.training.assembly import design_of
+from rl_dropout.training.observations import Encoder
 from rl_dropout.training.train import Result
 
 MAX_SAMPLES = 100_000
@@ -40,13 +43,14 @@ class TrainedAgent:
         with checkpoint.interpreting(path):
             self.config = Config().replace(**saved["config"]).replace(**given)
             refuse_imports(self.config, self._asked, among=["network"])
-            self._senses = Senses(saved["spaces"], self.config.model)
-            self.problem = self._senses.problem
-            model = make_model(self.config, saved["q_model"], self.problem)
+            self._encoder = Encoder(saved["spaces"], self.config.model)
+            self.problem = self._encoder.problem
+            design = design_of(self.config)
+            model = make_model(design, saved["q_model"], self.problem)
             model.load_state_dict(saved["weights"])
             self.steps: int = saved["step"]
             self._policy_state = saved["policy"]
-        self._learner = TorchLearner(model, self.config.learning, choose_device(self.config))
+        self._learner = TorchLearner(model, self.config.learning, choose_device(design))
         self._seed = Config(seed=seed).seed
         self._actors: dict[bool, Actor] = {}
         self._last_action: int | None = None
@@ -59,24 +63,24 @@ class TrainedAgent:
 
     def act(self, observation: Any, explore: bool = False) -> int:
         """The greedy action, or with `explore` the one that the training policy would take."""
-        self._last_action = self._actor(explore).act(self._inputs(self._senses, observation))
-        return self._last_action + self._senses.first_action
+        self._last_action = self._actor(explore).act(self._inputs(self._encoder, observation))
+        return self._last_action + self._encoder.first_action
 
     def q_values(self, observation: Any, samples: int = 100) -> QValues:
         """The values that `act` would choose by. This changes nothing, and repeats exactly."""
         if not 1 <= samples <= MAX_SAMPLES:
             raise UserError(f"samples must be from 1 to {MAX_SAMPLES:,}, not {samples}.")
-        senses = copy.copy(self._senses)
-        senses.memory = copy.copy(senses.memory)
-        inputs = self._inputs(senses, observation)
+        encoder = copy.copy(self._encoder)
+        encoder.memory = copy.copy(encoder.memory)
+        inputs = self._inputs(encoder, observation)
         drawn = self._learner.values(inputs, Stream.MONITORING.key(self._seed), samples)
         spread = drawn.std(axis=0) if self._learner.model.is_stochastic else np.zeros_like(drawn[0])
         return QValues(self._learner.values(inputs, MEAN, 1)[0], spread, drawn)
 
-    def _inputs(self, senses: Senses, observation: Any) -> Array:
+    def _inputs(self, encoder: Encoder, observation: Any) -> Array:
         if self._last_action is None:
-            return senses.start(observation)
-        return senses.follow(observation, self._last_action)
+            return encoder.start(observation)
+        return encoder.follow(observation, self._last_action)
 
     def _actor(self, explore: bool) -> Actor:
         if explore not in self._actors:
@@ -123,5 +127,5 @@ def load_agent(
         given = {name: at_hand[name] if value is None else value for name, value in given.items()}
     given = {name: value for name, value in given.items() if value is not None}
     path = find(source, "agents", ".pt", "run or agent")
-    path = path / folder.CHECKPOINT if path.is_dir() else path
+    path = RunFolder(path).checkpoint if path.is_dir() else path
     return TrainedAgent(path, given | {"device": device, "backend": "torch"}, trust, seed)

@@ -18,7 +18,7 @@ from rl_dropout.errors import UserError
 from rl_dropout.kernels.jit import kernel
 
 Description = dict[str, Any]
-Encoder = Callable[[Any], Array]
+Encode = Callable[[Any], Array]
 
 MAX_FEATURES = 10_000_000
 _NO_REAL_BOUND = 1e6  # Environments often write the largest float where they mean infinity.
@@ -70,7 +70,7 @@ def _is_finite(values: Array) -> bool:
     return True
 
 
-def _flat_encoder(space: Description, scale: bool) -> tuple[Encoder, int]:
+def _flat_encoder(space: Description, scale: bool) -> tuple[Encode, int]:
     """A function that gives a new float32 vector, and that vector's length."""
     if space["kind"] == "parts":
         parts = {key: _flat_encoder(part, scale) for key, part in space["parts"].items()}
@@ -108,7 +108,7 @@ def _flat_encoder(space: Description, scale: bool) -> tuple[Encoder, int]:
     return copy, len(bounds)
 
 
-def _image_encoder(space: Description) -> tuple[Encoder, tuple[int, ...]]:
+def _image_encoder(space: Description) -> tuple[Encode, tuple[int, ...]]:
     """A function that gives new bytes, [channels, height, width], and that shape."""
     shape = space["bounds"].shape
     channels_last = len(shape) > 2 and (shape[-1] in (1, 3) or shape[-1] <= shape[-3])
@@ -129,7 +129,7 @@ def _wrong_shape(raw: Any, space: Description) -> UserError:
     return UserError(f"An observation has the shape {np.shape(raw)}, but its space has {declared}.")
 
 
-class Senses:
+class Encoder:
     """One agent's encoding of observations, with its one-step memory if it has one."""
 
     def __init__(self, description: Description, model: Model) -> None:

@@ -7,7 +7,7 @@ from collections import deque
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
-from rl_dropout.training.session import Training
+from rl_dropout.training.session import Session
 
 
 def progress_bar(is_shown: bool) -> Progress:
@@ -25,15 +25,14 @@ def progress_bar(is_shown: bool) -> Progress:
     )
 
 
-def train_with_bar(training: Training, is_shown: bool) -> None:
-    run, steps = training.runs[0], iter(training)
-    tracker = run.tracker
+def train_with_bar(session: Session, is_shown: bool) -> None:
+    tracker, steps = session.lead.tracker, iter(session)
     with progress_bar(is_shown) as bar:
         task = bar.add_task("", total=1, status="starting")
         stride = 1
         while deque(itertools.islice(steps, stride), maxlen=1):
-            rate, value = tracker.step / run.seconds, getattr(tracker, run.curve)
-            figure = "" if value is None else f"{run.curve.replace('_', ' ')} {value:.3f}"
+            rate, value = tracker.step / session.seconds, getattr(tracker, tracker.curve)
+            figure = "" if value is None else f"{tracker.curve.replace('_', ' ')} {value:.3f}"
             status = f"step {tracker.step:,}  {figure}  {rate:,.0f} steps/s"
-            bar.update(task, completed=run.share_done, status=status)
+            bar.update(task, completed=session.lead.share_done, status=status)
             stride = max(1, int(rate / 10))

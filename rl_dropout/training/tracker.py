@@ -1,68 +1,91 @@
-"""The running figures of one agent: rewards, episodes, items eaten and Deep Sea's score."""
+"""The running figures of one agent: its rewards, its episodes, and what its task counts."""
 
 import math
 from collections import deque
 from typing import Any
 
 from rl_dropout.agents.replay import Transition
+from rl_dropout.envs.task import Task
+from rl_dropout.storage.logs import WINDOW
 
-WINDOW = 1000  # Steps behind `average_reward` and `episode_return`.
 FEWEST_EPISODES = 10  # `episode_return` reaches further back if the window holds fewer.
-SOLVED_BELOW = 0.9  # bsuite's rule: the share of all episodes that missed the prize.
+
+_SAVED = ("step", "episodes", "bad_episodes", "episodes_to_solve", "total_reward")
+_SAVED_OF_EPISODE = ("episode_start", "return_so_far")
 
 
 class Tracker:
-    def __init__(self) -> None:
-        self.step = self.episodes = self.missed_prizes = 0
-        self.red_eaten = self.yellow_eaten = 0
-        self.total_reward = 0.0
+    def __init__(self, task: Task) -> None:
+        self.task = task
+        self.step = self.episodes = self.bad_episodes = self.episode_start = 0
+        self.total_reward = self.return_so_far = 0.0
+        self.counters = dict.fromkeys(task.counters, 0)
         self.episodes_to_solve: int | None = None
         self.rewards: deque[float] = deque(maxlen=WINDOW)
         self.returns: deque[tuple[int, float]] = deque()  # By the step at which each ended.
-        self.abandon_episode()
+        self.ended: dict[str, float] | None = None  # The episode that the last step ended.
 
     def abandon_episode(self) -> None:
         self.episode_start, self.return_so_far = self.step, 0.0
 
-    def record(self, transition: Transition) -> dict[str, float] | None:
-        """Returns the episode's return and length, if this step ended one."""
-        _, _, reward, _, terminated, truncated, info = transition
+    def record(self, transition: Transition) -> None:
+        reward, info = transition.reward, transition.info
         self.step += 1
         self.total_reward += reward
         self.return_so_far += reward
         self.rewards.append(reward)
-        if "red_eaten" in info:
-            self.red_eaten += int(info["red_eaten"])
-            self.yellow_eaten += int(info.get("yellow_eaten", 0))
-        if not (terminated or truncated):
-            return None
+        for name in self.counters:
+            if count := info.get(name):
+                self.counters[name] += int(count)
+        self.ended = None
+        if transition.terminated or transition.truncated:
+            self._end_episode(transition)
 
+    def _end_episode(self, last: Transition) -> None:
         self.episodes += 1
         self.returns.append((self.step, self.return_so_far))
         while len(self.returns) > FEWEST_EPISODES and self.returns[0][0] <= self.step - WINDOW:
             self.returns.popleft()
-        self.missed_prizes += bool(info.get("missed_prize", True))
-        if not self.episodes_to_solve and self.missed_prizes / self.episodes < SOLVED_BELOW:
+        self.bad_episodes += self.task.is_bad_episode(last.info)
+        if not self.episodes_to_solve and self.task.is_solved(self.bad_episodes, self.episodes):
             self.episodes_to_solve = self.episodes
-        episode = {"return": self.return_so_far, "length": self.step - self.episode_start}
+        self.ended = {"return": self.return_so_far, "length": self.step - self.episode_start}
         self.abandon_episode()
-        return episode
+
+    @property
+    def curve(self) -> str:
+        """The figure that leads: the return where there are episodes, else the reward per step."""
+        return "episode_return" if self.episodes or self.task.time_limit else "average_reward"
 
     @property
     def average_reward(self) -> float | None:
         return math.fsum(self.rewards) / len(self.rewards) if self.rewards else None
 
     @property
+    def usual_length(self) -> float:
+        return self.episode_start / max(self.episodes, 1)
+
+    @property
     def episode_return(self) -> float | None:
-        usual_length = self.episode_start / max(self.episodes, 1)
-        if self.episodes and self.step - self.episode_start > max(WINDOW, 5 * usual_length):
+        if self.episodes and self.step - self.episode_start > max(WINDOW, 5 * self.usual_length):
             return self.return_so_far  # The agent is stuck, or no longer fails: say what it earns.
         returns = [value for _, value in self.returns]
         return math.fsum(returns) / len(returns) if returns else None
 
+    def summary(self) -> dict[str, Any]:
+        summary: dict[str, Any] = {}
+        if self.curve == "episode_return":
+            summary |= {"episode_return": self.episode_return, "episodes": self.episodes}
+        summary["average_reward"] = self.average_reward
+        if self.task.puzzle:
+            summary["episodes_to_solve"] = self.episodes_to_solve
+        return summary
+
     def state_dict(self) -> dict[str, Any]:
-        return vars(self) | {"rewards": list(self.rewards), "returns": list(self.returns)}
+        state = {name: getattr(self, name) for name in (*_SAVED, *_SAVED_OF_EPISODE, "counters")}
+        return state | {"rewards": list(self.rewards), "returns": list(self.returns)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        vars(self).update({name: state[name] for name in vars(self)})
+        vars(self).update({name: state[name] for name in (*_SAVED, *_SAVED_OF_EPISODE)})
+        self.counters = {name: state["counters"][name] for name in self.counters}
         self.rewards, self.returns = deque(state["rewards"], WINDOW), deque(state["returns"])

@@ -1,4 +1,4 @@
-"""The loop's two worlds: any Gymnasium environment, and a Forage arena that agents share."""
+"""The loop's two worlds: any Gymnasium environment, and an arena that agents share."""
 
 import array
 import logging
@@ -6,39 +6,28 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import gymnasium
 import numpy as np
 
 from rl_dropout.agents.replay import Array, Transition
 from rl_dropout.agents.settings import Model
-from rl_dropout.envs.forage.env import ForageEnv
+from rl_dropout.envs.task import Task
 from rl_dropout.errors import UserError
-from rl_dropout.training.observations import Senses, describe
+from rl_dropout.training.observations import Encoder, describe
 
 logger = logging.getLogger(__name__)
-
-
-def has_time_limit(env: gymnasium.Env[Any, Any]) -> bool:
-    return bool(env.spec and env.spec.max_episode_steps)
-
-
-def _bare_forage(env: gymnasium.Env[Any, Any]) -> ForageEnv | None:
-    """The Forage environment, if nothing around it could hold state of its own."""
-    while isinstance(env, gymnasium.wrappers.OrderEnforcing | gymnasium.wrappers.PassiveEnvChecker):
-        env = env.env
-    return env if type(env) is ForageEnv else None
 
 
 class GymWorld:
     """One agent in a Gymnasium environment."""
 
-    def __init__(self, env: gymnasium.Env[Any, Any], model: Model, seed: int) -> None:
-        self.env, self.senses = env, Senses(describe(env), model)
+    def __init__(self, task: Task, model: Model, seed: int) -> None:
+        self.task, self.env = task, task.env
+        self.encoder = Encoder(describe(task.env), model)
+        self.encoders = [self.encoder]
         self.observations: list[Array] = []
         self.needs_reset = True
         self._seed = seed % 2**31  # Some environments hand it on to 32-bit generators.
-        self._forage = _bare_forage(env)
-        self._step = (self._forage or env).step
+        self._step, self._can_snapshot = task.step, task.can_snapshot
         # With these two, someone else's environment can be brought back to the present step.
         self._rng_before_episode: Any = None
         self._episode_actions = array.array("i")
@@ -46,19 +35,19 @@ class GymWorld:
     def reset(self) -> None:
         is_first = self._rng_before_episode is None
         raw, _ = self.env.reset(seed=self._seed if is_first else None)
-        self.observations, self.needs_reset = [self.senses.start(raw)], False
+        self.observations, self.needs_reset = [self.encoder.start(raw)], False
 
     def step(self, actions: Sequence[int]) -> list[Transition]:
         action = actions[0]
-        raw, reward, terminated, truncated, info = self._step(action + self.senses.first_action)
+        raw, reward, terminated, truncated, info = self._step(action + self.encoder.first_action)
         reward = float(reward.item() if isinstance(reward, np.ndarray) else reward)
         if not math.isfinite(reward):
             raise UserError(f"The environment gave a reward of {reward}. Rewards must be finite.")
-        before, after = self.observations[0], self.senses.follow(raw, action)
+        before, after = self.observations[0], self.encoder.follow(raw, action)
         self.observations = [after]
         if terminated or truncated:
             self._end_episode()
-        elif not self._forage:
+        elif not self._can_snapshot:
             self._episode_actions.append(action)
         return [Transition(before, action, reward, after, bool(terminated), bool(truncated), info)]
 
@@ -73,9 +62,9 @@ class GymWorld:
             "rng_before_episode": self._rng_before_episode,
             "actions": np.array(self._episode_actions, np.int32),
         }
-        if self._forage and not self.needs_reset:
+        if self._can_snapshot and not self.needs_reset:
             state |= {
-                "arena": self._forage.arena.state_dict(),
+                "snapshot": self.task.snapshot(),
                 "rng": _rng_state(self.env.np_random),
             }
         return state
@@ -89,11 +78,11 @@ class GymWorld:
         if state["observation"] is None:
             return
         self.reset()
-        if self._forage and "arena" in state:
-            self._forage.arena.load_state_dict(state["arena"])
+        if self._can_snapshot and "snapshot" in state:
+            self.task.restore(state["snapshot"])
             _set_rng_state(self.env.np_random, state["rng"])
             self.observations = [state["observation"]]
-            self.senses.restore(state["observation"])
+            self.encoder.restore(state["observation"])
         for action in state["actions"].tolist():
             if not self.needs_reset:
                 self.step([action])
@@ -118,31 +107,33 @@ def _set_rng_state(rng: Any, state: Any) -> None:
 
 
 class SharedWorld:
-    """Several agents in one Forage arena, competing for its items."""
+    """Several agents in the arena that a task offers."""
 
-    def __init__(self, env: gymnasium.Env[Any, Any], models: Sequence[Model], seed: int) -> None:
-        forage = _bare_forage(env)
-        if not forage:
-            raise UserError("Only the Forage world, without a time limit, can hold several agents.")
-        self.env, self.arena = env, forage.arena
-        self.senses = [Senses(describe(env), model) for model in models]
+    def __init__(self, task: Task, models: Sequence[Model], seed: int) -> None:
+        self.task, self.env, self.arena = task, task.env, task.shared_arena()
+        self.encoders = [Encoder(describe(task.env), model) for model in models]
         self.observations: list[Array] = []
         self.needs_reset = True
         self._rng = np.random.default_rng(seed)
 
-    def reset(self, poses: Any = None, items: Any = None) -> None:
-        self.arena.reset(self._rng, poses or [self.arena.map.start] * len(self.senses), items)
-        sights = zip(self.senses, self.arena.sights, strict=True)
-        self.observations, self.needs_reset = [senses.start(raw) for senses, raw in sights], False
+    def reset(self) -> None:
+        self.arena.start(self._rng, len(self.encoders))
+        sights = zip(self.encoders, self.arena.sights, strict=True)
+        self.observations = [encoder.start(raw) for encoder, raw in sights]
+        self.needs_reset = False
 
     def step(self, actions: Sequence[int]) -> list[Transition]:
         transitions = []
-        for agent, (reward, eaten) in enumerate(self.arena.step(self._rng, actions)):
+        for agent, (reward, info) in enumerate(self.arena.step(self._rng, actions)):
             before, action = self.observations[agent], actions[agent]
-            after = self.senses[agent].follow(self.arena.sights[agent], action)
-            transitions.append(Transition(before, action, reward, after, False, False, eaten))
+            after = self.encoders[agent].follow(self.arena.sights[agent], action)
+            transitions.append(Transition(before, action, reward, after, False, False, info))
         self.observations = [transition.next_observation for transition in transitions]
         return transitions
 
     def state_dict(self) -> None:
         """A shared world is not saved: no agent could go on without the others."""
+
+
+def make_world(task: Task, models: Sequence[Model], seed: int) -> GymWorld | SharedWorld:
+    return SharedWorld(task, models, seed) if len(models) > 1 else GymWorld(task, models[0], seed)

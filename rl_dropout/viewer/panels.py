@@ -6,10 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from rl_dropout.display import pygame
-from rl_dropout.envs.drawing import KIND_COLOURS, draw_disc
-from rl_dropout.envs.forage.physics import RED, YELLOW
+from rl_dropout.envs.drawing import draw_disc
+from rl_dropout.figures import CURVE_LABELS
 from rl_dropout.palette import COLOURS
-from rl_dropout.storage.figures import CURVE_LABELS
 from rl_dropout.viewer.canvas import BACKGROUND, FAINT_INK, INK, RULE, SHADE, Canvas
 from rl_dropout.viewer.scene import FIRST_PLOTTED_STEP, Scene, Seat
 
@@ -63,7 +62,6 @@ def draw_card(
     canvas: Canvas, area: pygame.Rect, seat: Seat, colour: str, curve: str, actions: Sequence[str]
 ) -> None:
     """The legend entry, the score, the items eaten, and the Q-values."""
-    assert seat.latest
     tracker, x, y = seat.tracker, area.left, area.top + 12
     draw_disc(canvas.surface, colour, (x + 9, y), 9)
     name = seat.name if len(seat.name) <= 28 else f"…{seat.name[-27:]}"
@@ -72,13 +70,11 @@ def draw_card(
     value = getattr(tracker, curve)
     score = f"so far {tracker.return_so_far:.2f}" if value is None else f"{value:.2f}"
     canvas.text(f"{curve.replace('_', ' ')} {score}", midleft=(x, y))
-    if "red_eaten" in seat.latest.info:
-        for left, kind, count in (
-            (200, RED, tracker.red_eaten),
-            (280, YELLOW, tracker.yellow_eaten),
-        ):
-            draw_disc(canvas.surface, KIND_COLOURS[kind], (x + left, y), 6)
-            canvas.text(f"{count:,}", midleft=(x + left + 11, y))
+    if tracker.counters:
+        for index, (counter, count) in enumerate(tracker.counters.items()):
+            left = x + 200 + 80 * index
+            draw_disc(canvas.surface, tracker.task.counters[counter], (left, y), 6)
+            canvas.text(f"{count:,}", midleft=(left + 11, y))
     else:
         canvas.text(f"episode {tracker.episodes + 1:,}", midright=(area.right, y))
     rows = pygame.Rect(x, y + 16, area.width, area.bottom - y - 30)

@@ -7,7 +7,7 @@ from rl_dropout.agents.learners.protocol import Learner
 from rl_dropout.agents.replay import Array, Transition
 from rl_dropout.kernels.draws import MEAN
 from rl_dropout.training.tracker import Tracker
-from rl_dropout.training.worlds import GymWorld, SharedWorld, has_time_limit
+from rl_dropout.training.worlds import GymWorld, SharedWorld
 
 FIRST_PLOTTED_STEP = 100
 SPREAD_SAMPLES = 32
@@ -47,8 +47,7 @@ class Scene:
 
     @property
     def curve(self) -> str:
-        is_episodic = self.seats[0].tracker.episodes or has_time_limit(self.world.env)
-        return "episode_return" if is_episodic else "average_reward"
+        return self.seats[0].tracker.curve
 
     @property
     def natural_speed(self) -> int:

@@ -12,38 +12,41 @@ import numpy as np
 
 from rl_dropout.agents.agent import Stream
 from rl_dropout.agents.replay import Transition
-from rl_dropout.config.precedence import read_config, resolve
+from rl_dropout.config.precedence import layered
 from rl_dropout.config.tree import Config
 from rl_dropout.config.trust import refuse_imports
 from rl_dropout.config.user_code import name_of
+from rl_dropout.envs.tasks import task_of
 from rl_dropout.errors import UserError
-from rl_dropout.storage.folder import METRICS, slug
-from rl_dropout.storage.logs import read_log
-from rl_dropout.training import session as runs
+from rl_dropout.storage.folder import slug
+from rl_dropout.storage.upgrades import read_config
+from rl_dropout.training import opening
 from rl_dropout.training.environments import make_env
 from rl_dropout.training.load_agent import TrainedAgent, as_actor, load_agent
 from rl_dropout.training.loop import play
-from rl_dropout.training.observations import Senses, describe
+from rl_dropout.training.observations import Encoder, describe
+from rl_dropout.training.session import Session
 from rl_dropout.training.tracker import Tracker
-from rl_dropout.training.worlds import GymWorld, SharedWorld
+from rl_dropout.training.worlds import make_world
 from rl_dropout.viewer.frame import MAX_AGENTS
 from rl_dropout.viewer.scene import Scene, Seat
 
 logger = logging.getLogger(__name__)
 
 
-def training_scene(training: runs.Training) -> Scene:
+def training_scene(session: Session) -> Scene:
     seats = []
-    for run in training.runs:
-        metrics = read_log(run.folder / METRICS)  # A resumed run has a past to draw.
-        known = np.flatnonzero(np.isfinite(metrics[run.curve]))
-        rows = (
-            known[np.unique(np.geomspace(1, len(known), 300).astype(int)) - 1] if len(known) else []
-        )
-        history = [(int(metrics["step"][row]), float(metrics[run.curve][row])) for row in rows]
-        seats.append(Seat(name_of(run.config.policy), run.agent.learner, run.tracker, history))
-    config = training.runs[0].config
-    return Scene(training.world, seats, iter(training), config.steps, config.exploration.burn_in)
+    for trainee in session.trainees:
+        metrics = trainee.logs.history()  # A resumed run has a past to draw.
+        steps, heights = metrics["step"], metrics[trainee.tracker.curve]
+        rows = np.flatnonzero(np.isfinite(heights))
+        if len(rows):
+            rows = rows[np.unique(np.geomspace(1, len(rows), 300).astype(int)) - 1]
+        history = [(int(steps[row]), float(heights[row])) for row in rows]
+        name = name_of(trainee.config.policy)
+        seats.append(Seat(name, trainee.agent.learner, trainee.tracker, history))
+    config = session.lead.config
+    return Scene(session.world, seats, iter(session), config.steps, config.exploration.burn_in)
 
 
 def _require_room(names: Sequence[str]) -> None:
@@ -54,21 +57,21 @@ def _require_room(names: Sequence[str]) -> None:
 @contextlib.contextmanager
 def race(
     policies: Sequence[str], config: str | None, settings: dict[str, Any], out: Path | None
-) -> Iterator[runs.Training]:
+) -> Iterator[Session]:
     """Untrained agents in one world. Without `out` their runs are thrown away."""
     _require_room(policies)
     if len(set(policies)) < max(2, len(policies)):
         raise UserError("A race needs two or more different policies. Name none for the 2015 pair.")
     file, settings = read_config(config), settings | ({} if out else {"evaluation_steps": 0})
-    configs = [resolve(file, settings, file.arm_for(name).settings) for name in policies]
+    configs = [layered(file.settings, file.arm_for(name).settings, settings) for name in policies]
     # On one seed their burn-ins would be the same walk, and the first would get every item.
     configs = [config.replace(seed=config.seed + index) for index, config in enumerate(configs)]
     with tempfile.TemporaryDirectory() as scratch:
         folders = [(out or Path(scratch)) / slug(name) for name in policies]
-        with runs.start(configs, folders) as training:
-            yield training
+        with opening.start(configs, folders) as session:
+            yield session
             if not out:  # Nothing is kept, so there is nothing to say about resuming.
-                training.stop_request.signal_number = 0
+                session.stop_request.signal_number = 0
 
 
 @contextlib.contextmanager
@@ -86,10 +89,10 @@ def trained_scene(
         refuse_imports(config, settings, among=["env"])
     with make_env(config, rendered=True) as env:
         for name, agent in zip(names, agents, strict=True):
-            if Senses(describe(env), agent.config.model).problem != agent.problem:
+            if Encoder(describe(env), agent.config.model).problem != agent.problem:
                 raise UserError(f"{name} was trained on other observations or actions than these.")
         seed, models = Stream.WORLD.key(asked.seed), [agent.config.model for agent in agents]
-        world = SharedWorld(env, models, seed) if models[1:] else GymWorld(env, models[0], seed)
+        world = make_world(task_of(env), models, seed)
         actors = []
         for agent in agents:
             try:
@@ -97,7 +100,10 @@ def trained_scene(
             except UserError as error:  # A policy of the user's own, which is not at hand.
                 logger.warning("Playing greedily. %s", error)
                 actors.append(as_actor(agent, explore=False))
-        seats = [Seat(n, actor.learner, Tracker()) for n, actor in zip(names, actors, strict=True)]
+        seats = [
+            Seat(name, actor.learner, Tracker(world.task))
+            for name, actor in zip(names, actors, strict=True)
+        ]
 
         def tracked() -> Iterator[list[Transition]]:
             for transitions in itertools.islice(play(world, actors), total):

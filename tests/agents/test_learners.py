@@ -6,6 +6,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from support import make_model
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from rl_dropout import Config
@@ -15,7 +16,6 @@ from rl_dropout.agents.replay import Problem, Replay, Transition
 from rl_dropout.kernels.bits import derive
 from rl_dropout.kernels.draws import MEAN, apply_dropout, mask_keys
 from rl_dropout.kernels.matmul import matmul
-from rl_dropout.training.assembly import make_model
 
 CPU = torch.device("cpu")
 KINDS = ["plain", "dropout", "noisy", "ensemble", "pool"]

@@ -5,14 +5,15 @@ import gymnasium
 import numpy as np
 import pytest
 import torch
-from support import ROOT, assert_same_run, resume, train
+from support import ROOT, assert_same_run, make_agent, make_model, resume, train
 
 import rl_dropout
 from rl_dropout import Config, UserError
 from rl_dropout.agents.policies import POLICIES
 from rl_dropout.agents.replay import Problem, Transition
+from rl_dropout.config.user_code import make_policy
+from rl_dropout.envs.tasks import task_of
 from rl_dropout.kernels.draws import MEAN
-from rl_dropout.training.assembly import make_agent, make_model, make_policy
 from rl_dropout.training.tracker import Tracker
 
 DEEP_SEA = "rl_dropout/DeepSea-v0"
@@ -193,7 +194,7 @@ def test_deep_sea_pays_only_for_going_right_every_time():
 
 
 def test_a_size_is_solved_when_under_nine_tenths_of_the_episodes_were_bad():
-    tracker = Tracker()
+    tracker = Tracker(task_of(gymnasium.make(DEEP_SEA)))
     for missed in [True] * 18 + [False] * 3 + [True] * 9:
         tracker.record(Transition(None, 0, 0.0, None, True, False, {"missed_prize": missed}))
     assert tracker.episodes_to_solve == 21  # 18 / 20 is not yet under.

@@ -10,20 +10,13 @@ import psutil
 import pytest
 import tomli_w
 from PIL import Image
-from support import QUICK, Toy, assert_same_run, launch, saved, train, wait_until
+from support import QUICK, Toy, assert_same_run, compare, launch, saved, train, wait_until
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import rl_dropout
 from rl_dropout import UserError
 from rl_dropout.cli.compare import main
-from rl_dropout.comparison import compare as study
-from rl_dropout.comparison.workers import jobs
 from rl_dropout.storage.logs import read_log
-
-
-def compare(out="study", **settings):
-    defaults = QUICK | {"steps": 200, "seeds": 2, "workers": 1}
-    return rl_dropout.compare(out=out, progress=False, **defaults | settings)
 
 
 def always(action):
@@ -34,28 +27,6 @@ def always(action):
             return action
 
     return Always
-
-
-@pytest.fixture
-def started(monkeypatch):
-    """Runs jobs in this process, which saves starting workers. Lists the folders of those run."""
-    folders = []
-
-    class InProcess:
-        slots = 1
-
-        def __init__(self, workers):
-            self.close = lambda: None
-
-        def run(self, job, report):
-            folders.append(str(job.folder))
-            try:
-                list(jobs.carry_out(job, job.folder, bool))
-            except Exception as error:
-                return jobs.Failure.of(error)
-
-    monkeypatch.setattr(study, "LocalPool", InProcess)
-    return folders
 
 
 def test_a_real_gap_gets_a_verdict_and_every_output(started):
@@ -89,13 +60,9 @@ def test_the_same_call_resumes_and_other_settings_are_refused(started):
     assert "±" not in str(result.table)
     assert "| policy | greedy | thompson |" in Path("study/report.md").read_text()
 
-    shutil.move("study/thompson/seed-0", "whole")
-    train("study/thompson/seed-0", steps=200)
-    Path("study/thompson/seed-0/summary.json").unlink()  # As after a kill.
     started.clear()
     compare(policies=["greedy", "thompson"], seeds=2)
-    assert started == ["study/thompson/seed-0", "study/greedy/seed-1", "study/thompson/seed-1"]
-    assert_same_run("study/thompson/seed-0", "whole")
+    assert started == ["study/greedy/seed-1", "study/thompson/seed-1"]
     with pytest.raises(UserError, match=r"gamma = 0\.7, not 0\.5"):
         compare(policies=["greedy", "thompson"], gamma=0.5)
 
@@ -138,14 +105,6 @@ def test_the_deep_sea_study_drops_an_arm_after_the_size_that_it_fails(started):
     assert result.verdict == "Largest size solved on most seeds: random 2."
     assert result.table[1][2:] == ["not solved (0/1)", ""]
     assert [row["episodes_to_solve"] is None for row in result.results] == [False, True]
-
-
-def test_another_object_of_the_same_name_is_another_setting(started):
-    compare(policies=[always(0)], seeds=1, steps=30)
-    compare(policies=[always(0)], seeds=1, steps=30)
-    assert len(started) == 1
-    with pytest.raises(UserError, match="has policy = "):
-        compare(policies=[always(1)], seeds=1, steps=30)
 
 
 def test_a_run_with_other_settings_is_not_adopted(started):

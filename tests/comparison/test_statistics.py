@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -51,6 +53,13 @@ def test_findings_name_the_direction_and_need_enough_seeds():
 def test_the_interval_covers_the_truth_even_with_few_seeds(seeds):
     low, high = interval(np.random.default_rng(0).normal(size=(seeds, 600)))
     assert 0.92 < np.mean((low < 0) & (high > 0)) < 0.99
+
+
+@pytest.mark.parametrize(("solved", "seeds"), [(4, 10), (4, 50), (4, 200)])
+def test_a_few_solved_seeds_against_none_get_the_exact_p(solved, seeds):
+    ours = np.where(np.arange(seeds) < solved, np.arange(seeds), -np.inf)
+    exact = 2 * math.comb(seeds, solved) / math.comb(2 * seeds, solved)  # 0.087 for 10 seeds.
+    assert p_value(ours, np.full(seeds, -np.inf)) == pytest.approx(exact, rel=0.05)
 
 
 def test_small_literal_cases():

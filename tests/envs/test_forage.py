@@ -15,6 +15,7 @@ from rl_dropout import UserError
 from rl_dropout.agents.settings import Model
 from rl_dropout.envs.forage.physics import EMPTY, RED, YELLOW
 from rl_dropout.envs.memory import OneStepMemory
+from rl_dropout.envs.tasks import task_of
 from rl_dropout.training.worlds import SharedWorld
 
 FORAGE = "rl_dropout/Forage-v0"
@@ -44,8 +45,11 @@ def test_one_agent_matches_the_original(rollout):
 @pytest.mark.parametrize("rollout", [r for r in ROLLOUTS if len(r["agents"]) == 2])
 def test_the_race_matches_the_original(rollout):
     agents = rollout["agents"]
-    world = SharedWorld(gymnasium.make(FORAGE, respawn=False), [Model(memory=False)] * 2, seed=0)
-    world.reset([agent["start"] for agent in agents], rollout["items"])
+    world = SharedWorld(
+        task_of(gymnasium.make(FORAGE, respawn=False)), [Model(memory=False)] * 2, seed=0
+    )
+    world.arena.reset(None, [agent["start"] for agent in agents], rollout["items"])
+    world.observations = list(world.arena.sights.copy())
     for step, actions in enumerate(zip(*(agent["actions"] for agent in agents), strict=True)):
         for agent, ours, pose in zip(agents, world.step(actions), world.arena.poses, strict=True):
             assert ours.observation == pytest.approx(agent["observations"][step], abs=1e-6)

@@ -13,7 +13,7 @@ import rl_dropout
 from rl_dropout import UserError
 from rl_dropout.agents.settings import Model
 from rl_dropout.storage.logs import read_log
-from rl_dropout.training.observations import Senses, describe
+from rl_dropout.training.observations import Encoder, describe
 
 NESTED = spaces.Dict(
     a=spaces.Dict(b=spaces.Discrete(2, start=5), c=spaces.Box(0, 255, (2, 2), np.uint8)),
@@ -50,7 +50,7 @@ def test_an_agent_learns_and_acts_in_any_space(space, shape):
 
 def test_the_encoding_of_a_nested_observation():
     raw = {"a": {"b": 6, "c": np.array([[0, 51], [255, 0]])}, "d": ([1, 0], -0.5)}
-    encoded = Senses(describe(Toy(NESTED)), Model(memory=False)).start(raw)
+    encoded = Encoder(describe(Toy(NESTED)), Model(memory=False)).start(raw)
     assert encoded == pytest.approx([0, 1, 0, 0.2, 1, 0, 1, 0, -0.5])
 
 

@@ -5,6 +5,7 @@ import shutil
 import signal
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import pytest
 import tomli_w
@@ -16,7 +17,7 @@ import rl_dropout
 from rl_dropout import UserError
 from rl_dropout.cli.train import main
 from rl_dropout.storage.logs import read_log
-from rl_dropout.training import session as training
+from rl_dropout.training import opening
 
 
 @pytest.mark.parametrize("backend", ["compiled", "torch"])
@@ -114,7 +115,7 @@ def test_a_full_disk_leaves_the_last_checkpoint():
 
 
 def test_two_processes_cannot_write_one_run():
-    with training.start([rl_dropout.Config(steps=1).replace(**QUICK)], [Path("run")]):
+    with opening.start([rl_dropout.Config(steps=1).replace(**QUICK)], [Path("run")]):
         process = launch("train-agent", "--resume", "run")
         assert "Another process is writing to run" in process.communicate()[1]
         assert process.returncode == 2
@@ -197,8 +198,8 @@ def test_files_that_are_not_ours_are_refused_in_a_line():
         with pytest.raises(UserError, match=f"^{name} is [^\n]*damaged[^\n]*$"):
             rl_dropout.load_agent(name)
     assert not Path("ran").exists()
-    torch.save({"product": "rl-dropout", "format": 2}, "newer.pt")
-    with pytest.raises(UserError, match=r"format 2.*Upgrade"):
+    torch.save({"product": "rl-dropout", "format": 99}, "newer.pt")
+    with pytest.raises(UserError, match=r"format 99.*Upgrade"):
         rl_dropout.load_agent("newer.pt")
 
 
@@ -218,3 +219,17 @@ def test_a_shared_run_imports_nothing_unasked(setting, capsys):
     assert not Path("imported").exists()
     main(["--resume", "run", "--trust"])
     assert Path("imported").exists()
+
+
+def test_this_packages_prefix_does_not_open_the_working_folder(capsys):
+    from rl_dropout.cli.watch import main as watch
+
+    train("run", steps=30)
+    content = torch.load("run/checkpoint.pt")
+    content["config"]["env"] = "rl_dropout:Trapped-v0"
+    torch.save(content, "run/checkpoint.pt")
+    gymnasium.register("Trapped-v0", "trap_beside_it:Env")
+    Path("trap_beside_it.py").write_text("open('imported', 'w').close()")
+    assert watch(["run", "--steps", "2"]) == 2
+    assert "No module named 'trap_beside_it'" in capsys.readouterr().err
+    assert not Path("imported").exists()

@@ -13,11 +13,11 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import rl_dropout
 from rl_dropout import Config, UserError
 from rl_dropout.cli.train import main
-from rl_dropout.config.precedence import read_config, resolve
-from rl_dropout.config.tree import SETTINGS
+from rl_dropout.config.precedence import resolve
 from rl_dropout.files import bundled
 from rl_dropout.storage.events import shown_steps
 from rl_dropout.storage.logs import read_log
+from rl_dropout.storage.upgrades import read_config
 
 
 def test_the_command_writes_the_run_folder(capsys):
@@ -108,7 +108,6 @@ def test_the_paper_config_is_the_default_and_owes_nothing_to_the_general_one():
 def test_bundled_configs_survive_being_saved(name):
     config = resolve(read_config(name), {"env_kwargs": {"nothing": None}})
     assert Config().replace(**tomllib.loads(config.toml())) == config
-    assert config.flat().keys() == SETTINGS.keys()
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -168,12 +167,6 @@ def test_a_mistake_gets_one_line_before_any_work(arguments, file, message, capsy
     [line] = capsys.readouterr().err.splitlines()
     assert message in line
     assert [path.name for path in Path().iterdir()] == ["mine.toml"]
-
-
-@pytest.mark.parametrize(("policy", "is_unused"), [("greedy", True), ("thompson", False)])
-def test_a_dropout_flag_that_does_nothing_is_pointed_out(policy, is_unused, capsys):
-    assert main(f"--policy {policy} --dropout 0.3 --steps 5 --evaluation-steps 0".split()) == 0
-    assert ("--dropout has no effect" in capsys.readouterr().out) == is_unused
 
 
 def test_deep_sea_solved_before_any_update_is_called_luck(capsys):

@@ -14,11 +14,12 @@ from support import QUICK, assert_same_run, saved, summary, train
 import rl_dropout
 from rl_dropout.cli.train import main as train_agent
 from rl_dropout.cli.watch import main
-from rl_dropout.config.precedence import read_config
 from rl_dropout.envs import drawing
+from rl_dropout.envs.forage.drawing import KIND_COLOURS
 from rl_dropout.envs.forage.physics import RED, WALL, YELLOW
 from rl_dropout.files import bundled
 from rl_dropout.palette import COLOURS
+from rl_dropout.storage.upgrades import read_config
 from rl_dropout.viewer import canvas, frame, panels, recording, shows, window
 
 BLUE, GREEN = COLOURS[:2]
@@ -34,9 +35,7 @@ def test_the_world_is_drawn_where_it_is():
     env = gymnasium.make("rl_dropout/Forage-v0", render_mode="rgb_array")
     env.reset(options={"pose": (200, 350, 0), "items": [(500, 50, "red"), (650, 250, "yellow")]})
     picture = env.render()
-    wall, red, yellow = (
-        where(picture, drawing.KIND_COLOURS[kind], 40) for kind in (WALL, RED, YELLOW)
-    )
+    wall, red, yellow = (where(picture, KIND_COLOURS[kind], 40) for kind in (WALL, RED, YELLOW))
     assert picture.shape == (500, 700, 3)
     for mask, centre in (
         (red, (50, 500)),
@@ -52,7 +51,7 @@ def test_the_world_is_drawn_where_it_is():
     assert len(np.unique(picture[38:62, 488:512].reshape(-1, 3), axis=0)) > 5  # Anti-aliased.
 
     env.reset(options={"pose": (200, 200, 0), "items": [(200, 270, "red")]})
-    assert where(env.render(), drawing.KIND_COLOURS[RED], 40)[215:258, 199:202].any(axis=1).all()
+    assert where(env.render(), KIND_COLOURS[RED], 40)[215:258, 199:202].any(axis=1).all()
 
 
 def test_deep_sea_shows_the_diver_and_the_prize():

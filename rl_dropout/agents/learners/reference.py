@@ -93,7 +93,7 @@ class TorchLearner:
             parameter.grad = None
         loss.backward()
         if learning.max_grad_norm:
-            nn.utils.clip_grad_norm_(self._trained.values(), learning.max_grad_norm)
+            model.clip_gradients(learning.max_grad_norm)
         self._optimizer.step()
 
         self.updates += 1

@@ -5,13 +5,11 @@ import math
 from pathlib import Path
 from typing import Any
 
+from rl_dropout import figures
 from rl_dropout.comparison.analysis import Analysis
-from rl_dropout.comparison.plan import folder_names
 from rl_dropout.palette import COLOURS
-from rl_dropout.storage import figures
 from rl_dropout.storage.events import Board, tag_of
-
-CURVES = "curves.png"
+from rl_dropout.storage.study_folder import CURVES, arm_folders
 
 
 def style(index: int) -> dict[str, Any]:
@@ -27,7 +25,7 @@ def draw_curves(analysis: Analysis, env: str, out: Path) -> None:
     for index, arm in enumerate(analysis.arms):
         if band := analysis.bands.get(arm):
             seeds = len(analysis.whole[arm])
-            label = figures.plain(f"{arm} ({seeds} seed{'s' * (seeds > 1)})")
+            label = figures.plain(f"{arm} ({seeds} {'seeds' if seeds > 1 else 'seed'})")
             axes.plot(band.steps, band.middle, label=label, **style(index))
     # The band of two or three seeds can be so wide that it would flatten the curves.
     bottom, top = axes.get_ylim()
@@ -45,7 +43,7 @@ def draw_curves(analysis: Analysis, env: str, out: Path) -> None:
 def log_bands(analysis: Analysis, out: Path) -> None:
     """The aggregate goes in the arm's folder, so TensorBoard lists it just above its seeds."""
     middle, low, high = (f"aggregate/{name}" for name in ("interquartile_mean", "low", "high"))
-    for arm, folder in zip(analysis.arms, folder_names(list(analysis.arms)), strict=True):
+    for arm, folder in zip(analysis.arms, arm_folders(list(analysis.arms)), strict=True):
         if not (band := analysis.bands.get(arm)):
             continue
         with contextlib.closing(Board(out / folder)) as board:

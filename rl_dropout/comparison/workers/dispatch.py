@@ -3,10 +3,17 @@
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
-from rl_dropout.comparison.workers.jobs import Failure, Job
-from rl_dropout.storage.folder import write_failure
+from rl_dropout.comparison.preflight import Checked
+from rl_dropout.comparison.workers.jobs import Job
+from rl_dropout.config.tree import differences
+from rl_dropout.errors import UserError
+from rl_dropout.storage.run_folder import Failure, RunFolder, changed_code
+from rl_dropout.storage.stored_run import StoredRun
+from rl_dropout.storage.study_folder import set_aside
 from rl_dropout.training.interrupts import Interrupted, deferred_signals
 from rl_dropout.training.progress import progress_bar
 
@@ -21,11 +28,52 @@ class Pool(Protocol):
         """Stop all work, so that every `run` returns."""
 
 
-def run_jobs(jobs: Sequence[Job], pool: Pool, label: str, progress: bool) -> None:
+@dataclass(frozen=True)
+class Dispatcher:
+    pool: Pool
+    progress: bool
+
+    def run(
+        self, groups: dict[str, tuple[Checked, Path]], offsets: range, out: Path, label: str
+    ) -> tuple[dict[str, list[StoredRun]], list[str]]:
+        """Each group's runs, on its seed plus each offset; and a note on any set aside."""
+        jobs = []
+        for offset in offsets:  # Seed by seed, so that the arms meet the same load.
+            for name, (checked, path) in groups.items():
+                config = checked.config.replace(seed=checked.config.seed + offset)
+                folder = RunFolder(path / f"seed-{config.seed}")
+                jobs.append(Job.create(name, config, checked.code, folder))
+        outdated = [job.folder.path.relative_to(out) for job in jobs if _is_outdated(job)]
+        count, target = set_aside(out, outdated)
+        note = f"Set {count} runs that other code had trained aside in {target}, and kept the rest."
+        _run_jobs(jobs, self.pool, label, self.progress)
+        runs: dict[str, list[StoredRun]] = {name: [] for name in groups}
+        for job in jobs:
+            runs[job.arm].append(StoredRun.read(job.folder.path, job.config))
+        return runs, [note] if count else []
+
+
+def _is_outdated(job: Job) -> bool:
+    """Whether the folder's run cannot be this job's. One with other settings is refused."""
+    folder = job.folder
+    if not folder.has_begun:
+        return False
+    for name, (theirs, ours) in differences(folder.read_config(), job.config).items():
+        raise UserError(
+            f"{folder.path} holds a run with {name} = {theirs!r}, but the study now needs "
+            f"{ours!r}. Move {folder.path.parent} away, or use another --out."
+        )
+    provenance = folder.read_provenance()
+    if changed_code(provenance.code, job.code.digests):
+        return True
+    if provenance.code != job.code.digests:
+        folder.write_provenance(provenance.assuming(job.code.digests))
+    return not (folder.can_resume or folder.is_finished)
+
+
+def _run_jobs(jobs: Sequence[Job], pool: Pool, label: str, progress: bool) -> None:
     """Finish every job that is not finished yet. A failure is written to its folder."""
-    for job in jobs:
-        job.check_folder()
-    waiting = [job for job in jobs if not job.is_finished]
+    waiting = [job for job in jobs if not job.folder.is_finished]
     shares = dict.fromkeys((job.folder for job in waiting), 0.0)
 
     def attend(job: Job) -> Failure | None:
@@ -58,5 +106,5 @@ def run_jobs(jobs: Sequence[Job], pool: Pool, label: str, progress: bool) -> Non
 
     for job, future in zip(waiting, futures, strict=True):
         failure = future.result()
-        if not job.is_finished:
-            write_failure(job.folder, *failure or Failure("failed", "It stopped early."))
+        if not job.folder.is_finished:
+            job.folder.write_failure(failure or Failure("failed", "It stopped early."))

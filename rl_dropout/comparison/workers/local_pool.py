@@ -14,7 +14,8 @@ from collections.abc import Callable
 
 import cloudpickle
 
-from rl_dropout.comparison.workers.jobs import ONE_THREAD, Failure, Job
+from rl_dropout.comparison.workers.jobs import ONE_THREAD, Job
+from rl_dropout.storage.run_folder import Failure
 
 GRACE_SECONDS = 15
 

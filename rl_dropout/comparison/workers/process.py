@@ -34,7 +34,8 @@ def main() -> None:
             replies.flush()
 
     threading.Thread(target=listen, daemon=True).start()
-    from rl_dropout.comparison.workers.jobs import Failure, carry_out
+    from rl_dropout.comparison.workers.jobs import carry_out
+    from rl_dropout.storage.run_folder import Failure
 
     while (payload := jobs.get()) and not parent_is_gone.is_set():
         try:
@@ -42,7 +43,7 @@ def main() -> None:
             for share, _ in carry_out(job, job.folder, parent_is_gone.is_set):
                 reply(share)
             reply(None)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             reply(Failure.of(error))
     sys.stdout.flush()
     os._exit(0)  # Threads that the user's code left running must not keep a worker alive.

@@ -11,43 +11,27 @@ from typing import Any
 
 import cloudpickle
 
-from rl_dropout.comparison.workers.jobs import Failure, Job, carry_out
+from rl_dropout.comparison.workers.jobs import Job, carry_out
 from rl_dropout.errors import UserError, import_extra
-from rl_dropout.files import replacing
-from rl_dropout.storage.folder import CHECKPOINT, SUMMARY
+from rl_dropout.storage.run_folder import Failure, RunFolder
 
 ATTEMPTS = 4
 
 Files = dict[str, bytes]
 
 
-def _pack(folder: Path) -> Files:
-    return {path.name: path.read_bytes() for path in folder.glob("[!.]*") if path.is_file()}
-
-
-def _unpack(files: Files, folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    # A checkpoint needs the logs before it, and a summary says that all else is there.
-    for name in sorted(files, key=lambda name: (name == SUMMARY, name == CHECKPOINT)):
-        with replacing(folder / Path(name).name) as file:
-            file.write(files[name])
-    for events in folder.glob("events.out.tfevents.*.rl-dropout"):
-        if events.name not in files:
-            events.unlink()
-
-
 def _on_node(payload: bytes, files: Files) -> Iterator[float | Files | Failure]:
     """Yields progress, the folder after every checkpoint and at the end, and any failure."""
     with tempfile.TemporaryDirectory() as scratch:
-        folder, sent_saves, failure = Path(scratch), 0, None
-        _unpack(files, folder)
+        folder, sent_saves, failure = RunFolder(Path(scratch)), 0, None
+        folder.unpack(files)
         try:
             for share, saves in carry_out(cloudpickle.loads(payload), folder, lambda: False):
-                yield share if saves == sent_saves else _pack(folder)
+                yield share if saves == sent_saves else folder.pack()
                 sent_saves = saves
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             failure = Failure.of(error)
-        yield _pack(folder)
+        yield folder.pack()
         if failure:
             yield failure
 
@@ -79,7 +63,7 @@ class RayPool:
         for _ in range(ATTEMPTS):
             if self._is_closed:
                 break
-            stream = task.remote(cloudpickle.dumps(job), _pack(job.folder))
+            stream = task.remote(cloudpickle.dumps(job), job.folder.pack())
             self._streams.append(stream)
             try:
                 for message in map(self._ray.get, stream):
@@ -88,7 +72,7 @@ class RayPool:
                     if isinstance(message, float):
                         report(message)
                     else:
-                        _unpack(message, job.folder)
+                        job.folder.unpack(message)
                 return None
             except self._ray.exceptions.RayError as error:
                 failure = Failure.of(error)

@@ -32,6 +32,9 @@ class Arena:
         self.reset(rng, [self.map.start], items=[])
         self.step(rng, [0])  # Compiles now, and not within a run's timed steps.
 
+    def start(self, rng: np.random.Generator, agents: int) -> None:
+        self.reset(rng, [self.map.start] * agents)
+
     def reset(
         self,
         rng: np.random.Generator,

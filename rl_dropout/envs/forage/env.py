@@ -65,6 +65,6 @@ class ForageEnv(DrawnEnv):
         return self.arena.sights[0].copy(), reward, False, False, eaten
 
     def draw(self) -> "pygame.Surface":
-        from rl_dropout.envs.drawing import draw_arena
+        from rl_dropout.envs.forage.drawing import draw_arena
 
         return draw_arena(self.arena)

@@ -1,0 +1,83 @@
+"""The figures that a run can be judged on. To add one, write it here under `@metric`."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rl_dropout.storage.stored_run import StoredRun
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What all the runs of one comparison are measured over."""
+
+    curve: str  # "episode_return" or "average_reward"
+    window: tuple[int, ...]  # The first and last step of `exploring`.
+    last_step: int
+    last_episode: float
+    threshold: float
+
+    def fill(self, text: str) -> str:
+        first, last = self.window
+        curve = self.curve.replace("_", " ")
+        return text.format(curve=curve, first=first, last=last, threshold=self.threshold)
+
+
+Measure = Callable[["StoredRun", Scope], float]
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    measure: Measure  # NaN where it is unknown.
+    heading: str  # These two are filled in by `Scope.fill`.
+    in_words: str
+    direction: int  # 1 if more is better, and −1 if less is.
+    goal: str  # Of a censored metric, which is infinite for a run that never got there.
+    needs: str  # A key of the summary, without which a run's task has no such metric.
+
+
+METRICS: dict[str, Metric] = {}
+
+
+def metric(
+    heading: str, in_words: str, direction: int = 1, goal: str = "", needs: str = ""
+) -> Callable[[Measure], Measure]:
+    def register(measure: Measure) -> Measure:
+        name = measure.__name__
+        METRICS[name] = Metric(name, measure, heading, in_words, direction, goal, needs)
+        return measure
+
+    return register
+
+
+@metric("Exploring", "{curve} while exploring, over steps {first:,} to {last:,}")
+def exploring(run: "StoredRun", scope: Scope) -> float:
+    return run.mean_between(scope.curve, *scope.window)
+
+
+@metric("Last quarter", "{curve} while exploring, over the last quarter of the run")
+def final(run: "StoredRun", scope: Scope) -> float:
+    end = min(run.steps, scope.last_step)
+    return run.mean_between(scope.curve, 0.75 * end, end)
+
+
+@metric("Greedy", "the greedy policy's {curve}")
+def greedy(run: "StoredRun", scope: Scope) -> float:
+    score = run.summary.get(f"greedy_{scope.curve}", math.nan)
+    return -math.inf if score is None else float(score)  # An episode that would not end.
+
+
+@metric("Steps to {threshold:g}", "steps to reach an {curve} of {threshold:g}", -1, "reached")
+def steps_to_threshold(run: "StoredRun", scope: Scope) -> float:
+    return run.steps_to(scope.curve, scope.threshold, scope.last_step)
+
+
+@metric("Episodes to solve", "episodes to solve", -1, "solved", needs="episodes_to_solve")
+def episodes_to_solve(run: "StoredRun", scope: Scope) -> float:
+    if "episodes_to_solve" not in run.summary:  # It was killed.
+        return math.nan
+    episodes = run.summary["episodes_to_solve"] or math.inf
+    return float(episodes) if episodes <= scope.last_episode else math.inf

@@ -1,0 +1,70 @@
+"""Choosing each arm's candidate, on seeds that are not reported."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from rl_dropout.comparison.analysis import Analysis
+from rl_dropout.comparison.plan import PlannedArm
+from rl_dropout.comparison.preflight import Checked
+from rl_dropout.comparison.report.markup import Rows
+from rl_dropout.comparison.report.tables import estimate
+from rl_dropout.comparison.settings import Study
+from rl_dropout.comparison.workers.dispatch import Dispatcher
+from rl_dropout.config.user_code import name_of, recorded
+from rl_dropout.storage.study_folder import TUNING
+
+FIRST_TUNING_SEED = 1_000_000  # Counted from the study's seed, far past any that is reported.
+
+
+def tune(
+    arms: Sequence[PlannedArm],
+    ready: dict[str, list[Checked]],
+    study: Study,
+    dispatcher: Dispatcher,
+    out: Path,
+) -> tuple[dict[str, Checked], Rows, list[str]]:
+    """What each arm trains with, the table of all candidates, and cautions."""
+    chosen = {name: options[0] for name, options in ready.items()}
+    swept = [arm for arm in arms if arm.candidates]
+    if not swept:
+        return chosen, (), []
+    groups = {}
+    for arm in swept:
+        for trial, each in zip(_trials(arm), ready[arm.name], strict=True):
+            if study.tuning_steps and "steps" not in arm.sweep:
+                each = Checked(each.config.replace(steps=study.tuning_steps), each.code)
+            groups[trial] = each, out / TUNING / trial
+    offsets = range(FIRST_TUNING_SEED, FIRST_TUNING_SEED + study.tuning_seeds)
+    runs, notes = dispatcher.run(groups, offsets, out, "tuning")
+
+    rows = [["Arm", "Candidate", "Deciding metric on the tuning seeds", ""]]
+    for arm in swept:
+        trials = _trials(arm)
+        analysis = Analysis({trial: runs[trial] for trial in trials}, study)
+        best = analysis.best_arm()
+        chosen[arm.name] = ready[arm.name][trials.index(best)]
+        for trial, candidate in zip(trials, arm.candidates, strict=True):
+            values = analysis.figures(trial, analysis.metric)
+            values = values[np.isfinite(values)]
+            lost = len(offsets) - len(values)
+            score = estimate(values) + (f" ({lost} without a result)" if lost else "")
+            described = ", ".join(f"{key} = {_shown(v)}" for key, v in candidate.choice.items())
+            rows.append([arm.name, described, score, "chosen" if trial == best else ""])
+            for run in runs[trial]:
+                if run.failure:
+                    status, cause, _ = run.failure
+                    notes.append(f"The tuning run {run.folder} {status}: {cause}")
+    if len({len(arm.configs) for arm in arms}) > 1:
+        budgets = ", ".join(f"{arm.name} {len(arm.configs)}" for arm in arms)
+        notes.append(f"The arms had unequal numbers of candidates to tune: {budgets}.")
+    return chosen, rows, notes
+
+
+def _trials(arm: PlannedArm) -> list[str]:
+    return [f"{arm.folder}/candidate-{number + 1}" for number in range(len(arm.candidates))]
+
+
+def _shown(value: object) -> str:
+    return name_of(str(recorded(value)))

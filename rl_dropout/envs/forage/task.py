@@ -1,0 +1,53 @@
+"""What is particular to Forage."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, cast
+
+from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker
+
+from rl_dropout.envs.forage.env import ForageEnv
+from rl_dropout.envs.forage.physics import ACTION_NAMES
+from rl_dropout.envs.task import Env, SharedArena, Task
+
+if TYPE_CHECKING:
+    import pygame
+
+
+class ForageTask(Task):
+    id_prefix = "rl_dropout/Forage"
+    module = "rl_dropout.envs.forage"
+    config = "paper"
+    counters: ClassVar = {"red_eaten": "#e0362c", "yellow_eaten": "#f2c200"}
+    action_names = ACTION_NAMES
+    is_endless = True
+
+    def __init__(self, env: Env) -> None:
+        super().__init__(env)
+        self._arena = cast(ForageEnv, env.unwrapped).arena
+        while isinstance(env, OrderEnforcing | PassiveEnvChecker):
+            env = env.env
+        self._is_bare = type(env) is ForageEnv  # Nothing around it holds state of its own.
+        if self._is_bare:
+            self.step = env.step
+
+    def data_digest(self, env_kwargs: Mapping[str, Any]) -> str:
+        return self._arena.map.digest
+
+    @property
+    def can_snapshot(self) -> bool:
+        return self._is_bare
+
+    def snapshot(self) -> dict[str, Any]:
+        return self._arena.state_dict()
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        self._arena.load_state_dict(snapshot)
+
+    def shared_arena(self) -> SharedArena:
+        return self._arena if self._is_bare else super().shared_arena()
+
+    def picture(self, size: tuple[int, int]) -> "pygame.Surface":
+        from rl_dropout.envs.forage.drawing import draw_arena
+
+        width, height = self._arena.map.size
+        return draw_arena(self._arena, scale=min(size[0] / width, size[1] / height))

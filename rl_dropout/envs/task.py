@@ -1,0 +1,84 @@
+"""A task holds all that is particular to an environment, or to a family of them."""
+
+import hashlib
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+
+import gymnasium
+import numpy as np
+
+from rl_dropout.errors import UserError
+
+if TYPE_CHECKING:
+    import pygame
+
+Env = gymnasium.Env[Any, Any]
+Info = dict[str, Any]
+
+
+class SharedArena(Protocol):
+    """One world that several agents act in at once. It never ends."""
+
+    sights: Any  # Each agent's observation.
+
+    def start(self, rng: np.random.Generator, agents: int) -> None: ...
+
+    def step(self, rng: np.random.Generator, actions: Sequence[int]) -> list[tuple[float, Info]]:
+        """Each agent's reward and info."""
+
+
+class Task:
+    """The plain task, which an unknown environment gets. Others override what they know better."""
+
+    id_prefix: ClassVar[str] = ""  # Of the ids that are this task's,
+    module: ClassVar[str] = ""  # and the package of their classes.
+    config: ClassVar[str] = "general"  # The default config, by its name in configs/,
+    defaults: ClassVar[Mapping[str, Any]] = {}  # and the settings that override it.
+    counters: ClassVar[Mapping[str, str]] = {}  # Keys of `info` to total, with their colours.
+    action_names: ClassVar[Sequence[str]] = ()
+    is_endless: ClassVar[bool] = False  # Without a time limit it has no episodes.
+    # Only a task that can be solved has a name for its puzzle. It takes a `size` argument.
+    puzzle: ClassVar[str] = ""
+    episode_budget = 0  # Episodes after which a puzzle counts as not solved.
+
+    def __init__(self, env: Env) -> None:
+        self.env = env
+        self.time_limit: int = (env.spec and env.spec.max_episode_steps) or 0
+        self.step: Callable[[Any], Any] = env.step
+
+    def data_digest(self, env_kwargs: Mapping[str, Any]) -> str:
+        """Changes with the files that the environment reads: here, those its arguments name."""
+        digests = []
+        for value in env_kwargs.values():
+            if isinstance(value, str | os.PathLike) and os.path.isfile(value):  # noqa: PTH113
+                with Path(value).open("rb") as file:
+                    digests.append(hashlib.file_digest(file, "sha256").hexdigest()[:12])
+        return "".join(sorted(digests))
+
+    def is_bad_episode(self, last_info: Info) -> bool:
+        return False
+
+    def is_solved(self, bad_episodes: int, episodes: int) -> bool:
+        return False
+
+    @property
+    def can_snapshot(self) -> bool:
+        """If not, a resumed run replays the actions of its unfinished episode."""
+        return False
+
+    def snapshot(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        raise NotImplementedError
+
+    def shared_arena(self) -> SharedArena:
+        raise UserError("Only the Forage world, without a time limit, can hold several agents.")
+
+    def picture(self, size: tuple[int, int]) -> "pygame.Surface":
+        """The environment as it is now, as large as fits in `size`."""
+        from rl_dropout.envs.drawing import fitted  # pygame loads only when something is drawn.
+
+        return fitted(np.asarray(self.env.render()), size)

@@ -1,0 +1,29 @@
+"""Finding an environment's task."""
+
+from typing import Any
+
+from rl_dropout.envs.deep_sea import DeepSeaTask
+from rl_dropout.envs.forage.task import ForageTask
+from rl_dropout.envs.task import Env, Task
+
+TASKS: tuple[type[Task], ...] = (ForageTask, DeepSeaTask)
+
+
+def task_named(env: Any) -> type[Task]:
+    """By the `env` setting, before there is an environment. A function gets the plain task."""
+    env_id = env.rpartition(":")[2] if isinstance(env, str) else ""
+    return next((task for task in TASKS if env_id.startswith(task.id_prefix)), Task)
+
+
+def task_of(env: Env) -> Task:
+    """By the class of an environment, however it was made."""
+    modules = [kind.__module__ for kind in type(env.unwrapped).__mro__]
+    for task in TASKS:
+        if any(f"{module}.".startswith(f"{task.module}.") for module in modules):
+            return task(env)
+    return Task(env)
+
+
+def no_puzzle(what: str) -> str:
+    """The start of an error for something that needs a task that can be solved."""
+    return f"{what} is for {' or '.join(task.puzzle for task in TASKS if task.puzzle)} only."

@@ -1,0 +1,220 @@
+"""One run's folder: the names of its files, and reading and writing each."""
+
+import contextlib
+import dataclasses
+import hashlib
+import json
+import os
+import platform
+import traceback
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from rl_dropout.config.files import read_config_file
+from rl_dropout.config.tree import CODE_SETTINGS, Config
+from rl_dropout.config.user_code import name_of
+from rl_dropout.errors import Diverged, UserError, WriteFailed
+from rl_dropout.files import decoded, replacing, write_text
+from rl_dropout.storage import checkpoint
+from rl_dropout.storage.events import EVENT_FILES
+from rl_dropout.storage.logs import EPISODES, EVALUATIONS, METRICS
+from rl_dropout.storage.upgrades import FORMAT, UNRECORDED, read_config, upgraded
+
+CONFIG, CHECKPOINT, BEST, SUMMARY = "config.toml", "checkpoint.pt", "best.pt", "summary.json"
+PROVENANCE, FIGURE = "run.json", "reward.png"
+ERROR = "error.txt"  # Its first line is "failed: CAUSE" or "diverged: CAUSE".
+STUDY = "study.json"  # Marks a study's folder.
+RUN_FILES = (CHECKPOINT, CONFIG, BEST, SUMMARY, METRICS, EPISODES, EVALUATIONS, FIGURE, PROVENANCE)
+
+
+class Failure(NamedTuple):
+    status: str  # "failed" or "diverged"
+    cause: str
+    traceback: str = ""
+
+    @classmethod
+    def of(cls, error: BaseException) -> "Failure":
+        cause = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
+        status = "diverged" if isinstance(error, Diverged) else "failed"
+        return cls(status, " ".join(cause.split()), "".join(traceback.format_exception(error)))
+
+
+@dataclass
+class Provenance:
+    """What a run's settings do not say of it."""
+
+    code: dict[str, str]  # Digests by setting. Of code edited in mid-run, all, joined by "+".
+    cautions: list[str] = field(default_factory=list)
+
+    def continue_with(self, code: dict[str, str]) -> None:
+        for name in self.code.keys() | code.keys():
+            earlier, now = self.code.get(name, ""), code.get(name, "")
+            if earlier.startswith(UNRECORDED) or earlier.rpartition("+")[2] == now:
+                continue
+            self.code[name] = f"{earlier}+{now}"
+            self.cautions.append(f"Its {name.replace('_', ' ')} was edited in mid-run.")
+
+    def assuming(self, code: dict[str, str]) -> "Provenance":
+        """For a run that did not record its code. From now on an edit will be noticed."""
+        unrecorded = [name for name in code if self.code.get(name, "").startswith(UNRECORDED)]
+        caution = (
+            "An earlier release saved this without a record of your code or data, which are taken "
+            "to be unchanged since. If you have edited them, use another --out."
+        )
+        return Provenance(code, [*self.cautions, caution] if unrecorded else self.cautions)
+
+
+def changed_code(before: dict[str, str], now: dict[str, str]) -> list[str]:
+    """The settings whose code is known to differ."""
+    names = sorted(before.keys() | now.keys())
+    known = [name for name in names if not before.get(name, "").startswith(UNRECORDED)]
+    return [name for name in known if before.get(name, "") != now.get(name, "")]
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @classmethod
+    def to_resume(cls, path: Path) -> "RunFolder":
+        """From a folder, or from its checkpoint."""
+        folder = cls(path.parent if path.name == CHECKPOINT else path)
+        if not folder.can_resume:
+            raise UserError(
+                f"There is no run to resume at {folder.path}: give a folder with a {CHECKPOINT}."
+            )
+        return folder
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.path / CHECKPOINT
+
+    @property
+    def figure(self) -> Path:
+        return self.path / FIGURE
+
+    @property
+    def can_resume(self) -> bool:
+        return self.checkpoint.is_file()
+
+    @property
+    def has_begun(self) -> bool:
+        return (self.path / CONFIG).exists()
+
+    @property
+    def is_finished(self) -> bool:
+        with contextlib.suppress(UserError):
+            return bool(self.read_summary().get("finished"))
+        return False
+
+    def require_no_run(self) -> None:
+        if self.can_resume:
+            raise UserError(
+                f"{self.path} already holds a run. Choose another --out, or continue it with "
+                f"--resume {self.path}."
+            )
+        for name in (*RUN_FILES, STUDY):
+            if os.path.lexists(self.path / name):
+                raise UserError(f"{self.path} already holds a {name}. Choose another --out.")
+
+    def origin(self, config: Config) -> str:
+        """Tells a run that was made here, whose modules its user named, from a copied one."""
+        names = [name_of(config.flat()[name]) for name in CODE_SETTINGS]
+        place = platform.node(), self.path.stat().st_ino
+        return hashlib.sha256(repr((*place, names)).encode()).hexdigest()
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise WriteFailed(f"Cannot write to {self.path}: {error.strerror}.") from error
+
+    def begin(self, config: Config, provenance: Provenance) -> None:
+        """Record what is about to run, and remove what said how it last ended."""
+        self.write_provenance(provenance)
+        with self.writing():
+            write_text(self.path / CONFIG, config.toml())
+            for outdated in (SUMMARY, ERROR):
+                (self.path / outdated).unlink(missing_ok=True)
+
+    def read_config(self) -> Config:
+        return Config().replace(**read_config(self.path / CONFIG).settings)
+
+    def write_provenance(self, provenance: Provenance) -> None:
+        self._write_json(PROVENANCE, {"format": FORMAT} | dataclasses.asdict(provenance))
+
+    def read_provenance(self) -> Provenance:
+        content = self._read_json(PROVENANCE)
+        if not content:
+            world: dict[str, Any] = {}
+            settings = Config().flat()
+            if self.has_begun:
+                settings |= read_config_file(self.path / CONFIG).settings
+            with contextlib.suppress(UserError, KeyError):
+                world = checkpoint.read(self.checkpoint)["training"]["world"] or {}
+            content = {"format": 1, "settings": settings, "world": world}
+        with checkpoint.interpreting(self.path / PROVENANCE):
+            content = upgraded("run", content, self.path / PROVENANCE)
+            return Provenance(dict(content["code"]), list(content["cautions"]))
+
+    def write_checkpoint(self, content: dict[str, Any]) -> None:
+        with self.writing():
+            checkpoint.write(self.checkpoint, content)
+
+    def write_best(self, content: dict[str, Any]) -> None:
+        with self.writing():
+            checkpoint.write(self.path / BEST, content)
+
+    def read_best(self) -> dict[str, Any]:
+        """Empty without a best.pt that can be read."""
+        with contextlib.suppress(UserError):
+            return checkpoint.read(self.path / BEST)
+        return {}
+
+    def write_summary(self, summary: dict[str, Any]) -> None:
+        self._write_json(SUMMARY, summary)
+
+    def read_summary(self) -> dict[str, Any]:
+        """Empty for a run that was killed, or is still going."""
+        return self._read_json(SUMMARY)
+
+    def write_failure(self, failure: Failure) -> None:
+        with self.writing():
+            self.path.mkdir(parents=True, exist_ok=True)
+            write_text(self.path / ERROR, "{}: {}\n{}".format(*failure))
+
+    def read_failure(self) -> Failure | None:
+        if not (self.path / ERROR).exists():
+            return None
+        first_line = decoded((self.path / ERROR).read_bytes()).partition("\n")[0]
+        status, _, cause = first_line.partition(": ")
+        return Failure(status, cause)
+
+    def pack(self) -> dict[str, bytes]:
+        """The files, to be sent to another machine."""
+        return {file.name: file.read_bytes() for file in self.path.glob("[!.]*") if file.is_file()}
+
+    def unpack(self, files: dict[str, bytes]) -> None:
+        self.path.mkdir(parents=True, exist_ok=True)
+        # A checkpoint needs the logs before it, and a summary says that all else is there.
+        for name in sorted(files, key=lambda name: (name == SUMMARY, name == CHECKPOINT)):
+            with replacing(self.path / Path(name).name) as file:
+                file.write(files[name])
+        for outdated in [*self.path.glob(EVENT_FILES), self.path / ERROR]:
+            if outdated.name not in files:
+                outdated.unlink(missing_ok=True)
+
+    def _write_json(self, name: str, content: dict[str, Any]) -> None:
+        with self.writing():
+            write_text(self.path / name, json.dumps(content, indent=2) + "\n")
+
+    def _read_json(self, name: str) -> dict[str, Any]:
+        try:
+            return dict(json.loads((self.path / name).read_bytes()))
+        except FileNotFoundError:
+            return {}
+        except (OSError, TypeError, ValueError) as error:
+            raise UserError(f"Cannot read {self.path / name}: {error}.") from error

@@ -1,0 +1,116 @@
+"""A run as its folder tells it. Comparisons read runs through this alone."""
+
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rl_dropout.config.tree import Config
+from rl_dropout.errors import UserError
+from rl_dropout.storage.logs import LOG_EVERY, METRICS, WINDOW, Columns, read_log
+from rl_dropout.storage.run_folder import CHECKPOINT, CONFIG, Failure, Provenance, RunFolder
+from rl_dropout.storage.study_folder import SET_ASIDE, TUNING
+
+_CORE_COLUMNS = ("step", "average_reward", "episode_return", "total_reward")
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    config: Config
+    folder: Path
+    provenance: Provenance
+    failure: Failure | None = None
+    # A row for every LOG_EVERY steps. One that the log has lost is NaN but for its step.
+    metrics: Columns = field(default_factory=dict)
+    summary: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, path: Path, config: Config | None = None) -> "StoredRun":
+        """`config` stands in for the saved one, which a run that failed at once lacks."""
+        folder = RunFolder(path)
+        config = config or folder.read_config()
+        provenance = folder.read_provenance() if folder.has_begun else Provenance({})
+        if failure := folder.read_failure():
+            return cls(config, path, provenance, failure)
+        summary = folder.read_summary()
+        metrics = _on_every_step(path / METRICS, int(summary.get("steps", 0)))
+        if not len(metrics["step"]) and not summary.get("finished"):
+            failure = Failure("failed", "It stopped before its first logged step.")
+        return cls(config, path, provenance, failure, metrics, summary)
+
+    @property
+    def steps(self) -> int:
+        if self.failure:
+            return 0
+        return int(self.summary.get("steps", self.metrics["step"].max(initial=0)))
+
+    @property
+    def is_finished(self) -> bool:
+        return bool(self.summary.get("finished"))
+
+    @property
+    def has_episodes(self) -> bool:
+        return "episodes" in self.summary or bool(np.isfinite(self.metrics["episode_return"]).any())
+
+    @property
+    def lost_steps(self) -> NDArray[np.float64]:
+        """The steps of the rows that the log should have, and has not."""
+        return self.metrics["step"][np.isnan(self.metrics["total_reward"])]
+
+    def heights(self, curve: str) -> NDArray[np.float64]:
+        """A first episode that outlasts the window counts with what it has earned so far."""
+        is_open = np.isnan(self.metrics[curve]) & (self.metrics["step"] > WINDOW)
+        return np.where(is_open, self.metrics["total_reward"], self.metrics[curve])
+
+    def mean_between(self, curve: str, first: float, last: float) -> float:
+        """The mean reward a step, or the mean height of the return's curve. NaN if unknown."""
+        steps, lost = self.metrics["step"], self.lost_steps
+        last = min(last, steps.max(initial=0))
+        if first >= last or ((lost > first) & (lost <= last)).any():
+            return math.nan
+        if curve == "average_reward":
+            totals = np.interp([first, last], [0, *steps], [0, *self.metrics["total_reward"]])
+            return float((totals[1] - totals[0]) / (last - first))
+        values = self.heights(curve)[(steps > first) & (steps <= last)]
+        return float(np.nanmean(values)) if np.isfinite(values).any() else math.nan
+
+    def steps_to(self, curve: str, threshold: float, last: int) -> float:
+        """Infinite if not by `last`. The first steps do not count: their average is of too few."""
+        steps = self.metrics["step"]
+        reached = steps[(self.heights(curve) >= threshold) & (steps >= WINDOW) & (steps <= last)]
+        first = float(reached[0]) if len(reached) else math.inf
+        return math.nan if (self.lost_steps < min(first, last + 1)).any() else first
+
+
+def _on_every_step(path: Path, last_step: int) -> Columns:
+    logged = read_log(path) if path.exists() else dict.fromkeys(_CORE_COLUMNS, np.empty(0))
+    for name in _CORE_COLUMNS:
+        if name not in logged:
+            raise UserError(f"{path} has no {name} column.")
+    rows = logged["step"] / LOG_EVERY - 1
+    if (rows < 0).any() or (rows != rows.round()).any():
+        raise UserError(f"{path} has been edited: its steps are not multiples of {LOG_EVERY}.")
+    count = max(last_step // LOG_EVERY, int(rows.max(initial=-1)) + 1)
+    columns = {name: np.full(count, np.nan) for name in logged}
+    for name, values in logged.items():
+        columns[name][rows.astype(int)] = values
+    return columns | {"step": LOG_EVERY * np.arange(1.0, count + 1)}
+
+
+def find_runs(root: Path) -> list[StoredRun]:
+    """The runs in and under `root`, without a study's tuning runs and those it has set aside."""
+    folders = [
+        config.parent
+        for config in sorted(root.rglob(CONFIG))
+        if any(config.with_name(name).exists() for name in (METRICS, CHECKPOINT))
+        and not {TUNING, SET_ASIDE} & set(config.relative_to(root).parts)
+    ]
+    if not folders:
+        raise UserError(
+            f"There is no run in {root}: a run's folder has a {CONFIG} and a {METRICS}. "
+            "To compare policies by name, use --policies."
+        )
+    return [StoredRun.read(folder) for folder in folders]

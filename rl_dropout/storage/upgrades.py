@@ -1,0 +1,121 @@
+"""Bringing what an earlier release saved up to the present format, on reading.
+
+A new setting goes in `_ADDED_SETTINGS`. A new format adds its steps to `_STEPS`.
+"""
+
+import dataclasses
+import itertools
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from rl_dropout.config.digests import ENV_DATA
+from rl_dropout.config.files import ConfigFile, Table, read_config_file
+from rl_dropout.config.tree import CODE_SETTINGS, SETTINGS, Config, flatten
+from rl_dropout.config.user_code import recorded
+from rl_dropout.errors import UserError
+from rl_dropout.files import PathLike
+
+FORMAT = 2
+UNRECORDED = "unrecorded"  # The start of a digest that format 1 did not keep.
+
+# Each setting that format 1 lacks, with the value that gives the behaviour of then.
+_ADDED_SETTINGS: Table = {}
+
+
+def upgraded(kind: str, content: Table, path: Path) -> Table:
+    """The content of a "checkpoint", a "run" file or a "study" file, in the present format."""
+    found: Any = content.get("format")
+    if found not in range(1, FORMAT + 1):
+        raise UserError(
+            f"{path} has format {found!r}, and this version reads up to format {FORMAT}. "
+            "Upgrade to a newer rl-dropout."
+        )
+    for steps in _STEPS[found - 1 :]:
+        content = steps[kind](content)
+    return content
+
+
+def read_config(source: PathLike | Config | None) -> ConfigFile:
+    """A file that lists every setting of a release is a run's own, and must repeat that run."""
+    if source is None:
+        return ConfigFile()
+    if isinstance(source, Config):
+        return ConfigFile(source.flat())
+    file = read_config_file(source)
+    if file.settings.keys() >= SETTINGS.keys() - _ADDED_SETTINGS.keys():
+        return dataclasses.replace(file, settings=_settings(file.settings))
+    return file
+
+
+def _settings(saved: Mapping[str, Any]) -> Table:
+    return _ADDED_SETTINGS | flatten(_without_digests(saved))
+
+
+def _without_digests(value: Any) -> Any:
+    """Format 1 wrote a Python object as <python NAME #DIGEST>."""
+    if isinstance(value, dict):
+        return {key: _without_digests(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_without_digests, value))
+    return re.sub(r"^(<python .*) #\w{8}>$", r"\1>", value) if isinstance(value, str) else value
+
+
+def _checkpoint_to_2(content: Table) -> Table:
+    content["config"] = _settings(content["config"])
+    if training := content.get("training"):
+        tracker, world = training["tracker"], training["world"]
+        tracker["bad_episodes"] = tracker.pop("missed_prizes")
+        tracker["counters"] = {name: tracker.pop(name) for name in ("red_eaten", "yellow_eaten")}
+        training["recorder"] = {"logged_updates": training.pop("logged_updates")}
+        training["evaluator"] = {"evaluations": training.pop("evaluations")}
+        if world and "arena" in world:
+            world["snapshot"] = world.pop("arena")
+    return content
+
+
+def _run_to_2(content: Table) -> Table:
+    """Format 1 had no run.json, so `content` holds the run's raw settings and its saved world."""
+    settings, code, cautions = content["settings"], {ENV_DATA: UNRECORDED}, []
+    for name in CODE_SETTINGS:
+        value = str(settings.get(name, ""))
+        if name == "env" or ":" in value or value.startswith("<python"):
+            code[name] = "-".join([UNRECORDED, *re.findall(r" #(\w{8})>", value)])
+    if snapshot := content["world"].get("snapshot"):
+        code[ENV_DATA] = snapshot["map"]
+    if _is_ensemble(settings) and settings["max_grad_norm"]:
+        cautions.append("It began under a release that clipped all members' gradients together.")
+    return {"code": code, "cautions": cautions}
+
+
+def _is_ensemble(settings: Table) -> bool:
+    is_bootstrap = settings["q_model"] == "auto" and settings["policy"] == "bootstrap"
+    return bool(is_bootstrap or settings["q_model"] == "ensemble")
+
+
+def _study_to_2(content: Table) -> Table:
+    for name, old in content["arms"].items():
+        settings = recorded(_settings({key: old.pop(key) for key in SETTINGS.keys() & old.keys()}))
+        sweep = _without_digests(old.pop("sweep"))
+        combinations = itertools.product(*sweep.values()) if sweep else ()
+        code = dict.fromkeys((*CODE_SETTINGS, ENV_DATA), UNRECORDED)
+        if "the map's digest" in old and not sweep:
+            code[ENV_DATA] = old["the map's digest"]
+        old.pop("the map's digest", None)
+        content["arms"][name] = {
+            "folder": old.pop("folder"),
+            "settings": settings,
+            "sweep": sweep,
+            "candidates": [dict(zip(sweep, values, strict=True)) for values in combinations],
+            "tuning": old,
+            "code": code,
+            "asked": [],
+            "config": None,
+        }
+    return content
+
+
+_STEPS: list[dict[str, Callable[[Table], Table]]] = [
+    {"checkpoint": _checkpoint_to_2, "run": _run_to_2, "study": _study_to_2},
+]

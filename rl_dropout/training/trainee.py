@@ -1,0 +1,127 @@
+"""One agent in training, with the listeners that follow it and the folder that keeps it."""
+
+import contextlib
+import logging
+import math
+from typing import Any
+
+from rl_dropout.agents.agent import Agent
+from rl_dropout.agents.build import q_model_kind
+from rl_dropout.config.tree import Config
+from rl_dropout.config.user_code import name_of
+from rl_dropout.storage.figures import draw_run
+from rl_dropout.storage.logs import Logs
+from rl_dropout.storage.run_folder import Provenance, RunFolder
+from rl_dropout.training.evaluation import Examination
+from rl_dropout.training.evaluator import Evaluator
+from rl_dropout.training.observations import describe
+from rl_dropout.training.recording import Recorder, diverged, metrics_row
+from rl_dropout.training.tracker import Tracker
+
+logger = logging.getLogger(__name__)
+
+
+class Trainee:
+    def __init__(
+        self,
+        config: Config,
+        agent: Agent,
+        tracker: Tracker,
+        folder: RunFolder,
+        provenance: Provenance,
+        closing: contextlib.ExitStack,
+    ) -> None:
+        """Opens the folder's logs, cut back to the tracker's step, until `closing` closes them."""
+        self.config, self.agent, self.tracker, self.folder = config, agent, tracker, folder
+        self._provenance, self._spaces = provenance, describe(tracker.task.env)
+        self._episode_limit = config.max_episodes or math.inf
+        if config.until_solved and not config.max_episodes:
+            self._episode_limit = tracker.task.episode_budget
+
+        folder.begin(config, provenance)
+        with folder.writing():
+            first_row = metrics_row(agent, tracker)
+            self.logs = Logs(folder.path, first_row, tracker.step, config.steps, tracker.counters)
+            closing.callback(self.logs.close)
+            self.logs.board.text("config", config.toml())
+        examination = Examination(config, agent, tracker, closing)
+        self.recorder = Recorder(config, agent, tracker, self.logs)
+        self.evaluator = Evaluator(
+            config, tracker, self.logs, folder, examination.score, self._saved_agent
+        )
+        self.listeners = (tracker.record, self.recorder.record, self.evaluator.record)
+
+    @property
+    def is_finished(self) -> bool:
+        tracker = self.tracker
+        return (
+            tracker.step >= self.config.steps
+            or tracker.episodes >= self._episode_limit
+            or (self.config.until_solved and tracker.episodes_to_solve is not None)
+        )
+
+    @property
+    def share_done(self) -> float:
+        if self.is_finished:
+            return 1.0
+        steps, episodes = self.tracker.step, self.tracker.episodes
+        return max(steps / self.config.steps, episodes / self._episode_limit)
+
+    def caution(self, text: str) -> None:
+        """Tell the user now, and every comparison that this run is in later."""
+        if text not in self._provenance.cautions:
+            logger.warning("Caution: %s", text)
+            self._provenance.cautions.append(text)
+            self.folder.write_provenance(self._provenance)
+
+    def flush(self, to_disk: bool) -> None:
+        with self.folder.writing():
+            self.logs.flush(to_disk)
+
+    def save(self, **surroundings: Any) -> None:
+        self.flush(to_disk=True)
+        training = {
+            "agent": self.agent.state_dict(),
+            "tracker": self.tracker.state_dict(),
+            "recorder": self.recorder.state_dict(),
+            "evaluator": self.evaluator.state_dict(),
+            "origin": self.folder.origin(self.config),
+        }
+        self.folder.write_checkpoint(self._saved_agent() | {"training": training | surroundings})
+
+    def _saved_agent(self) -> dict[str, Any]:
+        """All that a trained agent needs to act."""
+        weights = self.agent.learner.state_dict()["weights"]
+        if not all(tensor.isfinite().all() for tensor in weights.values()):
+            raise diverged("The weights became NaN or infinite", self.tracker.step, self.config)
+        return {
+            "config": self.config.tables(),
+            "spaces": self._spaces,
+            "q_model": q_model_kind(self.agent.policy, self.config.model),
+            "step": self.tracker.step,
+            "policy": self.agent.policy.state_dict(),
+            "weights": weights,
+        }
+
+    def summarise(self, seconds: float, is_race: bool) -> dict[str, Any]:
+        """Write the figure and the summary, and return the summary."""
+        config, tracker, learner = self.config, self.tracker, self.agent.learner
+        summary = {
+            "policy": name_of(config.policy),
+            "env": name_of(config.env),
+            **tracker.summary(),
+            **self.evaluator.summary(self.is_finished),
+            "steps": tracker.step,
+            "finished": self.is_finished,
+            "seconds": seconds,
+            "steps_per_second": tracker.step / seconds if seconds else 0.0,
+            "backend": learner.backend,
+            "device": learner.device.type,
+            "race": is_race,
+        }
+        title = f"{summary['policy']} on {summary['env']}, seed {config.seed}"
+        with self.folder.writing():
+            draw_run(self.folder, title, tracker.curve, summary, config.exploration.burn_in)
+            self.logs.board.image("reward", tracker.step, self.folder.figure)
+        self.folder.write_summary(summary)
+        return summary
