@@ -1,43 +1,38 @@
-"""Each policy's time per step on Deep Sea, with the study's settings, against the ensemble's.
+"""Each policy's time for a step with its default settings, against ε-greedy's.
 
-The rounds are interleaved, and each policy is reported by its median.
-Usage: python benchmarks/policies.py [SIZE]
+Usage: python benchmarks/policies.py [ROUNDS]
 """
 
 import contextlib
-import itertools
 import statistics
 import sys
-import tempfile
-import time
-from collections import deque
-from pathlib import Path
+
+from timing import config_of, ours, rates_in_turns
 
 from rl_dropout.agents.policies import POLICIES
-from rl_dropout.config.precedence import resolve
-from rl_dropout.storage.upgrades import read_config
-from rl_dropout.training import opening
 
-ROUNDS, STEPS = 15, 300
+PROBLEMS = {
+    "CartPole": ({"env": "CartPole-v1", "epsilon_decay_steps": 0}, 1000),
+    "Acrobot": ({"env": "Acrobot-v1", "epsilon_decay_steps": 0}, 1000),
+    "Deep Sea 20": ({"name": "deep-sea", "env_kwargs": {"size": 20}}, 200),
+}
 
 
-def main(size: int = 20) -> None:
-    settings = {"env_kwargs": {"size": size}, "until_solved": False, "device": "cpu"}
-    times: dict[str, list[float]] = {policy: [] for policy in POLICIES}
-    with tempfile.TemporaryDirectory() as out, contextlib.ExitStack() as closing:
-        runs = {}
-        for policy in POLICIES:
-            config = resolve(read_config("deep-sea"), settings | {"policy": policy})
-            runs[policy] = iter(closing.enter_context(opening.start([config], [Path(out, policy)])))
-        for _, (policy, run) in itertools.product(range(1 + ROUNDS), runs.items()):
-            started = time.perf_counter()
-            deque(itertools.islice(run, STEPS), maxlen=0)
-            times[policy].append(1000 * (time.perf_counter() - started) / STEPS)
+def microseconds(settings: dict, steps: int, rounds: int) -> dict[str, float]:
+    with contextlib.ExitStack() as closing:
+        runs = {name: ours(closing, config_of(policy=name, **settings), steps) for name in POLICIES}
+        return {
+            name: 1e6 / statistics.median(r) for name, r in rates_in_turns(runs, rounds).items()
+        }
 
-    medians = {policy: statistics.median(times[policy][1:]) for policy in times}  # One warms up.
-    print("| Policy | ms a step | × bootstrap |\n|---|---|---|")
-    for policy, median in medians.items():
-        print(f"| {policy} | {median:.2f} | {median / medians['bootstrap']:.2f} |")
+
+def main(rounds: int = 9) -> None:
+    columns = [microseconds(settings, steps, rounds) for settings, steps in PROBLEMS.values()]
+    print("| Policy |", *(f"{name}, µs | × ε-greedy |" for name in PROBLEMS))
+    print("|---" * (1 + 2 * len(PROBLEMS)) + "|")
+    for policy in POLICIES:
+        cells = [f"{t[policy]:,.0f} | {t[policy] / t['epsilon-greedy']:.1f} |" for t in columns]
+        print(f"| `{policy}` |", *cells)
 
 
 if __name__ == "__main__":

@@ -1,70 +1,61 @@
-"""Steps per second of whole training steps, for the paper's world, network, batch and update rate.
+"""Whole training steps against Stable-Baselines3's, with the same network, batch and update rate.
 
-All contestants run on one core, interleaved, and each is reported by its median round.
 Usage: python benchmarks/training.py [ROUNDS]
 """
 
 import contextlib
 import importlib.util
 import itertools
-import os
-import statistics
 import sys
-import tempfile
-import time
-from collections import deque
-from collections.abc import Callable
-from pathlib import Path
 
-os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "JAX_PLATFORMS": "cpu"}
-if hasattr(os, "sched_setaffinity"):
-    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+from timing import Round, config_of, ours, print_rates, rates_in_turns
 
-import gymnasium
+# isort: split
+
 import numpy as np
 import torch
+from gymnasium.wrappers import FlattenObservation
 from stable_baselines3 import DQN
 from stable_baselines3.common.logger import Logger
 
 from rl_dropout import Config
 from rl_dropout.envs.memory import OneStepMemory
-from rl_dropout.training import opening
+from rl_dropout.training.environments import make_env
 
-PAPER = Config()
+BASELINE = "Stable-Baselines3"
+PAPER = config_of()
 SIZES, BATCH = (59, 50, 50, 5), PAPER.learning.batch_size
 _LAYERS = [2 * BATCH * a * b for a, b in itertools.pairwise(SIZES)]
 # Two forward passes, the weights' gradients, the gradients below the first layer, and acting.
 FLOP_PER_STEP = 3 * sum(_LAYERS) + sum(_LAYERS[1:]) + sum(_LAYERS) / BATCH
 
-Round = Callable[[], int]  # Does some work, and returns the number of steps that it was worth.
 
-
-def ours(closing: contextlib.ExitStack, steps: int, **settings: str) -> Round:
-    """What `train-agent` does, with its logs and checkpoints. Evaluation is not a step."""
-    folder = Path(closing.enter_context(tempfile.TemporaryDirectory()))
-    config = PAPER.replace(steps=2_000_000, evaluation_steps=0, **settings)
-    run = iter(closing.enter_context(opening.start([config], [folder])))
-    deque(itertools.islice(run, PAPER.exploration.burn_in), maxlen=0)
-    return lambda: sum(1 for _ in itertools.islice(run, steps))
-
-
-def stable_baselines(steps: int = 1000) -> Round:
+def stable_baselines(config: Config, steps: int) -> Round:
+    """It has no double Q-learning, so it makes one pass fewer than `general` does."""
+    learning, hidden = config.learning, list(config.model.hidden)
+    optimizer = torch.optim.Adam if learning.optimizer == "adam" else torch.optim.SGD
     model = DQN(
         "MlpPolicy",
-        OneStepMemory(gymnasium.make(PAPER.env)),
-        learning_rate=PAPER.learning.learning_rate,
-        buffer_size=PAPER.learning.replay_size,
-        learning_starts=PAPER.learning.learning_starts,
-        batch_size=BATCH,
-        gamma=PAPER.learning.gamma,
-        train_freq=1,
+        (OneStepMemory if config.model.memory else FlattenObservation)(make_env(config)),
+        learning_rate=learning.learning_rate,
+        buffer_size=learning.replay_size,
+        learning_starts=learning.learning_starts,
+        batch_size=learning.batch_size,
+        gamma=learning.gamma,
+        n_steps=learning.n_step,
+        train_freq=learning.update_every,
         exploration_initial_eps=0.05,
-        policy_kwargs={"net_arch": list(SIZES[1:-1]), "optimizer_class": torch.optim.SGD},
+        policy_kwargs={"net_arch": hidden, "optimizer_class": optimizer},
         device="cpu",
         seed=0,
     )
+    if config.model.layer_norm:
+        for network in (model.q_net.q_net, model.q_net_target.q_net):
+            for index, width in enumerate(hidden):
+                network.insert(3 * index + 1, torch.nn.LayerNorm(width))
+        model.policy.optimizer = optimizer(model.q_net.parameters(), learning.learning_rate)
     model.set_logger(Logger(None, []))
-    model.learn(PAPER.learning.learning_starts)
+    model.learn(learning.learning_starts)
     return lambda: model.learn(steps, reset_num_timesteps=False) and steps
 
 
@@ -119,30 +110,35 @@ def matrix_limit(side: int = 1024, products: int = 20) -> Round:
     return multiply
 
 
+def paper_contestants(closing: contextlib.ExitStack) -> dict[str, Round]:
+    contestants = {
+        BASELINE: stable_baselines(PAPER, 1000),
+        "rl-dropout, torch": ours(closing, PAPER.replace(backend="torch"), 1000),
+        "rl-dropout, compiled": ours(closing, PAPER, 20_000),
+        "The matrix limit": matrix_limit(),
+    }
+    if importlib.util.find_spec("jax"):
+        contestants["JAX scan, no environment"] = jax_scan()
+    if torch.cuda.is_available():
+        contestants["rl-dropout, CUDA"] = ours(closing, PAPER.replace(device="cuda"), 2000)
+    return contestants
+
+
 def main(rounds: int = 5) -> None:
     with contextlib.ExitStack() as closing:
-        contestants = {
-            "Stable-Baselines3": stable_baselines(),
-            "rl-dropout, torch": ours(closing, 2000, backend="torch", device="cpu"),
-            "rl-dropout, compiled": ours(closing, 20_000, backend="compiled"),
-            "The matrix limit": matrix_limit(),
-        }
-        if importlib.util.find_spec("jax"):
-            contestants["JAX scan, no environment"] = jax_scan()
-        if torch.cuda.is_available():
-            contestants["rl-dropout, CUDA"] = ours(closing, 2000, device="cuda")
-        rates: dict[str, list[float]] = {name: [] for name in contestants}
-        for _ in range(1 + rounds):
-            for name, play_round in contestants.items():
-                started = time.perf_counter()
-                rates[name].append(play_round() / (time.perf_counter() - started))
-
-    medians = {name: statistics.median(rates[name][1:]) for name in rates}  # The first warms up.
-    print("| | Steps a second | Range | × Stable-Baselines3 |\n|---|---|---|---|")
-    for name in sorted(medians, key=medians.__getitem__):
-        spread = f"{min(rates[name][1:]):,.0f} to {max(rates[name][1:]):,.0f}"
-        ratio = medians[name] / medians["Stable-Baselines3"]
-        print(f"| {name} | {medians[name]:,.0f} | {spread} | {ratio:.1f} |")
+        print("paper, on Forage")
+        print_rates(rates_in_turns(paper_contestants(closing), rounds), BASELINE)
+    for env in ["CartPole-v1", "MinAtar/Breakout-v1"]:
+        config = config_of(
+            env=env, policy="epsilon-greedy", epsilon_decay_steps=0, epsilon_end=0.05
+        )
+        with contextlib.ExitStack() as closing:
+            pair = {
+                BASELINE: stable_baselines(config, 1000),
+                "rl-dropout": ours(closing, config, 10_000),
+            }
+            print(f"\ngeneral, on {env}")
+            print_rates(rates_in_turns(pair, rounds), BASELINE)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,8 @@ from rl_dropout.errors import UserError
 
 if TYPE_CHECKING:
     from rl_dropout import uncertainty
+    from rl_dropout.agents.bonuses.base import Bonus
+    from rl_dropout.agents.models.base import QModel
     from rl_dropout.agents.policies import Policy, QView, best_action
     from rl_dropout.comparison.compare import compare
     from rl_dropout.config.tree import Config
@@ -18,8 +20,10 @@ if TYPE_CHECKING:
     from rl_dropout.training.train import train
 
 __all__ = [
+    "Bonus",
     "Config",
     "Policy",
+    "QModel",
     "QView",
     "UserError",
     "best_action",
@@ -32,6 +36,8 @@ __all__ = [
 register_environments()
 
 _HOMES = {
+    "Bonus": "agents.bonuses.base",
+    "QModel": "agents.models.base",
     "Config": "config.tree",
     "Policy": "agents.policies",
     "QView": "agents.policies",

@@ -34,7 +34,7 @@ def new_axes(title: str, x_label: str, y_label: str) -> "Axes":
 
 def curve_axes(title: str, curve: str, steps: int, burn_in: int) -> "Axes":
     axes = new_axes(title, "Steps", CURVE_LABELS[curve])
-    axes.set(xscale="log", xlim=(100, steps) if steps > 200 else (min(steps / 2, 100), 200))
+    axes.set(xscale="log", xlim=(100, steps) if steps > 200 else (max(steps, 1) / 2, 200))
     if burn_in > 100:
         axes.axvspan(100, burn_in, color="0.5", alpha=0.15, linewidth=0, label="random burn-in")
     return axes

@@ -1,5 +1,6 @@
 """Small environments and process helpers that the tests share."""
 
+import itertools
 import json
 import os
 import subprocess
@@ -14,9 +15,10 @@ from gymnasium import spaces
 
 import rl_dropout
 from rl_dropout.agents import build
-from rl_dropout.config.user_code import make_policy
+from rl_dropout.agents.replay import Replay
+from rl_dropout.agents.types import Transition
 from rl_dropout.storage import checkpoint
-from rl_dropout.training.assembly import design_of
+from rl_dropout.training.assembly import spec_of
 
 ROOT = Path(__file__).parent.parent
 # Learning starts at once, and the replay fills up.
@@ -31,6 +33,8 @@ QUICK = {
     "evaluation_steps": 20,
     "device": "cpu",
 }
+MODERN = {"optimizer": "adam", "target_update_every": 2, "double_q": True, "max_grad_norm": 0.5}
+MODERN |= {"layer_norm": True, "n_step": 2}
 
 
 def train(out=None, **settings):
@@ -47,11 +51,34 @@ def compare(out="study", **settings):
 
 
 def make_model(config, kind, problem):
-    return build.make_model(design_of(config), kind, problem)
+    return build.make_model(kind, spec_of(config, problem))
 
 
-def make_agent(config, problem):
-    return build.make_agent(design_of(config), make_policy(config), problem)
+def transitions(problem, count=40, one_hot=False, masked=False):
+    rng, [size] = np.random.default_rng(0), problem.input_shape
+    seen = (
+        np.eye(size)[rng.integers(size, size=count + 1)]
+        if one_hot
+        else rng.normal(size=(count + 1, size))
+    )
+    for before, after in itertools.pairwise(seen.astype(np.float32)):
+        action, reward = int(rng.integers(problem.n_actions)), float(rng.normal())
+        legal = rng.random(problem.n_actions) < 0.5
+        legal[action] = True
+        yield Transition(
+            before, action, reward, after, rng.random() < 0.3, False, {}, legal if masked else None
+        )
+
+
+def filled_replay(problem, config, **data):
+    replay = Replay(problem, config.replace(replay_size=40).learning, 0)
+    for transition in transitions(problem, **data):
+        replay.add(transition)
+    return replay
+
+
+def assert_same_state(ours, theirs):
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), rtol=1e-4, atol=2e-6)
 
 
 def saved(folder):

@@ -1,189 +1,164 @@
-"""Building an agent's parts from its settings."""
+"""Building an agent from its settings."""
 
 import copy
 import dataclasses
 import itertools
+from collections.abc import Callable
 from typing import Any
 
-import psutil
+import numpy as np
 import torch
-from torch import nn
 
-from rl_dropout.agents.agent import Agent, Stream
-from rl_dropout.agents.layers import initialised, layer_plan, make_torso
+from rl_dropout.agents.actor import QFunction
+from rl_dropout.agents.agent import Agent
+from rl_dropout.agents.bonuses.base import Bonus
+from rl_dropout.agents.bonuses.count import CountBonus
+from rl_dropout.agents.bonuses.rnd import RndBonus
 from rl_dropout.agents.learners.compiled import CompiledLearner
 from rl_dropout.agents.learners.protocol import Learner
 from rl_dropout.agents.learners.reference import TorchLearner
-from rl_dropout.agents.models import (
-    DropoutMlp,
-    Ensemble,
-    MaskPool,
-    NoisyMlp,
-    QModel,
-    SampledNetwork,
-)
+from rl_dropout.agents.models.base import QModel, Spec
+from rl_dropout.agents.models.contract import check_model
+from rl_dropout.agents.models.dropout import dropout_model, plain_model
+from rl_dropout.agents.models.ensemble import ensemble_model
+from rl_dropout.agents.models.noisy import NoisyMlp
+from rl_dropout.agents.models.pool import MaskPool
 from rl_dropout.agents.policies import Policy
-from rl_dropout.agents.replay import Problem, Replay, Transition
-from rl_dropout.agents.settings import Learning, Model
+from rl_dropout.agents.replay import Replay
+from rl_dropout.agents.scales import Scales
+from rl_dropout.agents.settings import Model
+from rl_dropout.agents.types import Problem, Stream, Transition
 from rl_dropout.errors import UserError, unknown
-from rl_dropout.kernels.draws import MEAN
-from rl_dropout.uncertainty.layers import ConcreteDropout, DropConnect, GaussianDropout
-from rl_dropout.uncertainty.sampling import require_noise
+from rl_dropout.resources import free_memory
+from rl_dropout.uncertainty.sampling import seeded
 
-_LAYERS = {"hidden", "input_weight_std"}
-_MASKS = {"dropout", "dropout_layers"}
-_Q_MODELS = {  # With the settings that each reads.
-    "plain": _LAYERS,
-    "dropout": _LAYERS | _MASKS | {"noise", "sample_targets"},
-    "noisy": _LAYERS | {"noisy_sigma"},
-    "ensemble": _LAYERS | {"members", "prior_scale"},
-    "pool": _LAYERS | _MASKS | {"members", "prior_scale"},
+_CPU = torch.device("cpu")
+_LAYERS = {"hidden", "input_weight_std", "layer_norm"}
+_MASKS, _MEMBERS = {"dropout", "dropout_layers"}, {"members", "prior_scale"}
+# By name: what builds it, the [model] settings that it reads, and those with the user's network.
+_Q_MODELS: dict[str, tuple[Callable[[Spec], QModel], set[str], set[str]]] = {
+    "plain": (plain_model, _LAYERS, set()),
+    "dropout": (dropout_model, _LAYERS | _MASKS | {"noise", "sample_targets"}, {"sample_targets"}),
+    "noisy": (NoisyMlp, _LAYERS | {"noisy_sigma", "noisy_per_row"}, set()),
+    "ensemble": (ensemble_model, _LAYERS | _MEMBERS, _MEMBERS),
+    "pool": (MaskPool, _LAYERS | _MASKS | _MEMBERS, _MASKS | _MEMBERS),
 }
+_BONUSES = {"count": CountBonus, "rnd": RndBonus}
 
 
-@dataclasses.dataclass(frozen=True)
-class Design:
-    """The settings that an agent is built from, with any network of the user's loaded."""
-
-    model: Model
-    learning: Learning
-    seed: int
-    device: str
-    backend: str
+def model_settings_ignored(kind: Any, model: Model) -> set[str]:
+    if not isinstance(kind, str) or kind not in _Q_MODELS:  # The user's own may read anything.
+        return set()
+    _, read, read_with_network = _Q_MODELS[kind]
+    optional = {name for _, names, _ in _Q_MODELS.values() for name in names}
+    return optional - (read_with_network if model.network else read)
 
 
-def q_model_kind(policy: Policy, model: Model) -> str:
-    kind = policy.q_model if model.q_model == "auto" else model.q_model
-    if kind not in _Q_MODELS:
-        raise unknown("q_model", kind, _Q_MODELS)
-    return kind
-
-
-def model_settings_ignored(kind: str, model: Model) -> set[str]:
-    read = _Q_MODELS[kind] & {"sample_targets"} if model.network else _Q_MODELS[kind]
-    return set().union(*_Q_MODELS.values()) - read
-
-
-def make_model(design: Design, kind: str, problem: Problem) -> QModel:
-    model, (shape, actions) = design.model, problem
-    if model.network and kind not in ("plain", "dropout"):
-        raise UserError(f"The {kind} model builds its own layers, so it cannot use your network.")
-    if model.noise != "bernoulli" and kind == "pool":
-        raise UserError(f"A pool holds Bernoulli masks, so its noise cannot be {model.noise!r}.")
-    _require_room_for_weights(design, kind, problem)
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(Stream.WEIGHTS.key(design.seed))
-        if model.network:
-            return _users_model(design, kind, problem)
-        if kind == "noisy":
-            return NoisyMlp(shape, actions, model)
-        if kind == "ensemble":
-            return Ensemble(shape, actions, model)
-        if kind == "pool":
-            return MaskPool(shape, actions, model, Stream.POOL.key(design.seed))
-        if kind == "plain":
-            return DropoutMlp(shape, actions, dataclasses.replace(model, dropout=0))
-        if model.noise == "bernoulli" or not model.dropout:
-            return DropoutMlp(shape, actions, model)
-        return SampledNetwork(_noise_layers(design, problem), model, is_stochastic=True)
-
-
-def _require_room_for_weights(design: Design, kind: str, problem: Problem) -> None:
-    sizes = [problem.input_shape[0], *design.model.hidden, problem.n_actions]
-    weights = sum(a * b for a, b in itertools.pairwise(sizes))
-    weights *= design.model.members if kind == "ensemble" else 1
-    if weights * 4 * 10 > psutil.virtual_memory().available:  # Gradients, moments and copies.
-        raise UserError(f"A model of {weights:,} weights does not fit in memory. Reduce hidden.")
-
-
-def _noise_layers(design: Design, problem: Problem) -> nn.Module:
-    """The usual network, with another of `uncertainty`'s noise layers in place of dropout."""
-    model = design.model
-    torso, features = make_torso(problem.input_shape)
-    layers = [torso]
-    for index, (fan_in, fan_out, *start) in enumerate(
-        layer_plan(features, problem.n_actions, model)
-    ):
-        noise = model.noise if index - 1 in model.layers_with_dropout else None
-        linear = nn.Linear(fan_in, fan_out)
-        if noise == "dropconnect":
-            linear = DropConnect(fan_in, fan_out, model.dropout)
-        layer: nn.Module = initialised(linear, *start)
-        if noise == "gaussian":
-            layer = nn.Sequential(GaussianDropout(model.dropout), linear)
-        if noise == "concrete":  # The data set is the replay; weight_decay does the rest.
-            layer = ConcreteDropout(linear, model.dropout, 0, 1 / design.learning.replay_size)
-        layers += [layer, nn.ReLU()]
-    return nn.Sequential(*layers[:-1])
-
-
-def _users_model(design: Design, kind: str, problem: Problem) -> QModel:
-    source: Any = design.model.network
+def _made(setting: str, source: Any, base: type, spec: Spec, stream: Stream) -> Any:
+    """An object of a class, such as a user's, whose constructor takes the spec."""
+    name = getattr(source, "__name__", type(source).__name__)
+    expected = f"{setting} must be a subclass of rl_dropout.{base.__name__}"
+    is_other_class = isinstance(source, type) and not issubclass(source, base)
+    if is_other_class or isinstance(source, base) or not callable(source):
+        raise UserError(f"{expected} (the class itself), which {name} is not.")
     try:
-        network = source if isinstance(source, nn.Module) else source(*problem)
-    except TypeError as error:
+        with seeded(stream.key(spec.seed), _CPU):
+            part = source(spec)
+    except (TypeError, AttributeError) as error:
         raise UserError(
-            f"The network must be built from (input_shape, n_actions): {error}"
+            f"Cannot make {name}: {error}. Its __init__(self, spec) must start with "
+            "super().__init__(spec)."
         ) from error
-    if not isinstance(network, nn.Module):
-        raise UserError(f"The network function returned {network!r}, which is not a torch module.")
-    model = SampledNetwork(network, design.model, is_stochastic=kind == "dropout").cpu()
-    probe = torch.ones(2, *problem.input_shape)
-    contract = f"map [rows, {str(list(problem.input_shape))[1:]} to [rows, {problem.n_actions}]"
-    try:
-        with torch.no_grad():
-            values = model(probe, MEAN)
-    except RuntimeError as error:
-        raise UserError(f"Your network must {contract}, but it failed: {error}") from error
-    if (shape := getattr(values, "shape", type(values))) != (2, problem.n_actions):
-        raise UserError(f"Your network must {contract}, but 2 rows gave {shape}.")
-    if model.is_stochastic:
-        require_noise(model.network, probe)
+    if not isinstance(part, base):
+        raise UserError(f"{expected}, but {name} made {part!r}.")
+    vars(part).setdefault("spec", spec)
+    return part
+
+
+def make_model(kind: Any, spec: Spec) -> QModel:
+    """`kind` is the name of a built-in Q-model, or a class."""
+    if isinstance(kind, str) and kind not in _Q_MODELS:
+        raise unknown("q_model", kind, _Q_MODELS)
+    _require_room(spec, spec.model.members if kind == "ensemble" else 1)
+    builder = _Q_MODELS[kind][0] if isinstance(kind, str) else kind
+    model: QModel = _made("q_model", builder, QModel, spec, Stream.WEIGHTS)
+    if not isinstance(kind, str):
+        check_model(model)
     return model
 
 
-def choose_device(design: Design) -> torch.device:
-    if design.device == "auto":
-        wants_gpu = design.backend != "compiled" and torch.cuda.is_available()
-        return torch.device("cuda" if wants_gpu else "cpu")
-    if not torch.get_device_module(design.device).is_available():
+def model_bytes(spec: Spec, members: int) -> int:
+    """Roughly: the weights with their gradients, moments and copies, and a batch's passes."""
+    sizes = [spec.input_shape[0], *spec.model.hidden, spec.n_actions]
+    weights = sum(a * b for a, b in itertools.pairwise(sizes))
+    return 4 * members * (10 * weights + 6 * spec.learning.batch_size * sum(sizes))
+
+
+def _require_room(spec: Spec, members: int) -> None:
+    if (needed := model_bytes(spec, members)) > free_memory():
         raise UserError(
-            f"The device {design.device} was asked for, but torch {torch.__version__} finds none "
-            "on this machine. Use --device cpu."
+            f"This model and its batch need about {needed / 1e9:,.1f} GB, which does not fit in "
+            "memory. Reduce hidden, batch_size or members."
         )
-    return torch.device(design.device)
 
 
-def make_learner(design: Design, model: QModel, problem: Problem) -> Learner:
-    device = choose_device(design)
-    can_compile = device.type == "cpu" and CompiledLearner.supports(model, problem)
-    if design.backend == "compiled" and not can_compile:
+def make_learner(model: QModel, device: torch.device, backend: str) -> Learner:
+    can_compile = device.type == "cpu" and len(model.spec.input_shape) == 1 and backend != "torch"
+    if can_compile and (form := model.compiled_form()):
+        return CompiledLearner(model, form)
+    if backend == "compiled":
         raise UserError(
-            "The compiled backend covers plain and Bernoulli-dropout MLPs on the cpu. "
-            "Use --backend torch for this run."
+            "The compiled backend covers the built-in Q-models with Bernoulli masks or shared "
+            "noise, on the cpu and without images. Use --backend torch for this run."
         )
-    if can_compile and design.backend != "torch":
-        return CompiledLearner(model, problem, design.learning)
-    return TorchLearner(model, design.learning, device)
+    return TorchLearner(model, device)
 
 
-def make_agent(design: Design, policy: Policy, problem: Problem) -> Agent:
-    model = make_model(design, q_model_kind(policy, design.model), problem)
-    if policy.q_model != "plain" and not model.is_stochastic:
+def make_q_function(learner: Learner) -> QFunction:
+    spec = learner.model.spec
+    problem = Problem(spec.input_shape, spec.n_actions)
+    return QFunction(learner, Scales(problem, spec.model.standardises, spec.learning.scale_rewards))
+
+
+def make_agent(policy: Policy, learner: Learner, bonus: Any) -> Agent:
+    """`bonus` is the name of a built-in one, "none", or a class."""
+    spec = learner.model.spec
+    samples = isinstance(policy.q_model, str) and policy.q_model != "plain"
+    if samples and not learner.model.is_stochastic:
         raise UserError(
             f"{type(policy).__name__} samples Q-values, but this network has no active noise. "
             "Set dropout above 0, or use the greedy policy."
         )
-    learner = make_learner(design, model, problem)
-    replay = Replay(problem, design.learning, Stream.EVICTION.key(design.seed), learner.device)
-    return Agent(policy, learner, replay, design.learning, problem.n_actions, design.seed)
+    problem = Problem(spec.input_shape, spec.n_actions)
+    replay = Replay(problem, spec.learning, Stream.EVICTION.key(spec.seed))
+    return Agent(policy, make_q_function(learner), replay, _make_bonus(bonus, spec))
 
 
-def warm_up(design: Design, agent: Agent, problem: Problem) -> None:
-    """Compile and load everything on a scratch copy, so that no step of the run is slow."""
-    learner = make_learner(design, copy.deepcopy(agent.learner.model), problem)
-    replay = Replay(problem, dataclasses.replace(design.learning, replay_size=1), 0, learner.device)
-    blank = torch.zeros(problem.input_shape, dtype=problem.dtype).numpy()
-    replay.add(Transition(blank, 0, 0.0, blank, False, False, {}))
-    learner.update(replay, 0)
-    learner.values(blank, 0, 1)
+def _make_bonus(source: Any, spec: Spec) -> Bonus | None:
+    if source == "none":
+        return None
+    source = _BONUSES[source] if isinstance(source, str) else source
+    bonus: Bonus = _made("bonus", source, Bonus, spec, Stream.BONUS)
+    if type(bonus).rewards is Bonus.rewards:
+        raise UserError(
+            f"{type(bonus).__name__} needs a method "
+            "rewards(self, observations, actions, next_observations)."
+        )
+    return bonus
+
+
+def warm_up(agent: Agent) -> None:
+    """Compile and load the kernels on a scratch copy, so that no step of the run is slow."""
+    model = copy.deepcopy(agent.learner.model)
+    learning = dataclasses.replace(
+        model.spec.learning, replay_size=1, learning_starts=0, update_every=1
+    )
+    model.spec = dataclasses.replace(model.spec, learning=learning)
+    learner = make_learner(model, agent.learner.device, agent.learner.backend)
+    shape = model.spec.input_shape
+    scratch = Agent(
+        Policy(), make_q_function(learner), Replay(Problem(shape, 1), learning, 0), None
+    )
+    blank = np.full(shape, 0.5, np.uint8 if len(shape) > 1 else np.float32)
+    scratch.observe(Transition(blank, 0, 0.0, blank, False, False, {}))
+    scratch.q.values(blank, 0, 1)

@@ -2,20 +2,35 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rl_dropout.agents.settings import Exploration
 
+if TYPE_CHECKING:
+    from rl_dropout.agents.types import Transition
+
 Values = NDArray[np.floating[Any]]
 
 
 class QView(Protocol):
-    """The Q-values of the current observation. Nothing is computed until it is asked for."""
+    """The Q-values of the current observation. Nothing is computed until it is asked for.
+
+    Values are in the environment's units. That of an illegal action is far below all others.
+    """
 
     n_actions: int
+    observation: NDArray[Any]  # Flattened, with discrete parts one-hot, and not standardised.
+
+    @property
+    def legal(self) -> NDArray[np.bool_]:
+        """[actions]: which may be taken now."""
+
+    @property
+    def reward_scale(self) -> float:
+        """The size of a typical reward, or 1 where rewards are not scaled."""
 
     def mean(self) -> Values:
         """[actions], with the noise switched off or the members averaged."""
@@ -29,6 +44,9 @@ class QView(Protocol):
     def held(self, count: int = 1) -> Values:
         """[actions], averaged over `count` draws that stay the same for the episode."""
 
+    def held_samples(self, count: int) -> Values:
+        """[count, actions], from those same draws."""
+
 
 def best_action(values: Values, rng: np.random.Generator) -> int:
     """The index of the largest value, with ties broken at random."""
@@ -39,10 +57,15 @@ def best_action(values: Values, rng: np.random.Generator) -> int:
     return int(rng.choice([action for action, value in enumerate(listed) if value == best]))
 
 
+def random_action(legal: NDArray[np.bool_], rng: np.random.Generator) -> int:
+    options = legal.nonzero()[0]
+    return int(options[int(rng.random() * len(options))])
+
+
 class Policy:
     """Subclass this and write `act`. Take all randomness from `rng` and `q`, so runs repeat."""
 
-    q_model: ClassVar[str] = "dropout"
+    q_model: ClassVar[Any] = "dropout"  # A built-in name, or a subclass of QModel.
     defaults: ClassVar[Mapping[str, Any]] = {}  # Settings of its own, which the user's override.
     reads: ClassVar[tuple[str, ...]]  # The [exploration] settings that it uses, if it says.
     settings = Exploration()  # Replaced by the run's own.
@@ -53,6 +76,9 @@ class Policy:
 
     def start_episode(self) -> None:
         """Called before each episode's first action."""
+
+    def observe(self, transition: "Transition") -> None:
+        """Called after each step, also in the burn-in."""
 
     def schedule(self, step: int) -> dict[str, float]:
         """Values to log, such as epsilon. The names must not change during a run."""
@@ -80,7 +106,7 @@ class EpsilonGreedy(Policy):
 
     def act(self, q: QView, step: int, rng: np.random.Generator) -> int:
         if rng.random() < self._epsilon(step):
-            return int(rng.random() * q.n_actions)
+            return random_action(q.legal, rng)
         return best_action(q.mean(), rng)
 
     def schedule(self, step: int) -> dict[str, float]:
@@ -91,13 +117,53 @@ class EpsilonGreedy(Policy):
         return max(self.settings.epsilon_end, self.settings.epsilon_start * left)
 
 
+class EzGreedy(EpsilonGreedy):
+    """ε-greedy whose random actions last for n steps, with P(n) ∝ n^−exponent."""
+
+    reads = EpsilonGreedy.reads
+
+    def __init__(self, exponent: float = 2.0, longest: int = 10_000) -> None:
+        if not (exponent > 1 and longest >= 1):
+            raise ValueError("exponent must be above 1, and longest at least 1")
+        self.exponent, self.longest = exponent, longest
+        self.action = self.steps_left = 0
+
+    def start_episode(self) -> None:
+        self.steps_left = 0
+
+    def act(self, q: QView, step: int, rng: np.random.Generator) -> int:
+        if self.steps_left and q.legal[self.action]:
+            self.steps_left -= 1
+            return self.action
+        self.steps_left = 0
+        if rng.random() >= self.schedule(step)["epsilon"]:
+            return best_action(q.mean(), rng)
+        self.action = int(rng.choice(np.flatnonzero(q.legal)))
+        self.steps_left = min(int(rng.zipf(self.exponent)), self.longest) - 1
+        return self.action
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"action": self.action, "steps_left": self.steps_left}
+
+
+class Count(EpsilonGreedy):
+    """Nearly greedy on reward + bonus. An untried action has no bonus, so a little ε is kept."""
+
+    defaults: ClassVar = {"bonus": "count", "epsilon_decay_steps": 0}
+
+
+class Rnd(EpsilonGreedy):
+    defaults: ClassVar = {"bonus": "rnd", "epsilon_decay_steps": 0}
+
+
 class Boltzmann(Policy):
     q_model = "plain"
     reads = ("temperature_start", "temperature_end", "temperature_decay_steps")
 
     def act(self, q: QView, step: int, rng: np.random.Generator) -> int:
         # The largest of the logits plus Gumbel noise is a softmax sample, and cannot overflow.
-        return best_action(q.mean() + rng.gumbel(0, self._temperature(step), q.n_actions), rng)
+        temperature = self._temperature(step) * q.reward_scale
+        return best_action(q.mean() + rng.gumbel(0, temperature, q.n_actions), rng)
 
     def schedule(self, step: int) -> dict[str, float]:
         return {"temperature": self._temperature(step)}
@@ -128,6 +194,7 @@ class UpperConfidenceBound(Policy):
 
 class Noisy(Thompson):
     q_model = "noisy"
+    defaults: ClassVar = {"noisy_per_row": False}
 
 
 class _HeldMember(Policy):
@@ -165,4 +232,7 @@ POLICIES: dict[str, type[Policy]] = {
     "noisy": Noisy,
     "bootstrap": Bootstrap,
     "deep-thompson": DeepThompson,
+    "ez-greedy": EzGreedy,
+    "count": Count,
+    "rnd": Rnd,
 }

@@ -1,106 +1,171 @@
-"""The replay memory, held on the learner's device."""
+"""The replay memory. It hands out batches of n-step returns, and lives in the host's memory."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
-import psutil
-import torch
-from numpy.typing import NDArray
-from torch import Tensor
 
-from rl_dropout.agents.layers import upload
+from rl_dropout.agents.frames import Frames, require_memory, smallest_form
 from rl_dropout.agents.settings import Learning
-from rl_dropout.errors import UserError
+from rl_dropout.agents.types import Array, Batch, Mask, Problem, Transition, dense
+from rl_dropout.kernels import replay as kernels
 from rl_dropout.kernels.bits import derive
+from rl_dropout.kernels.replay import LENGTH, NEXT_FREE, NONE, PATH, SERIAL, USES
 
-Array = NDArray[Any]
-
-
-class Problem(NamedTuple):
-    """What an agent needs to know of an environment."""
-
-    input_shape: tuple[int, ...]  # (features,) as float32, or (channels, height, width) as bytes.
-    n_actions: int
-
-    @property
-    def dtype(self) -> torch.dtype:
-        return torch.float32 if len(self.input_shape) == 1 else torch.uint8
+_NO_IDS = np.empty(0, np.int64)
 
 
-class Transition(NamedTuple):
-    observation: Array
-    action: int
-    reward: float
-    next_observation: Array
-    terminated: bool
-    truncated: bool
-    info: dict[str, Any]
+class Steps(NamedTuple):
+    """The single steps behind a batch's returns."""
+
+    observations: Array
+    actions: Array
+    next_observations: Array
+    rows: Array  # The row of the batch that each belongs to,
+    discounts: Array  # and its weight there.
+
+
+def _frames_expected(learning: Learning) -> int:
+    """Random eviction leaves rows without their neighbours, with which they share frames."""
+    share = 1.1 if learning.replay_eviction == "oldest" else 1 + learning.n_step / 2
+    return int(share * learning.replay_size) + 4
+
+
+def replay_bytes(learning: Learning, observation: Array | None = None) -> float:
+    """What a full replay of such observations takes. Without one, the least that any takes."""
+    dtype, width = (np.dtype(np.int32), 1) if observation is None else smallest_form(observation)
+    rows = learning.replay_size * 4 * (PATH + 2 * learning.n_step + 2)
+    return rows + _frames_expected(learning) * (width * dtype.itemsize + 24)
 
 
 class Replay:
-    def __init__(
-        self, problem: Problem, learning: Learning, key: int, device: torch.device
-    ) -> None:
+    def __init__(self, problem: Problem, learning: Learning, key: int) -> None:
         self.capacity, self.added = learning.replay_size, 0
-        self._problem, self._key, self._device = problem, key, device
+        require_memory(self.capacity, replay_bytes(learning))
+        self._problem, self._key = problem, key
         self._evicts_oldest = learning.replay_eviction == "oldest"
-        _require_memory(problem, self.capacity, device)
-        observation = (problem.input_shape, problem.dtype)
-        layout = [
-            observation,
-            ((), torch.int64),
-            ((), torch.float32),
-            observation,
-            ((), torch.bool),
-        ]
-        self.columns = [  # The first five fields of Transition.
-            torch.empty((self.capacity, *shape), dtype=dtype, device=device)
-            for shape, dtype in layout
-        ]
-        self.arrays = tuple(column.numpy() for column in self.columns if column.is_cpu)
+        count, rows = _frames_expected(learning), learning.batch_size
+        self._frames = Frames(problem.input_shape, count, self.capacity)
+        self._legal = np.ones((0, problem.n_actions), bool)  # By frame, from the first mask on.
+        self._ledger = np.zeros((count, 3), np.int64)
+        self._table = np.zeros((self.capacity, PATH + 2 * learning.n_step + 1), np.int32)
+        self._returns = np.zeros(self.capacity, np.float32)
+        self._growing = np.full(learning.n_step, NONE)  # The newest rows of this episode.
+        self._powers = learning.gamma ** np.arange(learning.n_step + 1.0)
+        self._arrays = self._table, self._returns, self._growing, self._powers, self._ledger
+        self._latest = self._first_free = NONE  # Frames.
+        self._serial = 0
+        self._rows, self._picked = np.empty(rows, np.int64), np.empty(2 * rows, np.int64)
+        self._columns = np.empty(rows, np.int64), np.empty(rows), np.empty(rows)
+        self._observations: Array = np.empty((0, 0))
 
     def __len__(self) -> int:
         return min(self.added, self.capacity)
 
+    def start_episode(self) -> None:
+        """The next transition does not follow from the last."""
+        self._growing[:] = self._latest = NONE
+
     def add(self, transition: Transition) -> None:
+        observation, action, reward, following, terminated, truncated, _, legal = transition
         slot = self.added
         if slot >= self.capacity:
             slot = (slot if self._evicts_oldest else derive(self._key, slot)) % self.capacity
+        before = self._latest if self._latest != NONE else self._store(observation, None)
+        after = self._latest = self._store(following, legal)
+        self._first_free = kernels.add(
+            self._arrays, slot, before, action, reward, after, terminated, self._first_free
+        )
         self.added += 1
-        if self.arrays:
-            before, actions, rewards, after, ended = self.arrays
-            before[slot], actions[slot], rewards[slot], after[slot], ended[slot], _, _ = transition
-        else:
-            for column, value in zip(self.columns, transition, strict=False):
-                row = np.array([value], np.float32 if isinstance(value, float) else None)
-                column[slot : slot + 1] = upload(row, self._device)
+        if terminated or truncated:
+            self.start_episode()
 
-    def batch(self, rows: NDArray[np.int64]) -> list[Tensor]:
-        indices = upload(rows, self._device)
-        return [column.index_select(0, indices) for column in self.columns]
+    def _store(self, observation: Array, legal: Mask | None) -> int:
+        frames, index = self._frames, self._first_free
+        if index == NONE:
+            index = frames.used
+            if index == len(self._ledger):
+                self._grow(index + index // 4)
+            frames.put(index, observation)
+            frames.used += 1
+        else:
+            frames.put(index, observation)
+            self._first_free = self._ledger.item(index, NEXT_FREE)
+        self._ledger[index, SERIAL] = self._serial = self._serial + 1
+        if legal is not None and not len(self._legal):
+            self._legal = np.ones((len(self._ledger), self._problem.n_actions), bool)
+        if len(self._legal):
+            self._legal[index] = True if legal is None else legal
+        return index
+
+    def _grow(self, count: int) -> None:
+        more = ((0, count - len(self._ledger)), (0, 0))
+        self._frames.grow(count)
+        self._ledger = np.pad(self._ledger, more)
+        self._legal = np.pad(self._legal, more) if len(self._legal) else self._legal
+        self._arrays = (*self._arrays[:-1], self._ledger)
+
+    def sample(self, draw: int, with_ids: bool = False) -> Batch:
+        """Its arrays are reused by the next call."""
+        frames, picked, gathered = self._frames.array, self._picked, self._observations
+        if gathered.dtype != frames.dtype or gathered.shape[1] != frames.shape[1]:
+            gathered = self._observations = np.empty((len(picked), frames.shape[1]), frames.dtype)
+        out = (self._rows, picked, gathered, *self._columns)
+        kernels.sample(self._arrays, len(self), draw, frames, out)
+        legal = self._legal.take(picked[len(self._rows) :], 0) if len(self._legal) else self._legal
+        ids = self._ledger[picked, SERIAL] if with_ids else _NO_IDS
+        return Batch(self._frames.as_observations(gathered), *self._columns, legal, ids)
+
+    def steps_of_last_sample(self) -> Steps:
+        rows, ages, before, actions, after = kernels.steps_of(self._table, self._rows)
+
+        def observations(frames: Array) -> Array:
+            stored = self._frames.as_observations(self._frames.array.take(frames, 0))
+            return dense(stored, self._problem.input_shape[0])
+
+        return Steps(observations(before), actions, observations(after), rows, self._powers[ages])
 
     def state_dict(self) -> dict[str, Any]:
-        # Through NumPy, since a slice of a tensor would be saved with the whole of its storage.
-        filled = [column[: len(self)].cpu().numpy() for column in self.columns]
-        return {"added": self.added, "columns": filled}
+        used = self._frames.used
+        return {
+            "added": self.added,
+            "table": self._table[: len(self)],
+            "returns": self._returns[: len(self)],
+            "growing": self._growing,
+            "latest": self._latest,
+            "frames": self._frames.array[:used],
+            "legal": self._legal[:used],
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.added = state["added"]
-        # The compiled learner indexes with these unchecked.
-        actions = state["columns"][1]
-        if self.added < 0 or not np.isin(actions, range(self._problem.n_actions)).all():
-            raise ValueError("the replay holds impossible actions")
-        for column, saved in zip(self.columns, state["columns"], strict=True):
-            column[: len(self)] = upload(saved, self._device)
+        self.added, self._latest, used = int(state["added"]), state["latest"], len(state["frames"])
+        if used >= len(self._ledger):
+            self._grow(used + 4)
+        self._frames.load(state["frames"])
+        table = self._table[: len(self)]
+        table[:], self._returns[: len(self)] = state["table"], state["returns"]
+        self._growing[:] = state["growing"]
+        if len(state["legal"]):
+            self._legal = np.ones((len(self._ledger), self._problem.n_actions), bool)
+            self._legal[:used] = state["legal"]
 
-
-def _require_memory(problem: Problem, capacity: int, device: torch.device) -> None:
-    row = 2 * int(np.prod(problem.input_shape)) * problem.dtype.itemsize + 13
-    on_gpu = device.type == "cuda"
-    free = torch.cuda.mem_get_info(device)[0] if on_gpu else psutil.virtual_memory().available
-    if row * capacity > 0.9 * free:
-        raise UserError(
-            f"A replay of {capacity:,} transitions needs {row * capacity / 1e9:,.1f} GB, but only "
-            f"{free / 1e9:,.1f} GB of {'GPU ' * on_gpu}memory is free. "
-            f"Use --replay-size {int(0.5 * free / row)} or less, or smaller observations."
+        # The kernels index with all of these unchecked.
+        lengths, steps = table[:, LENGTH, None], np.arange(len(self._growing) + 1)
+        frames = table[:, PATH::2][steps <= lengths]
+        actions = table[:, PATH + 1 :: 2][steps[:-1] < lengths]
+        growing = self._growing != NONE
+        is_sound = (
+            self.added >= 0
+            and np.isin(lengths, steps[1:]).all()
+            and np.isin(actions, range(self._problem.n_actions)).all()
+            and ((frames >= 0) & (frames < used)).all()
+            and (self._latest == NONE or self._latest in frames)
+            and (self._growing >= NONE).all()
+            and (lengths[self._growing[growing], 0] == steps[1:][growing]).all()
+            and self._legal[:used].any(axis=1).all()
         )
+        if not is_sound:
+            raise ValueError("the replay holds impossible actions or rows")
+        self._ledger[:used, USES] = np.bincount(frames, minlength=used)
+        self._ledger[:used, SERIAL], self._serial = np.arange(used), used
+        for index in np.flatnonzero(self._ledger[:used, USES] == 0).tolist():
+            self._ledger[index, NEXT_FREE], self._first_free = self._first_free, index

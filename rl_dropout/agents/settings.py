@@ -3,10 +3,19 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from rl_dropout.errors import UserError
+from rl_dropout.errors import UserError, unknown
 from rl_dropout.settings import Settings, setting
 
 MAX_LAYERS = 16
+Q_MODEL_NAMES = ("plain", "dropout", "noisy", "ensemble", "pool")
+BONUS_NAMES = ("none", "count", "rnd")
+
+
+def _require_part(setting: str, value: Any, names: tuple[str, ...]) -> None:
+    """A built-in name, module:Class, or a Python object, which a saved run has by name."""
+    is_name = isinstance(value, str) and ":" not in value and not value.startswith("<")
+    if is_name and value not in names:
+        raise unknown(setting, value, names)
 
 
 @dataclass(frozen=True)
@@ -31,14 +40,21 @@ class Exploration(Settings):
     )
     ucb_beta: float = setting(1.0, "standard deviations that ucb adds to the mean", at_least=0)
     ucb_passes: int = setting(8, "stochastic passes that ucb takes", at_least=2, at_most=10_000)
+    bonus: Any = setting("none", f"intrinsic reward: {', '.join(BONUS_NAMES)}, or module:Class")
+    bonus_scale: float = setting(0.1, "its weight, where a typical reward is 1", at_least=0)
+    action_masks: bool = setting(True, "take only the actions that the environment calls legal")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _require_part("bonus", self.bonus, BONUS_NAMES)
 
 
 @dataclass(frozen=True)
 class Model(Settings):
     """The distribution over Q-functions."""
 
-    q_model: Literal["auto", "plain", "dropout", "noisy", "ensemble", "pool"] = setting(
-        "auto", "the kind of Q-model; auto takes the policy's own"
+    q_model: Any = setting(
+        "auto", f"{', '.join(Q_MODEL_NAMES)}, or module:Class; auto takes the policy's own"
     )
     network: Any = setting(
         "", "module:function that builds your own network from (input_shape, n_actions)"
@@ -49,6 +65,7 @@ class Model(Settings):
     input_weight_std: float = setting(
         0.0, "deviation of the first layer's initial weights; 0 is 1 / sqrt(inputs)", at_least=0
     )
+    layer_norm: bool = setting(False, "LayerNorm before each ReLU")
     dropout: float = setting(0.2, "probability of dropping a unit", at_least=0, below=1)
     dropout_layers: Literal["first", "last", "all"] = setting(
         "first", "the hidden layers that dropout follows"
@@ -60,28 +77,41 @@ class Model(Settings):
         True, "the dropout model's TD target is a stochastic pass, and not the mean"
     )
     noisy_sigma: float = setting(0.5, "initial weight noise of the noisy model", above=0)
+    noisy_per_row: bool = setting(
+        True, "the noisy model draws noise for each row of a batch, which is not compiled"
+    )
     members: int = setting(
         16, "networks in an ensemble, or masks in a pool", at_least=2, at_most=256
     )
     prior_scale: float = setting(
         1.0, "weight of the frozen random network in an ensemble or a pool", at_least=0
     )
-    scale_observations: bool = setting(
-        False, "divide an observation by its bound, where that is below 1 or above 32"
+    scale_observations: bool = setting(False, "bring each feature to a size near 1")
+    scale_from: Literal["bounds", "data"] = setting(
+        "bounds", "divide by a declared bound, or standardise by what has been seen"
     )
+    preprocess: bool = setting(True, "apply the usual preprocessing of a known suite")
     memory: bool = setting(True, "add the previous observation and action to the input")
     memory_action_scale: float = setting(27.0, "height of the remembered action's one-hot", above=0)
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        _require_part("q_model", self.q_model, ("auto", *Q_MODEL_NAMES))
         if not 1 <= len(self.hidden) <= MAX_LAYERS:
             raise UserError(f"hidden must list 1 to {MAX_LAYERS} sizes, not {len(self.hidden)}.")
         if not isinstance(self.network, str) and not callable(self.network):
             raise UserError(f"network must be module:function or a network, not {self.network!r}.")
 
     @property
+    def standardises(self) -> bool:
+        return self.scale_observations and self.scale_from == "data"
+
+    @property
     def layers_with_dropout(self) -> range:
-        layers = range(len(self.hidden))
+        return self.with_dropout(len(self.hidden))
+
+    def with_dropout(self, hidden_layers: int) -> range:
+        layers = range(hidden_layers)
         return {"first": layers[:1], "last": layers[-1:], "all": layers}[self.dropout_layers]
 
 
@@ -90,6 +120,8 @@ class Learning(Settings):
     """The Q-learning update."""
 
     gamma: float = setting(0.7, "the discount", at_least=0, at_most=1)
+    n_step: int = setting(1, "rewards summed before a target bootstraps", at_least=1, at_most=100)
+    scale_rewards: bool = setting(False, "learn from rewards divided by their typical size")
     optimizer: Literal["sgd", "adam"] = setting("sgd", "the optimiser")
     learning_rate: float = setting(0.001, "the optimiser's step size", above=0)
     weight_decay: float = setting(

@@ -34,6 +34,7 @@ def _parser() -> Parser:
 @command
 def main(arguments: Sequence[str] | None) -> None:
     parsed = _parser().parse(arguments)
+    from rl_dropout.agents.devices import place
     from rl_dropout.training.progress import train_with_bar
     from rl_dropout.training.train import notices_of_unused, open_session
 
@@ -51,13 +52,12 @@ def main(arguments: Sequence[str] | None) -> None:
         resumed = f", from step {run.tracker.step:,}" if parsed.resume else ""
         print(
             f"Training {name_of(config.policy)} on {name_of(config.env)}: device "
-            f"{learner.device.type}, backend {learner.backend}, folder {run.folder.path}{resumed}",
+            f"{learner.device.type}, backend {learner.backend}, folder {run.folder.path}{resumed} "
+            f"({learner.device.type} {place(learner.model, config.device, config.backend).reason})",
             *notices_of_unused(parsed.config, settings, config),
             sep="\n",
             flush=True,
         )
-        if config.device == "auto" and learner.device.type == "cuda":
-            print("For a small network, --device cpu may be faster.", flush=True)
         if run.is_finished:
             print("This run has already finished.")
         elif parsed.render:
@@ -93,6 +93,10 @@ def describe(summary: dict[str, Any]) -> str:
         f"{curve.replace('_', ' ').capitalize()} after {summary['steps']:,} steps: "
         f"{scores or 'no episode has ended'} ({summary['steps_per_second']:,.0f} steps/s)."
     )
+    if summary.get("greedy_success") is not None:
+        text += f" The greedy policy succeeds in {summary['greedy_success']:.0%} of episodes."
+    if curve == "episode_return" and summary.get("greedy_episode_return", 0) is None:
+        text += " The greedy policy has no return, as one of its episodes would not end."
     if "episodes_to_solve" in summary:
         solved = summary["episodes_to_solve"]
         unsolved = f" Unsolved after {summary.get('episodes', 0):,} episodes."

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from rl_dropout.comparison.analysis import Analysis
+from rl_dropout.comparison.budget import workers_that_fit
 from rl_dropout.comparison.plan import PlannedArm, plan_arms
 from rl_dropout.comparison.preflight import Preflight
 from rl_dropout.comparison.report.publish import Comparison, publish
@@ -23,6 +24,7 @@ from rl_dropout.config.tree import Config, flatten
 from rl_dropout.config.user_code import short_name
 from rl_dropout.errors import UserError, unknown
 from rl_dropout.files import PathLike, expanded
+from rl_dropout.resources import cores
 from rl_dropout.storage import study_folder
 from rl_dropout.storage.folder import locked, new_folder, slug
 from rl_dropout.storage.upgrades import read_config
@@ -72,11 +74,14 @@ def compare(
     climbs = bool(study.sizes) and "size" not in flatten(settings).get("env_kwargs", {})
     trials = [*planned, at_size(planned[0], max(study.sizes))] if climbs else planned
     preflight = Preflight(study, is_local=not ray)
-    for arm in trials:
-        preflight.check(arm)
+    memory = max(each.memory for arm in trials for each in preflight.check(arm))
+    wanted = workers or cores()
+    slots = wanted if ray else workers_that_fit(memory, wanted)
+    if slots < wanted:
+        logger.warning("There is memory for only %d runs at a time, and not %d.", slots, wanted)
     folder = folder or _default_folder(config, planned)
     with (
-        contextlib.closing(RayPool(ray, workers) if ray else LocalPool(workers)) as pool,
+        contextlib.closing(RayPool(ray, workers) if ray else LocalPool(slots)) as pool,
         locked(folder),
     ):
         logger.info(

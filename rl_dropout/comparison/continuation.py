@@ -38,6 +38,7 @@ def record_of(arm: PlannedArm, study: Study, code: dict[str, str], config_name: 
         "code": code,
         "asked": sorted(arm.asked),
         "config": config_name,
+        "placement": {"backend": arm.config.backend},
     }
 
 
@@ -67,7 +68,10 @@ def as_begun(arm: PlannedArm, now: Table, saved: Table, out: Path) -> tuple[Plan
     ]
     config, sweep = _with(arm.config, saved["settings"]), saved["sweep"]
     adopted = {name: v for name, v in saved["settings"].items() if v != now["settings"][name]}
-    return dataclasses.replace(arm, config=config, sweep=sweep, candidates=candidates), adopted
+    arm = dataclasses.replace(arm, config=config, sweep=sweep, candidates=candidates)
+    # Its new seeds use the backend of its old ones, unless the user moves it.
+    placement = {} if {"backend", "device"} & arm.asked else saved["placement"]
+    return arm.changed(lambda config: config.replace(**placement)), adopted
 
 
 def like_its_peers(

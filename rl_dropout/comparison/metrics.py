@@ -70,6 +70,13 @@ def greedy(run: "StoredRun", scope: Scope) -> float:
     return -math.inf if score is None else float(score)  # An episode that would not end.
 
 
+@metric("Success", "the share of the greedy policy's episodes that succeed", needs="greedy_success")
+def success(run: "StoredRun", scope: Scope) -> float:
+    # Some environments speak of success only when it happens.
+    was_evaluated = "greedy_average_reward" in run.summary
+    return float(run.summary.get("greedy_success", 0.0 if was_evaluated else math.nan))
+
+
 @metric("Steps to {threshold:g}", "steps to reach an {curve} of {threshold:g}", -1, "reached")
 def steps_to_threshold(run: "StoredRun", scope: Scope) -> float:
     return run.steps_to(scope.curve, scope.threshold, scope.last_step)

@@ -8,10 +8,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from rl_dropout.config.files import Arm, ConfigFile, Table, parse_arm
-from rl_dropout.config.precedence import layered
+from rl_dropout.config.precedence import layered, merged
 from rl_dropout.config.tree import Config, flatten
-from rl_dropout.config.unused import changed_in_file, ignored_settings, unused_notices
-from rl_dropout.config.user_code import name_of
+from rl_dropout.config.unused import (
+    changed_in_file,
+    ignored_settings,
+    lost_bonus_notices,
+    unused_notices,
+)
+from rl_dropout.config.user_code import find_policy, name_of, parameters_taken
 from rl_dropout.errors import UserError
 from rl_dropout.storage.study_folder import arm_folders
 
@@ -55,14 +60,16 @@ def plan_arms(
     if "policy" in overrides:
         raise UserError("Each arm has its own policy. List them with --policies.")
     arms = _chosen_arms(file, policies, tables or {})
+    shared = _shared_arguments(arms, file, overrides)
     planned, notes, unused_by_all = [], [], None
     for (name, arm), folder in zip(arms.items(), arm_folders(list(arms)), strict=True):
-        plan = _planned(name, folder, arm, file, overrides, is_from_file=name not in (tables or {}))
+        plan = _planned(name, folder, arm, file, overrides, shared, name not in (tables or {}))
         ignored = set.intersection(*map(ignored_settings, plan.configs))
         if not arm.is_bundled:
             notes += unused_notices(ignored & {*arm.settings, *plan.sweep}, f"the arm {name}")
         unused = ignored & {*overrides, *changed_in_file(file, plan.config)}
         unused_by_all = unused if unused_by_all is None else unused_by_all & unused
+        notes += lost_bonus_notices(plan.config)
         planned.append(plan)
     return planned, notes + unused_notices(unused_by_all or (), "any arm")
 
@@ -85,15 +92,32 @@ def _chosen_arms(
     return arms
 
 
+def _shared_arguments(arms: dict[str, Arm], file: ConfigFile, overrides: Table) -> set[str]:
+    """Of the policy_kwargs that are given to all arms, those that at least one policy takes."""
+    given = Config().replace(**merged(file.settings, overrides)).policy_kwargs
+    default = file.settings.get("policy", Config.policy)
+    policies = [find_policy(arm.settings.get("policy", default)) for arm in arms.values()]
+    return {name for each in policies for name in parameters_taken(each, given) if name in given}
+
+
 def _planned(
-    name: str, folder: str, arm: Arm, file: ConfigFile, overrides: Table, is_from_file: bool
+    name: str,
+    folder: str,
+    arm: Arm,
+    file: ConfigFile,
+    overrides: Table,
+    shared: set[str],
+    is_from_file: bool,
 ) -> PlannedArm:
     def config_with(choice: Table) -> Config:
         policy = (file.settings | arm.settings | choice).get("policy", Config.policy)
         # A bundled config's arm is part of its policy's preset, as is any for a swept policy.
         inherits = "policy" in choice or (file.bundled_name and not is_from_file)
         preset = file.arm_for(policy).settings if inherits else {}
-        return layered(file.settings, preset, arm.settings, flatten(choice), overrides)
+        config = layered(file.settings, preset, arm.settings, flatten(choice), overrides)
+        for_others = shared - set(parameters_taken(find_policy(config.policy), shared))
+        arguments = {k: v for k, v in config.policy_kwargs.items() if k not in for_others}
+        return config.replace(policy_kwargs=arguments)
 
     sweep = {key: values for key, values in arm.sweep.items() if not _is_set(key, overrides)}
     if (count := math.prod(map(len, sweep.values()))) > MAX_CANDIDATES:

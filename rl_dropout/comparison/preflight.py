@@ -1,11 +1,14 @@
 """Building each of a study's agents once, so that a mistake is found before any run starts."""
 
 import contextlib
+import dataclasses
 from dataclasses import dataclass
 
 import cloudpickle
 
 from rl_dropout.agents.build import warm_up
+from rl_dropout.agents.devices import need_for_gpu, require_device
+from rl_dropout.agents.replay import replay_bytes
 from rl_dropout.comparison.plan import PlannedArm
 from rl_dropout.comparison.settings import Study
 from rl_dropout.config.digests import Code, code_of
@@ -13,15 +16,20 @@ from rl_dropout.config.tree import Config
 from rl_dropout.envs.task import Task
 from rl_dropout.envs.tasks import no_puzzle
 from rl_dropout.errors import UserError
-from rl_dropout.training.assembly import assemble, design_of
-
-SMALL_NETWORK = 1_000_000  # Parameters. Below this, workers do better on a core each.
+from rl_dropout.training.assembly import assemble
+from rl_dropout.training.evaluation import second_env
 
 
 @dataclass(frozen=True)
 class Checked:
     config: Config
     code: Code
+    wants_gpu: bool = False
+    memory: float = 0  # Bytes that a run takes, beyond its process,
+    disk: float = 0  # and that its checkpoint does.
+
+    def with_settings(self, **settings: int) -> "Checked":
+        return dataclasses.replace(self, config=self.config.replace(**settings))
 
 
 class Preflight:
@@ -43,23 +51,35 @@ def _checked(arm: str, config: Config, study: Study, is_local: bool) -> Checked:
         cloudpickle.dumps(config)
     except Exception as error:
         raise UserError(f"The arm {arm!r} cannot be sent to a worker: {error}.") from error
-    trial = config if is_local and config.device != "auto" else config.replace(device="cpu")
     try:
+        if is_local:
+            require_device(config.device)
         with contextlib.ExitStack() as closing:
-            world, [agent], _ = assemble([trial], closing)
+            # On the CPU, so that this process holds nothing of a GPU.
+            world, [agent], _ = assemble([config.replace(device="cpu")], closing)
             _require_fit(study, config, world.task)
             env_data = world.task.data_digest(config.env_kwargs)
+            if config.monitoring.evaluation_steps:
+                second_env(config, world.env).close()
+            world.reset()
     except UserError as error:
         raise UserError(f"In the arm {arm!r}: {error}") from error
-    except (Exception, SystemExit):  # A fault in the user's code. Its runs are reported as failed.
+    except Exception:  # A fault in the user's code. Its runs will be reported as failed.
         return Checked(config, code_of(config, "", as_loaded=False))
-    problem = world.encoders[0].problem
     if is_local and agent.learner.backend == "compiled":
-        warm_up(design_of(trial), agent, problem)  # Compile once here, and not in every worker.
-    weights = sum(parameter.numel() for parameter in agent.learner.model.parameters())
-    is_small = weights < SMALL_NETWORK and len(problem.input_shape) == 1
-    config = trial if is_small and config.device == "auto" else config
-    return Checked(config, code_of(config, env_data, as_loaded=False))
+        warm_up(agent)  # Compile once here, and not in every worker.
+    model, learning = agent.learner.model, config.learning
+    may_choose = config.device == "auto" and config.backend != "compiled"
+    weights = sum(4 * parameter.numel() for parameter in model.parameters())
+    filled = min(1.0, config.steps / learning.replay_size)
+    replay = filled * replay_bytes(learning, world.observations[0])
+    return Checked(
+        config,
+        code_of(config, env_data, as_loaded=False),
+        wants_gpu=config.device == "cuda" or (may_choose and bool(need_for_gpu(model))),
+        memory=2 * replay + 10 * weights,  # Resuming holds the replay twice.
+        disk=replay + 6 * weights,
+    )
 
 
 def _require_fit(study: Study, config: Config, task: Task) -> None:
@@ -67,5 +87,5 @@ def _require_fit(study: Study, config: Config, task: Task) -> None:
         raise UserError(f"{no_puzzle('--sizes')} Give each size an arm or a study of its own.")
     if study.metric == "episodes_to_solve" and not task.puzzle:
         raise UserError(f"{no_puzzle('The metric episodes_to_solve')} Choose another.")
-    if study.metric == "greedy" and not config.monitoring.evaluation_steps:
-        raise UserError("The metric greedy needs evaluation_steps above 0.")
+    if study.metric in ("greedy", "success") and not config.monitoring.evaluation_steps:
+        raise UserError(f"The metric {study.metric} needs evaluation_steps above 0.")

@@ -34,7 +34,7 @@ def tune(
     for arm in swept:
         for trial, each in zip(_trials(arm), ready[arm.name], strict=True):
             if study.tuning_steps and "steps" not in arm.sweep:
-                each = Checked(each.config.replace(steps=study.tuning_steps), each.code)
+                each = each.with_settings(steps=study.tuning_steps)
             groups[trial] = each, out / TUNING / trial
     offsets = range(FIRST_TUNING_SEED, FIRST_TUNING_SEED + study.tuning_seeds)
     runs, notes = dispatcher.run(groups, offsets, out, "tuning")

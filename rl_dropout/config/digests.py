@@ -22,7 +22,7 @@ import numpy as np
 from rl_dropout.config.precedence import policy_defaults
 from rl_dropout.config.source_digests import EVERYTHING, SIDE_EFFECTS, Use, is_users, source_digest
 from rl_dropout.config.tree import CODE_SETTINGS, TABLES, Config
-from rl_dropout.config.user_code import is_object, leaves, names_module
+from rl_dropout.config.user_code import is_object, leaves, names_module, q_model_of
 from rl_dropout.errors import UserError
 
 ENV_DATA = "env_data"  # Beside the settings' digests: that of the files that the environment reads.
@@ -55,8 +55,10 @@ def code_of(config: Config, env_data: str, as_loaded: bool) -> Code:
         arguments = [leaves(flat[table]) for table, owner in TABLES.items() if owner == name]
         objects = [leaf for found in arguments for leaf in found if is_object(leaf)]
         walk.seen.clear()
+        if name == "q_model":  # A policy may name its own.
+            flat[name] = q_model_of(config)
         if traits := [*walk.setting(name, flat[name]), *walk.each(objects, 0)]:
-            if name == "policy":
+            if name == "policy":  # What this process has loaded of them may be out of date.
                 traits += walk.traits(policy_defaults(config.policy), 0)
             digests[name] = hashlib.sha256(repr(traits).encode()).hexdigest()[:8]
     if env_data:

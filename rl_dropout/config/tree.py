@@ -40,16 +40,17 @@ class Config(Settings):
     until_solved: bool = setting(False, "on a puzzle, stop when solved or out of episodes")
     seed: int = setting(0, "decides everything that is random", at_least=0)
     device: Literal["auto", "cpu", "cuda", "mps"] = setting(
-        "auto", "auto takes CUDA where there is one; small networks may be faster on the cpu"
+        "auto", "auto takes CUDA for images and for a million weights or more"
     )
     backend: Literal["auto", "torch", "compiled"] = setting(
-        "auto", "auto takes the compiled learner for dropout MLPs on the cpu"
+        "auto", "auto takes the compiled learner wherever it can"
     )
     threads: int = setting(1, "CPU threads for the torch learner", at_least=1, at_most=1024)
     exploration: Exploration = field(default_factory=Exploration)
     model: Model = field(default_factory=Model)
     learning: Learning = field(default_factory=Learning)
     monitoring: Monitoring = field(default_factory=Monitoring)
+    policy_kwargs: dict[str, Any] = setting({}, "arguments for the policy's constructor")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -115,9 +116,9 @@ SETTINGS = {
 # These say where and how safely a run is carried out, and may change when it is resumed.
 PLACEMENT = frozenset({"device", "backend", "threads", "checkpoint_seconds"})
 # These may name the user's code, or be it.
-CODE_SETTINGS = ("env", "policy", "network")
+CODE_SETTINGS = ("env", "policy", "network", "q_model", "bonus")
 # Tables of arguments, and the setting that each is for.
-TABLES = {"env_kwargs": "env"}
+TABLES = {"env_kwargs": "env", "policy_kwargs": "policy"}
 
 
 def flatten(tables: Mapping[str, Any]) -> dict[str, Any]:

@@ -2,10 +2,11 @@
 
 import copy
 import importlib
+import inspect
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -81,12 +82,39 @@ def built_in_ancestor(setting: Any) -> str:
     return next((names[kind] for kind in ancestors if kind in names), "")
 
 
+def parameters_taken(policy: Any, offered: Iterable[str] = ()) -> list[str]:
+    """The names that a policy's constructor takes. One with **kwargs takes all that are offered."""
+    if not isinstance(policy, type):
+        return []
+    parameters = inspect.signature(policy).parameters.values()
+    names = [
+        each.name for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+    ]
+    return (
+        [*names, *offered] if any(each.kind == each.VAR_KEYWORD for each in parameters) else names
+    )
+
+
+def q_model_of(config: "Config") -> Any:
+    """As a setting gives one: by a built-in name, as module:Class, or as a class."""
+    chosen = config.model.q_model
+    return find_policy(config.policy).q_model if chosen == "auto" else chosen
+
+
 def make_policy(config: "Config") -> Policy:
     """A new policy object for one run."""
     source, name = find_policy(config.policy), name_of(config.policy)
+    require_present("policy_kwargs", config.policy_kwargs)
+    if strangers := config.policy_kwargs.keys() - parameters_taken(source, config.policy_kwargs):
+        known = ", ".join(parameters_taken(source)) or "none"
+        raise UserError(
+            f"policy_kwargs has {min(strangers)!r}, which {name} does not take. It takes: {known}."
+            + ("" if isinstance(source, type) else " Pass its class, and not an object.")
+        )
     try:
-        policy: Policy = source() if isinstance(source, type) else copy.deepcopy(source)
-    except TypeError as error:
+        arguments = copy.deepcopy(config.policy_kwargs)
+        policy: Policy = source(**arguments) if isinstance(source, type) else copy.deepcopy(source)
+    except (TypeError, ValueError) as error:
         raise UserError(f"Cannot make the policy {name}: {error}.") from error
     if type(policy).act is Policy.act:
         raise UserError(f"{name} needs a method act(self, q, step, rng).")

@@ -79,13 +79,16 @@ class DeepSeaEnv(DrawnEnv):
 
 
 class DeepSeaTask(Task):
-    id_prefix = "rl_dropout/DeepSea"
-    module = __name__
+    id_prefixes = ("rl_dropout/DeepSea",)
+    modules = (__name__,)
     puzzle = "Deep Sea"
 
     def __init__(self, env: Env) -> None:
         super().__init__(env)
         self.episode_budget = 5000 if cast(DeepSeaEnv, env.unwrapped).size > 20 else 2000
+
+    def is_success(self, reward: float, terminated: bool, info: Info) -> bool:
+        return not info.get("missed_prize", True)
 
     def is_bad_episode(self, last_info: Info) -> bool:
         return bool(last_info.get("missed_prize", True))

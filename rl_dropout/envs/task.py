@@ -32,8 +32,9 @@ class SharedArena(Protocol):
 class Task:
     """The plain task, which an unknown environment gets. Others override what they know better."""
 
-    id_prefix: ClassVar[str] = ""  # Of the ids that are this task's,
-    module: ClassVar[str] = ""  # and the package of their classes.
+    id_prefixes: ClassVar[tuple[str, ...]] = ()  # Of the ids that are this task's,
+    modules: ClassVar[tuple[str, ...]] = ()  # and the modules or packages of their classes.
+    arguments: ClassVar[Mapping[str, Any]] = {}  # For `gymnasium.make`, when preprocessing.
     config: ClassVar[str] = "general"  # The default config, by its name in configs/,
     defaults: ClassVar[Mapping[str, Any]] = {}  # and the settings that override it.
     counters: ClassVar[Mapping[str, str]] = {}  # Keys of `info` to total, with their colours.
@@ -47,6 +48,18 @@ class Task:
         self.env = env
         self.time_limit: int = (env.spec and env.spec.max_episode_steps) or 0
         self.step: Callable[[Any], Any] = env.step
+
+    @classmethod
+    def register(cls) -> None:
+        """Make its ids known to Gymnasium, or say what to install."""
+
+    @classmethod
+    def preprocessed(cls, env: Env) -> Env:
+        return env
+
+    def is_success(self, reward: float, terminated: bool, info: Info) -> bool | None:
+        """From an episode's last step. None if the task does not say what success is."""
+        return None
 
     def data_digest(self, env_kwargs: Mapping[str, Any]) -> str:
         """Changes with the files that the environment reads: here, those its arguments name."""

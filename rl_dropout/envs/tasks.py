@@ -4,22 +4,31 @@ from typing import Any
 
 from rl_dropout.envs.deep_sea import DeepSeaTask
 from rl_dropout.envs.forage.task import ForageTask
+from rl_dropout.envs.suites import AtariTask, MinAtarTask, MiniGridTask, PrizeTask, ReachingTask
 from rl_dropout.envs.task import Env, Task
 
-TASKS: tuple[type[Task], ...] = (ForageTask, DeepSeaTask)
+TASKS: tuple[type[Task], ...] = (
+    ForageTask,
+    DeepSeaTask,
+    ReachingTask,
+    PrizeTask,
+    MiniGridTask,
+    MinAtarTask,
+    AtariTask,
+)
 
 
 def task_named(env: Any) -> type[Task]:
     """By the `env` setting, before there is an environment. A function gets the plain task."""
     env_id = env.rpartition(":")[2] if isinstance(env, str) else ""
-    return next((task for task in TASKS if env_id.startswith(task.id_prefix)), Task)
+    return next((task for task in TASKS if env_id.startswith(task.id_prefixes)), Task)
 
 
 def task_of(env: Env) -> Task:
     """By the class of an environment, however it was made."""
     modules = [kind.__module__ for kind in type(env.unwrapped).__mro__]
     for task in TASKS:
-        if any(f"{module}.".startswith(f"{task.module}.") for module in modules):
+        if any(f"{ours}.".startswith(f"{theirs}.") for ours in modules for theirs in task.modules):
             return task(env)
     return Task(env)
 

@@ -9,7 +9,10 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+from rl_dropout.kernels.jit import kernel
+
 Floats = NDArray[np.float32]
+Indices = NDArray[np.int32]
 
 CACHE_LINE = 64  # Bytes.
 
@@ -20,6 +23,26 @@ def aligned_zeros(*shape: int) -> Floats:
     spare = np.zeros(size + 16, np.float32)
     start = -spare.ctypes.data % CACHE_LINE // 4
     return spare[start : start + size].reshape(shape)
+
+
+@kernel
+def list_ones(values: NDArray[Any], ones: Indices) -> bool:
+    """Write where `values` is 1, and fill up with −1. False if not binary, or too many."""
+    count = 0
+    for start in range(0, len(values), 32):
+        block, nonzeros = values[start : start + 32], 0
+        for offset in range(len(block)):  # This vectorises, and most blocks are empty.
+            nonzeros += block[offset] != 0
+        if count + nonzeros > len(ones):
+            return False
+        for offset in range(len(block) if nonzeros else 0):
+            if block[offset] == 1:
+                ones[count] = start + offset
+                count += 1
+            elif block[offset] != 0:
+                return False
+    ones[count:] = -1
+    return True
 
 
 def item_pointer(context: Any, builder: Any, kind: Any, array: Any, *index: Any) -> Any:

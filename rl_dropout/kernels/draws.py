@@ -61,3 +61,14 @@ def apply_dropout(activations: Floats, keys: Integers, layer: int, probability: 
         for unit in range(activations.shape[1]):
             is_kept = uniform(key, unit) >= threshold
             activations[row, unit] *= scale if is_kept else np.float32(0)
+
+
+@kernel
+def noise_factors(draw: int, count: int) -> Floats:
+    """The signed square roots of standard normal numbers, which come from Box and Muller."""
+    factors = np.empty(count, np.float32)
+    for index in range(count):
+        radius = np.sqrt(np.float32(-2) * np.log(np.float32(1) - uniform(draw, 2 * index)))
+        normal = radius * np.cos(np.float32(2 * np.pi) * uniform(draw, 2 * index + 1))
+        factors[index] = np.copysign(np.sqrt(abs(normal)), normal)
+    return factors

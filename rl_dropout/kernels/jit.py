@@ -42,10 +42,21 @@ def _cache_folder() -> Path | None:
 
 def kernel(function: Function) -> Function:
     """Compile `function` on its first call. There are no bounds checks: validate outside."""
+    return _compiled(function, fastmath=False)
+
+
+def reordering_kernel(function: Function) -> Function:
+    """A kernel whose sums may be taken in any order, so that they vectorise."""
+    return _compiled(function, fastmath={"reassoc", "contract"})
+
+
+def _compiled(function: Function, **options: Any) -> Function:
     folder = _cache_folder()
     users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
     try:
-        compiler = numba.njit(cache=folder is not None, error_model="numpy", no_cfunc_wrapper=True)
+        compiler = numba.njit(
+            cache=folder is not None, error_model="numpy", no_cfunc_wrapper=True, **options
+        )
         return cast(Function, compiler(function))
     finally:
         numba.config.CACHE_DIR = users_folder

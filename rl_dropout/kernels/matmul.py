@@ -1,7 +1,7 @@
 """A float32 matrix product for matrices that fit the processor's cache.
 
 At these sizes BLAS spends much of its time repacking its operands. This keeps a tile of the
-result in vector registers instead, and asks only that shapes be padded to whole tiles.
+result in vector registers instead, and asks only that widths be padded to whole vectors.
 """
 
 import itertools
@@ -25,7 +25,7 @@ _HAS_AVX_512 = "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2
 
 
 def padded(size: int) -> int:
-    """The next size that suits both the rows and the columns of a product."""
+    """The next size that suits the columns of a product."""
     return -(-size // LANES) * LANES
 
 
@@ -42,8 +42,8 @@ def _multiply_add(builder: Any, scalar: Any, right: Any, total: Any) -> Any:
     return builder.call(function, [_spread(builder, scalar, vector), right, total])
 
 
-def _tile(*lanes: int) -> Any:
-    """An intrinsic for TILE_ROWS rows of `affine`, at (row, column, depth).
+def _tile(*lanes: int, height: int = TILE_ROWS) -> Any:
+    """An intrinsic for `height` rows of `affine`, at (row, column, depth).
 
     Each row is held in vectors of these lengths.
     """
@@ -52,7 +52,7 @@ def _tile(*lanes: int) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         row, column, depth = cgutils.unpack_tuple(builder, arguments[5])
         is_layer = signature.args[3] != types.none
-        rows = [builder.add(row, row.type(offset)) for offset in range(TILE_ROWS)]
+        rows = [builder.add(row, row.type(offset)) for offset in range(height)]
 
         def address(operand: int, *index: Any) -> Any:
             kind = signature.args[operand]
@@ -90,6 +90,7 @@ def _tile(*lanes: int) -> Any:
 
 _tile_8, _tile_16, _tile_24 = _tile(8), _tile(8, 8), _tile(8, 8, 8)
 _tile_56, _tile_64 = _tile(16, 16, 16, 8), _tile(16, 16, 16, 16)
+_row_8, _row_24, _row_32 = (_tile(*[8] * vectors, height=1) for vectors in (1, 3, 4))
 
 
 @kernel
@@ -98,11 +99,11 @@ def affine(
 ) -> None:
     """out = maximum(left[:, :depth] @ right[:depth] + biases, floor): a layer, with its ReLU.
 
-    `out` has a multiple of TILE_ROWS rows and of LANES columns. All but `left`, which may be a
-    transposed view, are C-contiguous.
+    `out` has a multiple of LANES columns. All but `left`, which may be a transposed view, are
+    C-contiguous.
     """
     rows, columns = out.shape
-    column = 0
+    tiled, column = rows - rows % TILE_ROWS, 0
     while column < columns:
         remaining = columns - column
         if _HAS_AVX_512 and remaining >= 64:
@@ -111,7 +112,7 @@ def affine(
             width = 56
         else:  # A tile of 8 runs at half speed, so 32 columns are better done as twice 16.
             width = 16 if remaining == 32 else min(remaining, 24)
-        for row in range(0, rows, TILE_ROWS):
+        for row in range(0, tiled, TILE_ROWS):
             at = (row, column, depth)
             if _HAS_AVX_512 and width == 64:
                 _tile_64(left, right, out, biases, floor, at)
@@ -124,6 +125,14 @@ def affine(
             else:
                 _tile_8(left, right, out, biases, floor, at)
         column += width
+    for row in range(tiled, rows):
+        for column in range(0, columns - columns % 32, 32):
+            _row_32(left, right, out, biases, floor, (row, column, depth))
+        if columns % 32 == 24:
+            _row_24(left, right, out, biases, floor, (row, columns - 24, depth))
+        else:
+            for column in range(columns - columns % 32, columns, LANES):
+                _row_8(left, right, out, biases, floor, (row, column, depth))
 
 
 @kernel

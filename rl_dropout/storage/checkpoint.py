@@ -3,6 +3,7 @@
 import contextlib
 import warnings
 import zipfile
+from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,8 @@ from rl_dropout.files import replacing
 from rl_dropout.storage.upgrades import FORMAT, upgraded
 
 _PRODUCT = "rl-dropout"
-_ARRAY = "numpy array"  # The only key of a table that stands for an array.
+_ARRAY = "numpy array"  # The only key of a table that stands for an array,
+_QUEUE = "collections.deque"  # or for a deque.
 
 
 def write(path: Path, content: dict[str, Any]) -> None:
@@ -59,6 +61,10 @@ def interpreting(path: Path) -> Iterator[None]:
         raise UserError(f"{path} is damaged or does not fit this agent ({cause}).") from error
 
 
+def require_savable(state: Any) -> None:
+    _packed(state)
+
+
 def _packed(value: Any) -> Any:
     """`value` in the types that `weights_only` loading accepts."""
     if isinstance(value, np.generic):
@@ -69,11 +75,17 @@ def _packed(value: Any) -> Any:
         return {_packed(key): _packed(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return (list if isinstance(value, list) else tuple)(map(_packed, value))
+    if isinstance(value, set):
+        return set(map(_packed, value))
+    if isinstance(value, deque):
+        return {_QUEUE: (_packed(list(value)), value.maxlen)}
+    if type(value) is bytes and value:
+        return value
     if value is None or type(value) in (bool, int, float, str) or isinstance(value, torch.Tensor):
         return value
     raise UserError(
-        f"A {type(value).__name__} cannot be saved safely. A policy's state_dict may hold "
-        "numbers, text, lists, tuples, dicts, arrays and tensors."
+        f"A {type(value).__name__} cannot be saved safely. The state of a policy or a bonus may "
+        "hold numbers, text, bytes, lists, tuples, dicts, sets, deques, arrays and tensors."
     )
 
 
@@ -81,5 +93,7 @@ def _unpacked(value: Any) -> Any:
     if isinstance(value, dict):
         if _ARRAY in value:
             return value[_ARRAY].numpy()
+        if _QUEUE in value:
+            return deque(*_unpacked(value[_QUEUE]))
         return {key: _unpacked(item) for key, item in value.items()}
     return type(value)(map(_unpacked, value)) if isinstance(value, list | tuple) else value

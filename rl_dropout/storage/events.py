@@ -18,6 +18,8 @@ _TAGS = {
     "episode_return": "reward/episode_return",
     "greedy_average_reward": "greedy/average_reward",
     "greedy_episode_return": "greedy/episode_return",
+    "success": "reward/success",
+    "greedy_success": "greedy/success",
     "loss": "learning/loss",
 }
 _ALSO_AGAINST_LOG_STEPS = ("average_reward", "episode_return")

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from rl_dropout.config.files import read_config_file
 from rl_dropout.config.tree import CODE_SETTINGS, Config
-from rl_dropout.config.user_code import name_of
+from rl_dropout.config.user_code import name_of, names_module
 from rl_dropout.errors import Diverged, UserError, WriteFailed
 from rl_dropout.files import decoded, replacing, write_text
 from rl_dropout.storage import checkpoint
@@ -121,7 +121,9 @@ class RunFolder:
 
     def origin(self, config: Config) -> str:
         """Tells a run that was made here, whose modules its user named, from a copied one."""
-        names = [name_of(config.flat()[name]) for name in CODE_SETTINGS]
+        values = [config.flat()[name] for name in CODE_SETTINGS]
+        # Format 1 had the first three, and its runs must still be known.
+        names = list(map(name_of, [*values[:3], *filter(names_module, values[3:])]))
         place = platform.node(), self.path.stat().st_ino
         return hashlib.sha256(repr((*place, names)).encode()).hexdigest()
 

@@ -5,10 +5,13 @@ A new setting goes in `_ADDED_SETTINGS`. A new format adds its steps to `_STEPS`
 
 import dataclasses
 import itertools
+import math
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from rl_dropout.config.digests import ENV_DATA
 from rl_dropout.config.files import ConfigFile, Table, read_config_file
@@ -21,7 +24,18 @@ FORMAT = 2
 UNRECORDED = "unrecorded"  # The start of a digest that format 1 did not keep.
 
 # Each setting that format 1 lacks, with the value that gives the behaviour of then.
-_ADDED_SETTINGS: Table = {}
+_ADDED_SETTINGS: Table = {
+    "policy_kwargs": {},
+    "bonus": "none",
+    "bonus_scale": 0.1,
+    "action_masks": False,
+    "layer_norm": False,
+    "noisy_per_row": True,
+    "scale_from": "bounds",
+    "preprocess": False,
+    "n_step": 1,
+    "scale_rewards": False,
+}
 
 
 def upgraded(kind: str, content: Table, path: Path) -> Table:
@@ -50,7 +64,11 @@ def read_config(source: PathLike | Config | None) -> ConfigFile:
 
 
 def _settings(saved: Mapping[str, Any]) -> Table:
-    return _ADDED_SETTINGS | flatten(_without_digests(saved))
+    settings = flatten(_without_digests(saved))
+    is_format_1 = not settings.keys() & _ADDED_SETTINGS.keys()
+    if is_format_1 and _is_ensemble(settings) and settings.get("backend") == "auto":
+        settings["backend"] = "torch"  # It had no other, and the compiled one rounds differently.
+    return _ADDED_SETTINGS | settings
 
 
 def _without_digests(value: Any) -> Any:
@@ -64,15 +82,42 @@ def _without_digests(value: Any) -> Any:
 
 def _checkpoint_to_2(content: Table) -> Table:
     content["config"] = _settings(content["config"])
+    content["scales"] = {}
+    if content["q_model"] == "ensemble":
+        content["config"]["backend"] = "torch"
     if training := content.get("training"):
+        agent = training["agent"]
+        agent |= {"bonus": None, "bonus_total": 0.0, "scales": {}}
+        agent["replay"] = _replay_to_2(agent["replay"])
         tracker, world = training["tracker"], training["world"]
         tracker["bad_episodes"] = tracker.pop("missed_prizes")
         tracker["counters"] = {name: tracker.pop(name) for name in ("red_eaten", "yellow_eaten")}
+        tracker["returns"] = [(step, value, None) for step, value in tracker["returns"]]
+        tracker |= {"has_cost": min(tracker["rewards"], default=0) < 0, "said_success": None}
+        tracker |= {"knows_success": False, "reports_returns": False}
         training["recorder"] = {"logged_updates": training.pop("logged_updates")}
         training["evaluator"] = {"evaluations": training.pop("evaluations")}
+        if world:
+            world["generators_before_episode"] = None
         if world and "arena" in world:
             world["snapshot"] = world.pop("arena")
     return content
+
+
+def _replay_to_2(replay: Table) -> Table:
+    before, actions, rewards, after, terminated = replay["columns"]
+    rows = np.arange(len(actions))
+    table = np.column_stack([np.ones_like(rows), terminated, rows, actions, len(rows) + rows])
+    frames = np.concatenate([before, after])
+    return {
+        "added": replay["added"],
+        "table": table,
+        "returns": rewards,
+        "growing": np.array([-1]),
+        "latest": -1,
+        "frames": frames.reshape(len(frames), math.prod(frames.shape[1:])),
+        "legal": np.empty(0, bool),
+    }
 
 
 def _run_to_2(content: Table) -> Table:
@@ -100,6 +145,7 @@ def _study_to_2(content: Table) -> Table:
         sweep = _without_digests(old.pop("sweep"))
         combinations = itertools.product(*sweep.values()) if sweep else ()
         code = dict.fromkeys((*CODE_SETTINGS, ENV_DATA), UNRECORDED)
+        placement = {"backend": "torch"} if _is_ensemble(settings) else {}
         if "the map's digest" in old and not sweep:
             code[ENV_DATA] = old["the map's digest"]
         old.pop("the map's digest", None)
@@ -112,6 +158,7 @@ def _study_to_2(content: Table) -> Table:
             "code": code,
             "asked": [],
             "config": None,
+            "placement": placement,
         }
     return content
 

@@ -7,14 +7,18 @@ from typing import NamedTuple
 
 import torch
 
-from rl_dropout.agents.agent import Agent, Stream
-from rl_dropout.agents.build import Design, make_agent
+from rl_dropout.agents.agent import Agent
+from rl_dropout.agents.build import make_agent, make_learner, make_model
+from rl_dropout.agents.devices import place
+from rl_dropout.agents.models.base import Spec
+from rl_dropout.agents.types import Problem, Stream
 from rl_dropout.config.digests import Code, code_of
 from rl_dropout.config.tree import Config
-from rl_dropout.config.user_code import loaded, make_policy
+from rl_dropout.config.user_code import loaded, make_policy, q_model_of
 from rl_dropout.envs.tasks import no_puzzle, task_of
 from rl_dropout.errors import UserError
-from rl_dropout.training.environments import make_env
+from rl_dropout.training.environments import exits_as_failures, make_env
+from rl_dropout.training.generators import Generators
 from rl_dropout.training.worlds import GymWorld, SharedWorld, make_world
 
 
@@ -24,25 +28,36 @@ class Assembly(NamedTuple):
     codes: list[Code]
 
 
-def design_of(config: Config) -> Design:
+def spec_of(config: Config, problem: Problem) -> Spec:
     model = dataclasses.replace(config.model, network=loaded("network", config.model.network))
-    return Design(model, config.learning, config.seed, config.device, config.backend)
+    return Spec(*problem, model, config.learning, config.seed)
+
+
+def agent_for(config: Config, problem: Problem) -> Agent:
+    policy = make_policy(config)
+    model = make_model(loaded("q_model", q_model_of(config)), spec_of(config, problem))
+    learner = make_learner(
+        model, place(model, config.device, config.backend).device, config.backend
+    )
+    return make_agent(policy, learner, loaded("bonus", config.exploration.bonus))
 
 
 def assemble(
     configs: Sequence[Config], closing: contextlib.ExitStack, rendered: bool = False
 ) -> Assembly:
-    """Several agents share the world of the first."""
+    """Several agents share the world of the first. `closing` undoes all that this changes."""
     first = configs[0]
+    closing.enter_context(exits_as_failures())
     closing.callback(torch.set_num_threads, torch.get_num_threads())
     torch.set_num_threads(first.threads)
+    seed = Stream.GLOBALS.key(first.seed)
+    closing.enter_context(Generators().seeded(seed))
     task = task_of(closing.enter_context(make_env(first, rendered)))
     if first.until_solved and not task.puzzle:
         raise UserError(f"{no_puzzle('until_solved')} Pass --no-until-solved.")
-    world = make_world(task, [config.model for config in configs], Stream.WORLD.key(first.seed))
-    agents = [
-        make_agent(design_of(config), make_policy(config), encoder.problem)
-        for config, encoder in zip(configs, world.encoders, strict=True)
-    ]
+    world = make_world(task, configs, Stream.WORLD.key(first.seed))
+    pairs = zip(configs, world.encoders, strict=True)
+    agents = [agent_for(config, encoder.problem) for config, encoder in pairs]
+    closing.enter_context(Generators(task.env).seeded(seed + 1))
     data = task.data_digest(first.env_kwargs)
     return Assembly(world, agents, [code_of(config, data, as_loaded=True) for config in configs])

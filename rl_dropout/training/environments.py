@@ -1,22 +1,72 @@
 """Making the environment that a config names."""
 
+import contextlib
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import gymnasium
 
 from rl_dropout.config.tree import Config
 from rl_dropout.config.user_code import import_module, name_of, names_module, require_present
+from rl_dropout.envs.task import Env
+from rl_dropout.envs.tasks import task_named, task_of
 from rl_dropout.errors import UserError, unknown
 
+OLD_API = (
+    "That is the old Gym API. Subclass gymnasium.Env and use gymnasium.spaces; reset(self, *, "
+    "seed=None, options=None) returns (observation, info), and step returns (observation, reward, "
+    "terminated, truncated, info)."
+)
 
-def make_env(config: Config, rendered: bool = False) -> gymnasium.Env[Any, Any]:
+
+def wrappers_of(env: Env) -> list[Env]:
+    """From the outermost in, with the environment itself last."""
+    layers = [env]
+    while isinstance(layers[-1], gymnasium.Wrapper):
+        layers.append(layers[-1].env)
+    return layers
+
+
+def wrapper_cautions(env: Env, is_resumed: bool) -> Iterator[str]:
+    """For wrappers whose running statistics differ from one run to the next."""
+    wrappers = gymnasium.wrappers
+    kinds = [type(layer) for layer in wrappers_of(env)]
+    if wrappers.NormalizeReward in kinds:
+        inside = kinds[kinds.index(wrappers.NormalizeReward) :]
+        if wrappers.RecordEpisodeStatistics not in inside:
+            yield (
+                "Its rewards are in the moving units of NormalizeReward, so its scores do not "
+                "compare. Remove that wrapper, or put RecordEpisodeStatistics inside it."
+            )
+    if is_resumed and {wrappers.NormalizeObservation, wrappers.NormalizeReward} & set(kinds):
+        yield "It was resumed, and the statistics of its normalising wrapper started again."
+
+
+@contextlib.contextmanager
+def exits_as_failures() -> Iterator[None]:
+    try:
+        yield
+    except SystemExit as exit:
+        error = UserError(
+            f"The environment, or other code of yours, called sys.exit({exit.code!r})."
+        )
+        for note in getattr(exit, "__notes__", ()):
+            error.add_note(note)
+        raise error from exit
+
+
+def make_env(config: Config, rendered: bool = False) -> Env:
     require_present("env", config.env)
     require_present("env_kwargs", config.env_kwargs)
     kwargs = config.env_kwargs | ({"render_mode": "rgb_array"} if rendered else {})
     cannot_render = UserError(f"{name_of(config.env)} has no rgb_array render mode to watch it by.")
     if names_module(config.env):
         import_module(config.env.partition(":")[0])
+    task = task_named(config.env)
+    task.register()
+    if config.model.preprocess:
+        kwargs = dict(task.arguments) | kwargs
     try:
         if isinstance(config.env, str):
             # The checker would only warn of what the encoder copes with or refuses.
@@ -34,6 +84,10 @@ def make_env(config: Config, rendered: bool = False) -> gymnasium.Env[Any, Any]:
     except (TypeError, KeyError, ValueError, AssertionError) as error:
         if rendered and "'render_mode'" in str(error).partition(" was raised from")[0]:
             raise cannot_render from error
+        if "must inherit from the gymnasium.Env" in str(error) or "Gym is incompatible" in str(
+            error
+        ):
+            raise UserError(f"{name_of(config.env)} is not a gymnasium.Env. {OLD_API}") from error
         if isinstance(error, UserError) or not config.env_kwargs:
             raise
         cause = str(error).partition(" was raised from")[0]
@@ -41,7 +95,9 @@ def make_env(config: Config, rendered: bool = False) -> gymnasium.Env[Any, Any]:
             f"{name_of(config.env)} does not accept the arguments {config.env_kwargs}: {cause}."
         ) from error
     if not isinstance(env, gymnasium.Env):
+        if hasattr(env, "step"):
+            raise UserError(f"{type(env).__name__} is not a gymnasium.Env. {OLD_API}")
         raise UserError(f"The env function returned {env!r}, which is not a gymnasium.Env.")
     if rendered and "rgb_array" not in env.metadata.get("render_modes", ()):
         raise cannot_render
-    return env
+    return task_of(env).preprocessed(env) if config.model.preprocess else env

@@ -4,8 +4,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from rl_dropout.agents.agent import Stream
-from rl_dropout.agents.replay import Transition
+from rl_dropout.agents.types import Stream, Transition
 from rl_dropout.config.tree import Config
 from rl_dropout.kernels.bits import derive
 from rl_dropout.storage.logs import Logs
@@ -54,6 +53,8 @@ class Evaluator:
         # Another run may end episodes where this one never did, and be compared by return.
         if self._tracker.curve == "episode_return" or not self._tracker.task.is_endless:
             columns["greedy_episode_return"] = score.episode_return
+        if score.success is not None:
+            columns["greedy_success"] = score.success
         return columns
 
     def summary(self, is_finished: bool) -> dict[str, Any]:

@@ -11,11 +11,12 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from rl_dropout.agents.replay import Array, Problem
 from rl_dropout.agents.settings import Model
+from rl_dropout.agents.types import Array, Problem
 from rl_dropout.envs.memory import Memory
 from rl_dropout.errors import UserError
 from rl_dropout.kernels.jit import kernel
+from rl_dropout.training.environments import OLD_API
 
 Description = dict[str, Any]
 Encode = Callable[[Any], Array]
@@ -28,6 +29,14 @@ _USABLE_BOUND = 32
 
 def describe(env: gymnasium.Env[Any, Any]) -> Description:
     actions = env.action_space
+    for space in (actions, env.observation_space):
+        if type(space).__module__.startswith("gym."):
+            raise UserError(f"The space {space} is from the package gym. {OLD_API}")
+    if isinstance(actions, spaces.MultiDiscrete | spaces.MultiBinary):
+        raise UserError(
+            f"This environment's actions are {actions}, and Q-learning needs a Discrete space. "
+            f"This numbers every combination: {_numbering(actions)}"
+        )
     if not isinstance(actions, spaces.Discrete):
         kind = "continuous" if isinstance(actions, spaces.Box) else "not Discrete"
         raise UserError(
@@ -35,6 +44,15 @@ def describe(env: gymnasium.Env[Any, Any]) -> Description:
             "action space; Gymnasium's DiscretizeAction wrapper makes one from a Box."
         )
     return {"actions": _describe(actions), "observations": _describe(env.observation_space)}
+
+
+def _numbering(actions: spaces.MultiDiscrete | spaces.MultiBinary) -> str:
+    sizes = getattr(actions, "nvec", np.full(actions.shape, 2))
+    action = f"np.reshape(np.unravel_index(a, {sizes.ravel().tolist()}), {actions.shape})"
+    if np.any(starts := getattr(actions, "start", 0)):
+        action += f" + {np.asarray(starts).tolist()}"
+    space = f"gymnasium.spaces.Discrete({math.prod(sizes.ravel().tolist())})"
+    return f"gymnasium.wrappers.TransformAction(env, lambda a: {action}, {space})"
 
 
 def _describe(space: spaces.Space[Any]) -> Description:
@@ -51,7 +69,8 @@ def _describe(space: spaces.Space[Any]) -> Description:
             bounds = np.maximum(np.abs(low), np.abs(high))
             bounds = np.where((bounds > 0) & (bounds < _NO_REAL_BOUND), bounds, 1)
             is_image = bool(space.dtype == np.uint8) and 2 <= len(space.shape) <= 4
-            return {"kind": "box", "bounds": bounds.astype(np.float32), "is_image": is_image}
+            box = {"kind": "box", "bounds": bounds.astype(np.float32), "is_image": is_image}
+            return box | {"is_wide": space.dtype.itemsize > 4}
         case spaces.Tuple():
             return {"kind": "parts", "parts": dict(enumerate(map(_describe, space.spaces)))}
         case spaces.Dict():
@@ -64,41 +83,55 @@ def _describe(space: spaces.Space[Any]) -> Description:
 
 @kernel
 def _is_finite(values: Array) -> bool:
-    for value in values:  # noqa: SIM110 (numba cannot compile generator expressions)
-        if not math.isfinite(value):
+    misfits = 0
+    for index in range(len(values)):  # Without a way out, this vectorises.
+        misfits += not abs(values[index]) < math.inf
+    return misfits == 0
+
+
+@kernel
+def _mark(values: Array, sizes: Array, starts: Array, one_hots: Array) -> bool:
+    """Whether the values fit their space."""
+    if len(values) != len(sizes):
+        return False
+    offset = 0
+    for index in range(len(values)):
+        if not 0 <= values[index] - starts[index] < sizes[index]:
             return False
+        one_hots[offset + int(values[index] - starts[index])] = 1
+        offset += sizes[index]
     return True
 
 
-def _flat_encoder(space: Description, scale: bool) -> tuple[Encode, int]:
-    """A function that gives a new float32 vector, and that vector's length."""
+def _flat_encoder(space: Description, model: Model) -> tuple[Encode, int]:
+    """A function that gives a new vector of floats, and that vector's length."""
     if space["kind"] == "parts":
-        parts = {key: _flat_encoder(part, scale) for key, part in space["parts"].items()}
+        parts = {key: _flat_encoder(part, model) for key, part in space["parts"].items()}
         return (
             lambda raw: np.concatenate([encode(raw[key]) for key, (encode, _) in parts.items()]),
             sum(size for _, size in parts.values()),
         )
     if space["kind"] == "discrete":
+        sizes, starts = np.array(space["sizes"]), np.array(space["starts"])
         total = sum(space["sizes"])
 
         def one_hot(raw: Any) -> Array:
-            encoded, offset = np.zeros(total, np.float32), 0
-            listed = np.ravel(raw).tolist()
-            for value, size, start in zip(listed, space["sizes"], space["starts"], strict=False):
-                if not start <= value < start + size:
-                    raise UserError(f"The observation {raw!r} is outside its declared space.")
-                encoded[offset + int(value) - start] = 1
-                offset += size
+            encoded = np.zeros(total, np.float32)
+            if not _mark(np.array(raw, np.float64).ravel(), sizes, starts, encoded):
+                raise UserError(f"The observation {raw!r} is outside its declared space.")
             return encoded
 
         return one_hot, total
     bounds = space["bounds"].ravel()
     if not space["is_image"]:
         bounds = np.where((bounds >= 1) & (bounds <= _USABLE_BOUND), np.float32(1), bounds)
-    divides = (scale or space["is_image"]) and (bounds != 1).any()
+    by_bounds = model.scale_observations and not model.standardises
+    divides = (by_bounds or space["is_image"]) and (bounds != 1).any()
+    # A small change in a large value, such as a clock's, survives only until it is standardised.
+    dtype = np.float64 if model.standardises and space.get("is_wide") else np.float32
 
     def copy(raw: Any) -> Array:
-        encoded = np.array(raw, np.float32, order="C").ravel()
+        encoded = np.array(raw, dtype, order="C").ravel()
         if len(encoded) != len(bounds):
             raise _wrong_shape(raw, space)
         if not _is_finite(encoded):
@@ -112,12 +145,20 @@ def _image_encoder(space: Description) -> tuple[Encode, tuple[int, ...]]:
     """A function that gives new bytes, [channels, height, width], and that shape."""
     shape = space["bounds"].shape
     channels_last = len(shape) > 2 and (shape[-1] in (1, 3) or shape[-1] <= shape[-3])
-    stretch = np.uint8(255 // space["bounds"].max())  # A grid of zeros and ones is not near black.
+    top = space["bounds"].max()
+    stretch = np.uint8(255 // top)  # A grid of zeros and ones is not near black.
 
     def encode(raw: Any) -> Array:
-        image = np.asarray(raw, np.uint8)
-        if image.shape != shape:
+        given = np.asarray(raw)
+        if given.shape != shape:
             raise _wrong_shape(raw, space)
+        image = given.astype(np.uint8, copy=False)
+        if (image is not given and (image != given).any()) or (stretch > 1 and image.max() > top):
+            raise UserError(
+                f"An observation holds {given.dtype} values from {given.min():g} to "
+                f"{given.max():g}, but its space declares bytes up to {top:g}. Give whole numbers "
+                "in that range, or declare the space as it is."
+            )
         image = np.moveaxis(image, -1, -3) if channels_last else image
         return np.ascontiguousarray(image.reshape(-1, *image.shape[-2:]) * stretch)
 
@@ -142,7 +183,7 @@ class Encoder:
                 raise UserError("The one-step memory cannot hold images. Pass --no-memory.")
             self._encode, shape = _image_encoder(space)
         else:
-            self._encode, size = _flat_encoder(space, model.scale_observations)
+            self._encode, size = _flat_encoder(space, model)
             if size > MAX_FEATURES:
                 raise UserError(f"An observation has {size:,} features; the limit is 10 million.")
             if model.memory:

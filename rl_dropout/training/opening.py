@@ -16,7 +16,7 @@ from rl_dropout.errors import UserError
 from rl_dropout.storage import checkpoint
 from rl_dropout.storage.folder import locked, new_folder
 from rl_dropout.storage.run_folder import Provenance, RunFolder
-from rl_dropout.training.assembly import Assembly, assemble, design_of
+from rl_dropout.training.assembly import Assembly, assemble
 from rl_dropout.training.interrupts import deferred_signals
 from rl_dropout.training.session import Session
 from rl_dropout.training.tracker import Tracker
@@ -24,7 +24,7 @@ from rl_dropout.training.trainee import Trainee
 from rl_dropout.training.worlds import GymWorld
 
 # Beside where it is carried out, what may change when a run is resumed.
-_EXTENDABLE = {"steps", "max_episodes"}
+_EXTENDABLE = {"steps", "max_episodes", "evaluate_every", "evaluation_steps"}
 
 
 @contextlib.contextmanager
@@ -96,10 +96,8 @@ def _ready(
     if planned:
         planned.require_same_files(assembly.codes[0])
         assembly = assembly._replace(codes=[planned])
-    for config, agent, encoder in zip(
-        configs, assembly.agents, assembly.world.encoders, strict=True
-    ):
-        warm_up(design_of(config), agent, encoder.problem)
+    for agent in assembly.agents:
+        warm_up(agent)
     return assembly
 
 

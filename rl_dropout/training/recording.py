@@ -3,11 +3,12 @@
 import math
 from typing import Any
 
-from rl_dropout.agents.agent import Agent, Stream
-from rl_dropout.agents.replay import Array, Transition
+from rl_dropout.agents.agent import Agent
+from rl_dropout.agents.types import Array, Stream, Transition
 from rl_dropout.config.tree import Config
 from rl_dropout.errors import Diverged
 from rl_dropout.kernels.bits import derive
+from rl_dropout.storage.checkpoint import require_savable
 from rl_dropout.storage.logs import LOG_EVERY, Logs, Row
 from rl_dropout.training.tracker import Tracker
 
@@ -21,49 +22,59 @@ def diverged(what: str, step: int, config: Config) -> Diverged:
     )
 
 
-def metrics_row(
-    agent: Agent, tracker: Tracker, loss: float | None = None, spread: float | None = None
-) -> Row:
+def metrics_row(agent: Agent, tracker: Tracker, **measured: float | None) -> Row:
+    """`measured` fills the columns that take work or state to know."""
     row = {
         "step": tracker.step,
         "average_reward": tracker.average_reward,
         "episode_return": tracker.episode_return,
         "total_reward": tracker.total_reward,
-        "loss": loss,
+        "loss": None,
     }
-    if agent.learner.model.is_stochastic:
-        row["q_spread"] = spread
-    return row | tracker.counters | agent.policy.schedule(tracker.step)
+    if agent.q.is_stochastic:
+        row["q_spread"] = None
+    if agent.bonus is not None:
+        row["bonus"] = None
+    row |= {name: value for name, value in measured.items() if name in row}
+    row |= tracker.counters | agent.policy.schedule(tracker.step)
+    return row | {"success": tracker.success} if tracker.knows_success else row
 
 
 class Recorder:
     def __init__(self, config: Config, agent: Agent, tracker: Tracker, logs: Logs) -> None:
         self._config, self._agent, self._tracker, self._logs = config, agent, tracker, logs
         self._logged_updates = 0
+        first_use = max(config.exploration.burn_in, config.learning.learning_starts)
+        self._all_used_by = first_use + config.learning.update_every + LOG_EVERY
 
     def record(self, transition: Transition) -> None:
         tracker = self._tracker
         if tracker.ended:
             self._logs.write_episode({"step": tracker.step} | tracker.ended)
         if tracker.step % LOG_EVERY == 0:
-            loss, spread = self._take_loss(), self._spread(transition.next_observation)
-            self._logs.write_metrics(metrics_row(self._agent, tracker, loss, spread))
+            self._write_row(transition.next_observation)
 
-    def _take_loss(self) -> float | None:
-        learner = self._agent.learner
-        total, updates = learner.take_loss(), learner.updates - self._logged_updates
-        self._logged_updates = learner.updates
-        if not math.isfinite(total):
-            what = "The loss became NaN" if math.isnan(total) else "The loss became infinite"
-            raise diverged(what, self._tracker.step, self._config)
-        return total / updates if updates else None
+    def _write_row(self, observation: Array) -> None:
+        agent, step = self._agent, self._tracker.step
+        updates, self._logged_updates = (
+            agent.learner.updates - self._logged_updates,
+            agent.learner.updates,
+        )
+        if not math.isfinite(loss := agent.learner.take_loss()):
+            what = "The loss became NaN" if math.isnan(loss) else "The loss became infinite"
+            raise diverged(what, step, self._config)
+        if step <= self._all_used_by:  # Not only when the first checkpoint is due.
+            require_savable(agent.own_parts_state())
+        means = {"loss": loss / updates, "bonus": agent.take_bonus() / updates} if updates else {}
+        spread = self._spread(observation)
+        self._logs.write_metrics(metrics_row(agent, self._tracker, q_spread=spread, **means))
 
     def _spread(self, observation: Array) -> float | None:
         """The deviation of sampled Q-values, averaged over the actions."""
-        if not self._agent.learner.model.is_stochastic:
+        if not self._agent.q.is_stochastic:
             return None
         draw = derive(Stream.MONITORING.key(self._config.seed), self._tracker.step)
-        samples = self._agent.learner.values(observation, draw, SPREAD_SAMPLES)
+        samples = self._agent.q.values(observation, draw, SPREAD_SAMPLES)
         return float(samples.std(axis=0, dtype=float).mean())
 
     def state_dict(self) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from rl_dropout.agents.replay import Transition
+from rl_dropout.agents.types import Transition
 from rl_dropout.config.tree import CODE_SETTINGS
 from rl_dropout.errors import Diverged, UserError, WriteFailed
 from rl_dropout.storage.run_folder import Failure

@@ -9,7 +9,12 @@ from typing import Any
 
 from rl_dropout.config.precedence import resolve
 from rl_dropout.config.tree import Config, flatten
-from rl_dropout.config.unused import changed_in_file, ignored_settings, unused_notices
+from rl_dropout.config.unused import (
+    changed_in_file,
+    ignored_settings,
+    lost_bonus_notices,
+    unused_notices,
+)
 from rl_dropout.config.user_code import name_of
 from rl_dropout.errors import UserError
 from rl_dropout.files import PathLike, expanded
@@ -86,4 +91,5 @@ def notices_of_unused(
     file, given = read_config(source), flatten(settings)
     arm = file.arm_for(config.policy)
     asked = given | changed_in_file(file, config) | ({} if arm.is_bundled else arm.settings)
-    return unused_notices(asked.keys() & ignored_settings(config), name_of(config.policy))
+    unused = asked.keys() & ignored_settings(config)
+    return unused_notices(unused, name_of(config.policy)) + lost_bonus_notices(config)

@@ -6,12 +6,12 @@ import math
 from typing import Any
 
 from rl_dropout.agents.agent import Agent
-from rl_dropout.agents.build import q_model_kind
 from rl_dropout.config.tree import Config
-from rl_dropout.config.user_code import name_of
+from rl_dropout.config.user_code import name_of, q_model_of, recorded
 from rl_dropout.storage.figures import draw_run
 from rl_dropout.storage.logs import Logs
 from rl_dropout.storage.run_folder import Provenance, RunFolder
+from rl_dropout.training.environments import wrapper_cautions
 from rl_dropout.training.evaluation import Examination
 from rl_dropout.training.evaluator import Evaluator
 from rl_dropout.training.observations import describe
@@ -44,12 +44,14 @@ class Trainee:
             self.logs = Logs(folder.path, first_row, tracker.step, config.steps, tracker.counters)
             closing.callback(self.logs.close)
             self.logs.board.text("config", config.toml())
-        examination = Examination(config, agent, tracker, closing)
+        examination = Examination(config, agent.q, tracker, closing)
         self.recorder = Recorder(config, agent, tracker, self.logs)
         self.evaluator = Evaluator(
             config, tracker, self.logs, folder, examination.score, self._saved_agent
         )
         self.listeners = (tracker.record, self.recorder.record, self.evaluator.record)
+        for text in wrapper_cautions(tracker.task.env, is_resumed=tracker.step > 0):
+            self.caution(text)
 
     @property
     def is_finished(self) -> bool:
@@ -97,10 +99,11 @@ class Trainee:
         return {
             "config": self.config.tables(),
             "spaces": self._spaces,
-            "q_model": q_model_kind(self.agent.policy, self.config.model),
+            "q_model": recorded(q_model_of(self.config)),
             "step": self.tracker.step,
             "policy": self.agent.policy.state_dict(),
             "weights": weights,
+            "scales": self.agent.scales.state_dict(),
         }
 
     def summarise(self, seconds: float, is_race: bool) -> dict[str, Any]:

@@ -16,22 +16,27 @@ _DEVICES_WITHOUT_GENERATOR = ("cpu", "lazy", "meta")
 
 
 @contextlib.contextmanager
-def sampling(
-    model: nn.Module, seed: int | None, device: torch.device, *, train_normalisation: bool = False
-) -> Iterator[None]:
+def sampling(model: nn.Module, seed: int | None, device: torch.device) -> Iterator[None]:
     """Make each forward pass a draw. The flags and global generators are restored afterwards.
 
-    Every module but the normalisation layers is flagged as training, not only `nn.Dropout`:
-    functional dropout, recurrent layers and attention all read their own module's flag.
     A `seed` of None gives fresh noise each time.
+    """
+    with noise_on(model), seeded(secrets.randbits(63) if seed is None else int(seed), device):
+        yield
+
+
+@contextlib.contextmanager
+def noise_on(model: nn.Module, train_normalisation: bool = False) -> Iterator[None]:
+    """Flag every module but the normalisation layers as training, and not only `nn.Dropout`.
+
+    Functional dropout, recurrent layers and attention all read their own module's flag.
     """
     flags = [(module, module.training) for module in model.modules()]
     try:
         # Not model.train(), whose overrides may do things that cannot be undone.
         for module, _ in flags:
             module.training = train_normalisation or not _normalises(module)
-        with _seeded(secrets.randbits(63) if seed is None else int(seed), device):
-            yield
+        yield
     finally:
         for module, training in flags:
             module.training = training
@@ -86,7 +91,7 @@ def _generator_states(device: torch.device) -> list[Tensor]:
 
 
 @contextlib.contextmanager
-def _seeded(seed: int, device: torch.device) -> Iterator[None]:
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
     """`torch.random.fork_rng` and `torch.manual_seed`, for one device in place of them all."""
     on_cpu, *on_device = _generator_states(device)
     try:

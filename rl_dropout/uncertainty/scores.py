@@ -32,7 +32,10 @@ def log_likelihood(samples: Tensor, y: Tensor, tau: float) -> Tensor:
     Shapes: `samples` (passes, rows, ...) and `y` (rows, ...) give (rows,).
     """
     require_positive(tau=tau)
-    y = torch.as_tensor(y, device=samples.device)
+    y = torch.as_tensor(y)
+    if samples.device.type == "mps":  # It has no float64.
+        y = y.float()
+    y = y.to(samples.device)
     # Broadcasting (rows,) against (rows, 1) would score every row against every other.
     if samples.ndim < 2 or samples.shape[1:] not in (y.shape, (*y.shape, 1)):
         raise UserError(

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from rl_dropout.agents.learners.protocol import Learner
-from rl_dropout.agents.replay import Array, Transition
+from rl_dropout.agents.actor import QFunction
+from rl_dropout.agents.types import Array, Transition
 from rl_dropout.kernels.draws import MEAN
 from rl_dropout.training.tracker import Tracker
 from rl_dropout.training.worlds import GymWorld, SharedWorld
@@ -18,7 +18,7 @@ class Seat:
     """One agent on the screen."""
 
     name: str
-    learner: Learner
+    q: QFunction
     tracker: Tracker
     history: list[tuple[int, float]] = field(default_factory=list)
     latest: Transition | None = None
@@ -26,10 +26,10 @@ class Seat:
     def q_values(self) -> tuple[Array, Array]:
         """The mean and deviation behind the latest action. The agent's own draws are not used."""
         assert self.latest
-        mean = self.learner.values(self.latest.observation, MEAN, 1)[0]
-        if not self.learner.model.is_stochastic:
+        mean = self.q.values(self.latest.observation, MEAN, 1)[0]
+        if not self.q.is_stochastic:
             return mean, 0 * mean
-        return mean, self.learner.values(self.latest.observation, 0, SPREAD_SAMPLES).std(axis=0)
+        return mean, self.q.values(self.latest.observation, 0, SPREAD_SAMPLES).std(axis=0)
 
 
 @dataclass

@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from rl_dropout.agents.agent import Stream
-from rl_dropout.agents.replay import Transition
+from rl_dropout.agents.types import Stream, Transition
 from rl_dropout.config.precedence import layered
 from rl_dropout.config.tree import Config
 from rl_dropout.config.trust import refuse_imports
@@ -21,7 +20,7 @@ from rl_dropout.errors import UserError
 from rl_dropout.storage.folder import slug
 from rl_dropout.storage.upgrades import read_config
 from rl_dropout.training import opening
-from rl_dropout.training.environments import make_env
+from rl_dropout.training.environments import exits_as_failures, make_env
 from rl_dropout.training.load_agent import TrainedAgent, as_actor, load_agent
 from rl_dropout.training.loop import play
 from rl_dropout.training.observations import Encoder, describe
@@ -44,7 +43,7 @@ def training_scene(session: Session) -> Scene:
             rows = rows[np.unique(np.geomspace(1, len(rows), 300).astype(int)) - 1]
         history = [(int(steps[row]), float(heights[row])) for row in rows]
         name = name_of(trainee.config.policy)
-        seats.append(Seat(name, trainee.agent.learner, trainee.tracker, history))
+        seats.append(Seat(name, trainee.agent.q, trainee.tracker, history))
     config = session.lead.config
     return Scene(session.world, seats, iter(session), config.steps, config.exploration.burn_in)
 
@@ -87,12 +86,12 @@ def trained_scene(
     config = _shared_config(agents, names, settings)
     if not trust:
         refuse_imports(config, settings, among=["env"])
-    with make_env(config, rendered=True) as env:
+    with exits_as_failures(), make_env(config, rendered=True) as env:
         for name, agent in zip(names, agents, strict=True):
             if Encoder(describe(env), agent.config.model).problem != agent.problem:
                 raise UserError(f"{name} was trained on other observations or actions than these.")
-        seed, models = Stream.WORLD.key(asked.seed), [agent.config.model for agent in agents]
-        world = make_world(task_of(env), models, seed)
+        seed, configs = Stream.WORLD.key(asked.seed), [agent.config for agent in agents]
+        world = make_world(task_of(env), configs, seed)
         actors = []
         for agent in agents:
             try:
@@ -101,7 +100,7 @@ def trained_scene(
                 logger.warning("Playing greedily. %s", error)
                 actors.append(as_actor(agent, explore=False))
         seats = [
-            Seat(name, actor.learner, Tracker(world.task))
+            Seat(name, actor.q, Tracker(world.task))
             for name, actor in zip(names, actors, strict=True)
         ]
 

@@ -5,15 +5,16 @@ import gymnasium
 import numpy as np
 import pytest
 import torch
-from support import ROOT, assert_same_run, make_agent, make_model, resume, train
+from support import ROOT, assert_same_run, make_model, resume, train
 
 import rl_dropout
 from rl_dropout import Config, UserError
 from rl_dropout.agents.policies import POLICIES
-from rl_dropout.agents.replay import Problem, Transition
+from rl_dropout.agents.types import Problem, Transition
 from rl_dropout.config.user_code import make_policy
 from rl_dropout.envs.tasks import task_of
 from rl_dropout.kernels.draws import MEAN
+from rl_dropout.training.assembly import agent_for
 from rl_dropout.training.tracker import Tracker
 
 DEEP_SEA = "rl_dropout/DeepSea-v0"
@@ -23,7 +24,7 @@ OBSERVATION = np.ones(4, np.float32)
 class KnownQ:
     """Action 0 is surely 1, action 1 is N(0, 2²), action 2 is surely −1. The held draw likes 2."""
 
-    n_actions = 3
+    n_actions, reward_scale, legal = 3, 1, np.ones(3, bool)
 
     def __init__(self, mean=(1.0, 0.0, -1.0)):
         self.means, self.rng = np.array(mean), np.random.default_rng(1)
@@ -81,9 +82,9 @@ def test_the_schedules():
 
 def draws_while_acting(steps, episode_length=None, **settings):
     """The draws that the agent asks its learner for, with the number of rows of each."""
-    agent = make_agent(Config().replace(device="cpu", **settings), Problem((4,), 3))
+    agent = agent_for(Config().replace(device="cpu", **settings), Problem((4,), 3))
     asked = []
-    agent._view._values = lambda _, draw, count: asked.append((draw, count)) or np.eye(count, 3)
+    agent.q.values = lambda _, draw, count: asked.append((draw, count)) or np.eye(count, 3)
     for step in range(steps):
         if step % (episode_length or steps) == 0:
             agent.start_episode()
@@ -105,14 +106,36 @@ def test_a_member_is_held_for_an_episode_or_for_some_steps(settings):
     assert len(set(asked)) == 3
 
 
+def passed(model, inputs, draw):
+    noise = None if draw == MEAN else torch.from_numpy(model.draw_noise(draw, len(inputs)))
+    return model(inputs, noise)
+
+
+def test_ez_greedy_repeats_for_lengths_that_fall_as_their_square_until_an_episode_ends():
+    settings = {"epsilon_end": 1, "policy_kwargs": {"longest": 50}}
+    policy, rng = (
+        make_policy(Config().replace(policy="ez-greedy", **settings)),
+        np.random.default_rng(0),
+    )
+    lengths = Counter()
+    for _ in range(4000):
+        policy.start_episode()
+        first = policy.act(KnownQ(), 10**6, rng)
+        lengths[policy.steps_left + 1] += 1
+        assert not policy.steps_left or policy.act(KnownQ(), 10**6, rng) == first
+    expected = [6 / np.pi**2 / n**2 for n in (1, 2, 3)]
+    assert [lengths[n] / 4000 for n in (1, 2, 3)] == pytest.approx(expected, abs=0.02)
+    assert max(lengths) == 50
+
+
 @pytest.mark.parametrize("kind", ["ensemble", "pool"])
 def test_samples_are_the_members_and_the_mean_is_theirs(kind):
     model = make_model(Config().replace(members=5), kind, Problem((4,), 3))
     with torch.no_grad():
-        members = model(torch.ones(300, 4), 1).round(decimals=4).unique(dim=0)
+        members = passed(model, torch.ones(300, 4), 1).round(decimals=4).unique(dim=0)
         assert len(members) == 5
         torch.testing.assert_close(
-            model(torch.ones(1, 4), MEAN)[0], members.mean(0), atol=1e-3, rtol=0
+            passed(model, torch.ones(1, 4), MEAN)[0], members.mean(0), atol=1e-3, rtol=0
         )
 
 
@@ -122,26 +145,26 @@ def test_half_of_a_pool_adds_its_prior_and_half_subtracts_it():
         for parameter in model.parameters():
             parameter.zero_()
         model.prior.layers[-1].bias.fill_(1.5)
-        assert model(torch.ones(100, 4), 1).unique().tolist() == [-3, 3]
-        assert model(torch.ones(1, 4), MEAN) == 0
+        assert passed(model, torch.ones(100, 4), 1).unique().tolist() == [-3, 3]
+        assert passed(model, torch.ones(1, 4), MEAN) == 0
 
 
 def test_the_ensemble_skips_zeros_without_changing_its_values():
     model = make_model(Config(), "ensemble", Problem((100,), 2))
     inputs = 2 * torch.eye(100)[:9]
     inputs[3] = 0
-    dense = model.batch_values(inputs.clone().requires_grad_(), 0)
-    torch.testing.assert_close(model.batch_values(inputs, 0), dense)
+    dense = model.training_values(inputs.clone().requires_grad_(), None)
+    torch.testing.assert_close(model.training_values(inputs, None), dense)
 
 
 @pytest.mark.parametrize("policy", POLICIES)
-def test_every_policy_resumes_exactly_on_the_expected_learner(policy):
+def test_every_policy_resumes_exactly_on_the_compiled_learner(policy):
     settings = {"policy": policy, "env": "CartPole-v1"}
     whole = train("whole", **settings)
     train("parts", **settings, steps=133)
     resume("parts", steps=200)
     assert_same_run("parts", "whole")
-    assert whole.summary["backend"] == ("torch" if policy in ("noisy", "bootstrap") else "compiled")
+    assert whole.summary["backend"] == "compiled"
 
 
 @pytest.mark.parametrize("noise", ["gaussian", "dropconnect", "concrete"])

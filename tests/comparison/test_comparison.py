@@ -129,7 +129,7 @@ def test_runs_that_never_end_an_episode_or_diverge_still_count():
         train("runs/wild", env=corridor, env_kwargs={"exit_after": 0}, learning_rate=1e9)
     always_, never, once, wild = rl_dropout.compare(runs=["runs"], out="overlay").results
     assert never["final"] < once["final"] < -500 < always_["final"] == -7
-    assert never["greedy"] == -20
+    assert never["greedy"] is None  # Its episode was cut off, and would only have got worse.
     assert wild["status"] == "diverged"
 
 

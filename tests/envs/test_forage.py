@@ -11,8 +11,7 @@ from gymnasium.utils.env_checker import check_env
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rl_dropout import UserError
-from rl_dropout.agents.settings import Model
+from rl_dropout import Config, UserError
 from rl_dropout.envs.forage.physics import EMPTY, RED, YELLOW
 from rl_dropout.envs.memory import OneStepMemory
 from rl_dropout.envs.tasks import task_of
@@ -46,7 +45,7 @@ def test_one_agent_matches_the_original(rollout):
 def test_the_race_matches_the_original(rollout):
     agents = rollout["agents"]
     world = SharedWorld(
-        task_of(gymnasium.make(FORAGE, respawn=False)), [Model(memory=False)] * 2, seed=0
+        task_of(gymnasium.make(FORAGE, respawn=False)), [Config().replace(memory=False)] * 2, seed=0
     )
     world.arena.reset(None, [agent["start"] for agent in agents], rollout["items"])
     world.observations = list(world.arena.sights.copy())

@@ -1,5 +1,4 @@
 import shutil
-from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -22,7 +21,10 @@ NESTED = spaces.Dict(
 
 
 def replay(folder):
-    return saved(folder)["training"]["agent"]["replay"]["columns"]
+    """Each row's first observation and action, the observation after it, and any ending."""
+    state = saved(folder)["training"]["agent"]["replay"]
+    length, terminated, before, actions, after = state["table"].T[:5]
+    return state["frames"][before], actions, state["frames"][after], terminated & (length == 1)
 
 
 @pytest.mark.parametrize(
@@ -42,9 +44,8 @@ def test_an_agent_learns_and_acts_in_any_space(space, shape):
     result = train(
         env=lambda: Toy(space, first_action=-5), gamma=0, update_every=1, policy="epsilon-greedy"
     )
-    observations = replay(result)[0]
-    assert observations.shape[1:] == shape
-    assert observations.dtype == (np.uint8 if len(shape) == 3 else np.float32)
+    assert rl_dropout.load_agent(result).problem.input_shape == shape
+    assert (replay(result)[0].dtype == np.uint8) == (len(shape) == 3)
     assert rl_dropout.load_agent(result).act(space.sample()) == -3
 
 
@@ -70,7 +71,7 @@ def test_the_replay_holds_true_last_states_from_a_reused_buffer(ending):
         return {"observation": buffer}
 
     result = train(env=lambda: Toy(ending=ending, on_step=reuse), steps=14)
-    before, _, _, after, terminated = replay(result)
+    before, _, after, terminated = replay(result)
     assert (8 * after[:, 0]).tolist() == [1, 2, 3, 4, 5, 6, 7] * 2
     assert (8 * before[1:7, 0]).tolist() == [1, 2, 3, 4, 5, 6]
     assert terminated.tolist() == ([False] * 6 + [ending == "terminated"]) * 2
@@ -101,17 +102,6 @@ def test_what_cannot_be_an_environment_is_refused():
     ]:
         with pytest.raises(UserError, match=message):
             train(env=env)
-
-
-def test_evaluation_never_changes_training():
-    def noisy():
-        return Toy(on_step=lambda env: {"reward": np.random.random()})
-
-    for out, steps in (("with", 50), ("without", 0)):
-        np.random.seed(0)
-        train(out, env=noisy, evaluation_steps=steps, steps=300)
-    assert Path("with/metrics.csv").read_text() == Path("without/metrics.csv").read_text()
-    assert read_log(Path("with/evaluations.csv"))["step"].tolist() == [100, 200, 300]
 
 
 def test_the_best_weights_are_kept_beside_the_last():

@@ -102,7 +102,7 @@ def test_a_full_disk_leaves_the_last_checkpoint():
     train("run", steps=100, **settings)
 
     def limit_file_size():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (400_000, 400_000))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))
 
     process = launch("train-agent", "--resume", "run", "--steps", 1500, preexec_fn=limit_file_size)
     errors = process.communicate()[1]
@@ -174,7 +174,7 @@ def test_a_run_moves_between_learners():
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_a_run_moves_between_the_gpu_and_the_cpu():
-    assert train("run", device="auto", optimizer="adam").summary["device"] == "cuda"
+    assert train("run", device="cuda", optimizer="adam").summary["device"] == "cuda"
     assert resume("run", device="cpu", steps=300).summary["steps"] == 300
     assert resume("run", device="cuda", steps=400).summary["device"] == "cuda"
 

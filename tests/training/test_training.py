@@ -155,7 +155,7 @@ def test_numpy_scalars_are_settings():
         ("--lr 0.1", "", "Did you mean '--learning-rate'"),
         ("--env Pendulum-v1", "", "actions are continuous"),
         ("--replay-size 1e12", "", "memory is free"),
-        ("--policy noisy --backend compiled", "", "--backend torch"),
+        ("--noise gaussian --backend compiled", "", "--backend torch"),
         ("--out mine.toml/run", "", "Cannot write to mine.toml/run"),
         ("--resume nowhere", "", "no run to resume"),
         *[("--device cuda", "", "finds none")] * (not torch.cuda.is_available()),

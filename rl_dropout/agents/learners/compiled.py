@@ -1,131 +1,99 @@
-"""The fast learner: dropout MLPs on the CPU, through numba."""
+"""The fast learner: any Q-model that has a compiled form, on the CPU, through numba."""
 
 import math
 from typing import Any
 
-import numpy as np
 import torch
-from torch import Tensor
 
-from rl_dropout.agents.learners.protocol import ADAM_BETAS, ADAM_EPSILON
-from rl_dropout.agents.models import DropoutMlp, QModel
-from rl_dropout.agents.replay import Array, Problem, Replay
-from rl_dropout.agents.settings import Learning
-from rl_dropout.kernels import td as kernels
+from rl_dropout.agents.learners.forms import Form, Views, as_inputs
+from rl_dropout.agents.learners.protocol import decays, pass_draws
+from rl_dropout.agents.models.base import QModel
+from rl_dropout.agents.types import Array, Batch
 from rl_dropout.kernels.arrays import aligned_zeros
-from rl_dropout.kernels.matmul import padded
-from rl_dropout.kernels.td import (
-    DECAY,
-    FIRST_MOMENT,
-    ONLINE,
-    PRIOR,
-    SECOND_MOMENT,
-    TARGET_COPY,
-)
+from rl_dropout.kernels.optimisers import adam, sgd
+from rl_dropout.kernels.td import td_gradient
 
 
 class CompiledLearner:
     backend = "compiled"
     device = torch.device("cpu")
 
-    @staticmethod
-    def supports(model: QModel, problem: Problem) -> bool:
-        return isinstance(model, DropoutMlp) and len(problem.input_shape) == 1
+    def __init__(self, model: QModel, form: Form) -> None:
+        self.model, self._form, self.needs_ids = model, form, form.needs_ids
+        self._learning = learning = model.spec.learning
+        self._input_shape, self.updates, self._loss = model.spec.input_shape, 0, 0.0
+        self._store = aligned_zeros(5, *form.shape)  # As the optimisers lay it out.
+        self._online, self._copy, self._gradient, *self._moments = self._store
+        self._target = self._copy if learning.target_update_every else self._online
+        self._optimise = adam if learning.optimizer == "adam" else sgd
+        largest_slope = 1.0 if learning.loss == "huber" else math.inf
+        self._rule = model.spec.n_actions, largest_slope, learning.double_q, *form.pool
 
-    def __init__(self, model: QModel, problem: Problem, learning: Learning) -> None:
-        assert isinstance(model, DropoutMlp)
-        self.model: QModel = model
-        self.learning, self.updates, self._loss = learning, 0, 0.0
-        self._input_shape = problem.input_shape
-        self._sizes = [*problem.input_shape, *model.hidden, problem.n_actions]
-        layers, length = [], 0
-        for index, inputs in enumerate(self._sizes[:-1]):
-            shape = padded(inputs), padded(self._sizes[index + 1])
-            layers.append((inputs, *shape, length, model.dropout.get(index, 0.0)))
-            length += (shape[0] + 1) * shape[1]
-        self._network = kernels.Network(
-            store=aligned_zeros(kernels.STORE_ROWS, length),
-            layers=np.array(layers, kernels.LAYER),
-            actions=problem.n_actions,
-            pool_key=model.pool_key,
-            pool_size=model.pool_size,
-            prior_scale=model.prior_scale,
+        decay = aligned_zeros(*form.shape)
+        for name, view in form.views(decay).items():
+            view.fill_(learning.weight_decay if decays(name, view) else 0)
+        self._decay = decay[0].copy()
+        for parameters in (self._online, self._copy):
+            self._load(parameters, model.state_dict())
+
+    def values(self, inputs: Array, draw: int, count: int) -> Array:
+        if inputs.shape != self._input_shape:
+            raise ValueError(f"Expected an input of {self._input_shape}, not {inputs.shape}.")
+        return self._form.values(self._online, inputs, draw, count)
+
+    def update(self, batch: Batch, draw: int) -> None:
+        form, learning, draws = self._form, self._learning, pass_draws(self.model, draw)
+        self._loss += td_gradient(
+            form.layers,
+            self._rule,
+            form.weights(self._online, self._target, draws),
+            draws,
+            (*as_inputs(batch.observations), *batch[1:5]),
+            form.priors(batch, draws),
+            form.weights_gradient(self._gradient),
         )
-        self._rule = kernels.Rule(
-            batch_size=learning.batch_size,
-            gamma=learning.gamma,
-            largest_slope=1.0 if learning.loss == "huber" else math.inf,
-            double_q=learning.double_q,
-            shares_draw=model.targets == "shared",
-            mean_targets=model.targets == "mean",
-            target_row=int(TARGET_COPY if learning.target_update_every else ONLINE),
-            max_grad_norm=learning.max_grad_norm,
-            learning_rate=learning.learning_rate,
-            adam=learning.optimizer == "adam",
-            beta1=ADAM_BETAS[0],
-            beta2=ADAM_BETAS[1],
-            epsilon=ADAM_EPSILON,
-        )
-        self._network_fields, self._rule_fields = tuple(self._network), tuple(self._rule)
-        for name, view in self._views(DECAY).items():
-            view.fill_(learning.weight_decay if name.endswith("weight") else 0)
-        for row in (ONLINE, TARGET_COPY):
-            self._load(row, model.state_dict())
-
-    def values(self, observation: Array, draw: int, count: int) -> Array:
-        if observation.shape != self._input_shape:
-            raise ValueError(f"Expected an input of {self._input_shape}, not {observation.shape}.")
-        return kernels.values(self._network_fields, observation, draw, count)
-
-    def update(self, replay: Replay, draw: int) -> None:
+        form.finish_gradient(self._gradient)
         self.updates += 1
-        self._loss += kernels.update(
-            self._network_fields, self._rule_fields, replay.arrays, len(replay), draw, self.updates
-        )
-        period = self.learning.target_update_every
-        if period and self.updates % period == 0:
-            self._network.store[TARGET_COPY] = self._network.store[ONLINE]
+        rate, largest_norm = learning.learning_rate, learning.max_grad_norm
+        self._optimise(self._store, self._decay, rate, largest_norm, self.updates)
+        if learning.target_update_every and self.updates % learning.target_update_every == 0:
+            self._copy[:] = self._online
+
+    def forget_inputs(self) -> None:
+        self._form.forget_inputs()
 
     def take_loss(self) -> float:
         loss, self._loss = self._loss, 0.0
         return loss
 
-    def _views(self, row: int, module: str = "network") -> dict[str, Tensor]:
-        """A row of the store as the torch model's parameters: its names and shapes, unpadded."""
-        views, store = {}, torch.from_numpy(self._network.store[row])
-        for index, (inputs, height, width, start, _) in enumerate(self._network.layers.tolist()):
-            block = store[start : start + (height + 1) * width].view(height + 1, width)
-            block = block[:, : self._sizes[index + 1]]
-            views[f"{module}.layers.{index}.weight"] = block[:inputs].T
-            views[f"{module}.layers.{index}.bias"] = block[height]
-        return views
+    def _model_views(self, parameters: Array) -> Views:
+        return self._form.views(parameters) | self._form.frozen_views()
 
-    def _model_views(self, row: int) -> dict[str, Tensor]:
-        return self._views(row) | (self._views(PRIOR, "prior") if self._network.pool_size else {})
-
-    def _load(self, row: int, weights: dict[str, Tensor]) -> None:
+    def _load(self, parameters: Array, weights: Views) -> None:
         self.model.load_state_dict(weights)  # Checks the names and the shapes.
-        for name, view in self._model_views(row).items():
+        for name, view in self._model_views(parameters).items():
             view.copy_(weights[name])
 
     def state_dict(self) -> dict[str, Any]:
-        def copied(views: dict[str, Tensor]) -> dict[str, Tensor]:
+        def copied(views: Views) -> Views:
             layout = torch.contiguous_format
             return {name: view.clone(memory_format=layout) for name, view in views.items()}
 
-        first, second = (copied(self._views(row)) for row in (FIRST_MOMENT, SECOND_MOMENT))
+        first, second = (copied(self._form.views(moments)) for moments in self._moments)
+        is_adam = self._learning.optimizer == "adam"
         return {
-            "weights": copied(self._model_views(ONLINE)),
-            "target": copied(self._model_views(self._rule.target_row)),
-            "moments": {name: [first[name], second[name]] for name in first if self._rule.adam},
+            "weights": copied(self._model_views(self._online)),
+            "target": copied(self._model_views(self._target)),
+            "moments": {name: [first[name], second[name]] for name in first if is_adam},
             "updates": self.updates,
             "loss": self._loss,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._load(TARGET_COPY, state["target"])
-        self._load(ONLINE, state["weights"])
+        self._load(self._copy, state["target"])
+        self._load(self._online, state["weights"])
+        self.forget_inputs()
         self.updates, self._loss = state["updates"], state["loss"]
-        for order, row in enumerate((FIRST_MOMENT, SECOND_MOMENT)):
-            for name, view in self._views(row).items():
+        for order, moments in enumerate(self._moments):
+            for name, view in self._form.views(moments).items():
                 view[...] = state["moments"][name][order] if state["moments"] else 0

@@ -2,26 +2,32 @@
 
 import copy
 import functools
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rl_dropout.agents.layers import upload
-from rl_dropout.agents.learners.protocol import ADAM_BETAS, ADAM_EPSILON
-from rl_dropout.agents.models import QModel
-from rl_dropout.agents.replay import Array, Replay
-from rl_dropout.agents.settings import Learning
-from rl_dropout.kernels.bits import derive
-from rl_dropout.kernels.draws import BATCH, MEAN, PREDICTION, SELECTION, TARGET, choices
+from rl_dropout.agents.devices import upload
+from rl_dropout.agents.learners.protocol import decays, pass_draws
+from rl_dropout.agents.models.base import QModel
+from rl_dropout.agents.types import Array, Batch, dense
+from rl_dropout.kernels.draws import MEAN
+from rl_dropout.kernels.optimisers import ADAM_BETAS, ADAM_EPSILON
+from rl_dropout.uncertainty.sampling import seeded
+
+Pass = Callable[[Tensor, Tensor | None], Tensor]
 
 
 def td_targets(
-    rewards: Tensor, terminated: Tensor, next_values: Tensor, ranking: Tensor, gamma: float
+    rewards: Tensor, discounts: Tensor, next_values: Tensor, ranking: Tensor, legal: Tensor
 ) -> Tensor:
-    """r + γ Q(next, the action that `ranking` puts first). Values are [..., rows, actions]."""
+    """r + γ Q(next, the legal action first in `ranking`). Values are [..., rows, actions]."""
+    if len(legal):
+        ranking = ranking.masked_fill(~legal, -torch.inf)
     future = next_values.gather(-1, ranking.max(dim=-1, keepdim=True).indices).squeeze(-1)
-    return rewards + gamma * future.masked_fill(terminated, 0)
+    return rewards + discounts * future
 
 
 def td_loss(predictions: Tensor, targets: Tensor, kind: str) -> Tensor:
@@ -36,8 +42,10 @@ def as_floats(observations: Tensor) -> Tensor:
 
 class TorchLearner:
     backend = "torch"
+    needs_ids = False
 
-    def __init__(self, model: QModel, learning: Learning, device: torch.device) -> None:
+    def __init__(self, model: QModel, device: torch.device) -> None:
+        learning = model.spec.learning
         self.device, self.learning, self.updates = device, learning, 0
         self.target = copy.deepcopy(model).to(device) if learning.target_update_every else model
         self.model = model.to(device)
@@ -49,38 +57,53 @@ class TorchLearner:
         weights: list[Tensor] = []
         others: list[Tensor] = []
         for name, parameter in self._trained.items():
-            (weights if parameter.ndim > 1 and "bias" not in name else others).append(parameter)
+            (weights if decays(name, parameter) else others).append(parameter)
         groups: list[dict[str, Any]] = [
             {"params": weights, "weight_decay": self.learning.weight_decay},
             {"params": others},
         ]
-        rate, fused = self.learning.learning_rate, self.device.type in ("cpu", "cuda")
+        rate, fused = self.learning.learning_rate, self.device.type in ("cpu", "cuda", "mps")
         if self.learning.optimizer == "adam":
             return torch.optim.Adam(groups, rate, ADAM_BETAS, ADAM_EPSILON, fused=fused)
         return torch.optim.SGD(groups, rate, fused=fused)
 
     @torch.no_grad()
-    def values(self, observation: Array, draw: int, count: int) -> Array:
-        inputs = as_floats(upload(observation[None].repeat(count, axis=0), self.device))
-        return self.model.forward(inputs, draw).cpu().numpy()
+    def values(self, inputs: Array, draw: int, count: int) -> Array:
+        noise = [] if draw == MEAN else [self.model.draw_noise(draw, count)]
+        row, *uploaded = upload([inputs[None], *noise], self.device)
+        rows = as_floats(row).repeat(count, *[1] * inputs.ndim)
+        return self._pass(self.model.forward, rows, draw, next(iter(uploaded), None)).cpu().numpy()
 
-    def update(self, replay: Replay, draw: int) -> None:
-        model, learning = self.model, self.learning
-        rows = choices(derive(draw, BATCH), learning.batch_size, len(replay))
-        observations, actions, rewards, next_observations, terminated = replay.batch(rows)
+    def _pass(self, method: Pass, inputs: Tensor, draw: int, noise: Tensor | None) -> Tensor:
+        if draw == MEAN:
+            return method(inputs, None)
+        with seeded(draw, self.device):
+            return method(inputs, noise)
 
-        def target_draw(purpose: int) -> int:
-            if model.targets == "mean":
-                return MEAN
-            return derive(draw, PREDICTION if model.targets == "shared" else purpose)
+    def forget_inputs(self) -> None:
+        """Nothing is remembered of them."""
+
+    def update(self, batch: Batch, draw: int) -> None:
+        model, learning, rows = self.model, self.learning, len(batch.actions)
+        draws = pass_draws(model, draw)[: 3 if learning.double_q else 2]
+        noise = {each: model.training_noise(each, rows) for each in draws if each != MEAN}
+        arrays = [dense(batch.observations, model.spec.input_shape[0]), batch.actions, batch.legal]
+        arrays += [batch.rewards.astype(np.float32), batch.discounts.astype(np.float32)]
+        both, actions, legal, rewards, discounts, *uploaded = upload(
+            [*arrays, *noise.values()], self.device
+        )
+        inputs, next_inputs = as_floats(both[:rows]), as_floats(both[rows:])
+        noises = dict(zip(noise, uploaded, strict=True))
+
+        def values_of(network: QModel, inputs: Tensor, draw: int) -> Tensor:
+            return self._pass(network.training_values, inputs, draw, noises.get(draw))
 
         with torch.no_grad():
-            next_inputs = as_floats(next_observations)
-            ranking = next_values = self.target.batch_values(next_inputs, target_draw(TARGET))
+            ranking = next_values = values_of(self.target, next_inputs, draws[1])
             if learning.double_q:
-                ranking = model.batch_values(next_inputs, target_draw(SELECTION))
-            targets = td_targets(rewards, terminated, next_values, ranking, learning.gamma)
-        values = model.batch_values(as_floats(observations), derive(draw, PREDICTION))
+                ranking = values_of(model, next_inputs, draws[2])
+            targets = td_targets(rewards, discounts, next_values, ranking, legal)
+        values = values_of(model, inputs, draws[0])
         predictions = values.gather(-1, actions.expand_as(targets).unsqueeze(-1)).squeeze(-1)
         loss = td_loss(predictions, targets, learning.loss)
         self._loss += loss.detach()

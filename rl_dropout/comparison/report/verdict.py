@@ -42,7 +42,7 @@ def cautions(analysis: Analysis) -> list[str]:
             f"Exploring and last quarter cover the first {analysis.scope.last_step:,} steps of "
             "every run. Greedy scores come from each run's own end."
         )
-    if analysis.metric.needs and math.isfinite(analysis.scope.last_episode):
+    if analysis.metric.goal == "solved" and math.isfinite(analysis.scope.last_episode):
         notes.append(f"Only the first {analysis.scope.last_episode:,} episodes of each run count.")
     if analysis.study.window and analysis.scope.window != analysis.study.window:
         notes.append("The runs end before the study's window does, so all their steps are used.")

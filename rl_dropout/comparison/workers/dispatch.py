@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from rl_dropout.comparison.budget import require_disk
 from rl_dropout.comparison.preflight import Checked
 from rl_dropout.comparison.workers.jobs import Job
 from rl_dropout.config.tree import differences
@@ -40,12 +41,13 @@ class Dispatcher:
         jobs = []
         for offset in offsets:  # Seed by seed, so that the arms meet the same load.
             for name, (checked, path) in groups.items():
-                config = checked.config.replace(seed=checked.config.seed + offset)
-                folder = RunFolder(path / f"seed-{config.seed}")
-                jobs.append(Job.create(name, config, checked.code, folder))
+                seed = checked.config.seed + offset
+                folder = RunFolder(path / f"seed-{seed}")
+                jobs.append(Job.create(name, checked.with_settings(seed=seed), folder))
         outdated = [job.folder.path.relative_to(out) for job in jobs if _is_outdated(job)]
         count, target = set_aside(out, outdated)
         note = f"Set {count} runs that other code had trained aside in {target}, and kept the rest."
+        require_disk(jobs, self.pool.slots, out)
         _run_jobs(jobs, self.pool, label, self.progress)
         runs: dict[str, list[StoredRun]] = {name: [] for name in groups}
         for job in jobs:
@@ -64,10 +66,10 @@ def _is_outdated(job: Job) -> bool:
             f"{ours!r}. Move {folder.path.parent} away, or use another --out."
         )
     provenance = folder.read_provenance()
-    if changed_code(provenance.code, job.code.digests):
+    if changed_code(provenance.code, job.checked.code.digests):
         return True
-    if provenance.code != job.code.digests:
-        folder.write_provenance(provenance.assuming(job.code.digests))
+    if provenance.code != job.checked.code.digests:
+        folder.write_provenance(provenance.assuming(job.checked.code.digests))
     return not (folder.can_resume or folder.is_finished)
 
 

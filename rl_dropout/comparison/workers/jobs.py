@@ -7,8 +7,9 @@ from typing import Any
 
 import gymnasium
 
-from rl_dropout.config.digests import Code
+from rl_dropout.comparison.preflight import Checked
 from rl_dropout.config.tree import Config
+from rl_dropout.envs.tasks import task_named
 from rl_dropout.storage.run_folder import RunFolder
 from rl_dropout.training import opening
 
@@ -19,15 +20,20 @@ ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_
 @dataclass(frozen=True)
 class Job:
     arm: str
-    config: Config
-    code: Code
+    checked: Checked
     folder: RunFolder
     env_spec: Any  # A worker has not seen what a notebook or a script registered.
 
     @classmethod
-    def create(cls, arm: str, config: Config, code: Code, folder: RunFolder) -> "Job":
-        spec = gymnasium.registry.get(config.env) if isinstance(config.env, str) else None
-        return cls(arm, config, code, folder, spec)
+    def create(cls, arm: str, checked: Checked, folder: RunFolder) -> "Job":
+        env = checked.config.env
+        return cls(
+            arm, checked, folder, gymnasium.registry.get(env) if isinstance(env, str) else None
+        )
+
+    @property
+    def config(self) -> Config:
+        return self.checked.config
 
 
 def carry_out(
@@ -35,11 +41,12 @@ def carry_out(
 ) -> Iterator[tuple[float, int]]:
     """Start or continue the job in `folder`. Now and then, yield its share done and its saves."""
     if job.env_spec:
+        task_named(job.config.env).register()  # Or a suite would seem to be registered already.
         gymnasium.registry.setdefault(job.env_spec.id, job.env_spec)
     if folder.can_resume:
-        opened = opening.resume(folder, job.config.flat(), planned=job.code)
+        opened = opening.resume(folder, job.config.flat(), planned=job.checked.code)
     else:
-        opened = opening.start([job.config], [folder.path], planned=job.code)
+        opened = opening.start([job.config], [folder.path], planned=job.checked.code)
     with opened as session:
         report_at = 0.0
         for _ in session:

@@ -21,9 +21,8 @@ GRACE_SECONDS = 15
 
 
 class LocalPool:
-    def __init__(self, workers: int | None) -> None:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        self.slots = workers or cores or 1
+    def __init__(self, workers: int) -> None:
+        self.slots = workers
         self._idle: list[subprocess.Popen[bytes]] = []
         self._all: list[subprocess.Popen[bytes]] = []
         self._lock, self._is_closed = threading.Lock(), False

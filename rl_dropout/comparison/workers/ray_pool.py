@@ -16,6 +16,7 @@ from rl_dropout.errors import UserError, import_extra
 from rl_dropout.storage.run_folder import Failure, RunFolder
 
 ATTEMPTS = 4
+LEAST_SLOTS = 32
 
 Files = dict[str, bytes]
 
@@ -49,16 +50,20 @@ class RayPool:
                 ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
             except (ConnectionError, RuntimeError, ValueError) as error:
                 raise UserError(f"Cannot join the Ray cluster at {address}: {error}") from error
-        self.slots = workers or max(1, int(ray.cluster_resources().get("CPU", 1)))
+        # Runs that wait in Ray's queue are what makes an autoscaling cluster grow.
+        self.slots = workers or max(LEAST_SLOTS, int(ray.cluster_resources().get("CPU", 1)))
         # Ray's own retry would start from the first step; ours starts from the last checkpoint.
         self._task = ray.remote(num_cpus=1, max_retries=0)(_on_node)
+        # A worker keeps its GPU's memory until it exits, and `options` cannot set max_calls.
+        self._gpu_task = ray.remote(num_cpus=1, num_gpus=1, max_calls=1, max_retries=0)(_on_node)
         self._streams: list[Any] = []
         self._is_closed = False
 
     def run(self, job: Job, report: Callable[[float], None]) -> Failure | None:
-        if job.config.device == "cuda" and not self._ray.cluster_resources().get("GPU"):
+        has_gpu = self._ray.cluster_resources().get("GPU")
+        if job.config.device == "cuda" and not has_gpu:
             return Failure("failed", "The Ray cluster has no GPU. Use --device cpu.")
-        task = self._task.options(num_gpus=int(job.config.device == "cuda"))
+        task = self._gpu_task if job.checked.wants_gpu and has_gpu else self._task
         failure = None
         for _ in range(ATTEMPTS):
             if self._is_closed:

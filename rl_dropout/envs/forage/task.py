@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 
 
 class ForageTask(Task):
-    id_prefix = "rl_dropout/Forage"
-    module = "rl_dropout.envs.forage"
+    id_prefixes = ("rl_dropout/Forage",)
+    modules = ("rl_dropout.envs.forage",)
     config = "paper"
     counters: ClassVar = {"red_eaten": "#e0362c", "yellow_eaten": "#f2c200"}
     action_names = ACTION_NAMES

@@ -2,25 +2,15 @@
 
 import itertools
 import math
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from rl_dropout.agents.settings import Model
 
 HIDDEN_BIAS = 0.1
-
-
-def upload(array: NDArray[Any], device: torch.device) -> Tensor:
-    """Copy to the device without waiting for the work that is queued on it."""
-    tensor = torch.from_numpy(array)
-    if device.type == "cuda":
-        return tensor.pin_memory().to(device, non_blocking=True)
-    return tensor.to(device)
 
 
 def make_torso(shape: tuple[int, ...]) -> tuple[nn.Module, int]:
@@ -52,6 +42,19 @@ def initialised(layer: nn.Linear, deviation: float, bias: float) -> nn.Linear:
     return layer
 
 
+def side_by_side(matrix: Tensor, widths: Iterable[int]) -> list[Tensor]:
+    """Its blocks of columns. `split` does not work on the `lazy` device, which tests use."""
+    edges = itertools.accumulate(widths, initial=0)
+    return [matrix[:, start:end] for start, end in itertools.pairwise(edges)]
+
+
+def make_norms(model: Model) -> nn.ModuleList:
+    """What comes before each hidden layer's ReLU."""
+    return nn.ModuleList(
+        nn.LayerNorm(n) if model.layer_norm else nn.Identity() for n in model.hidden
+    )
+
+
 class Mlp(nn.Module):
     """ReLU layers, each of which may be multiplied by a given mask."""
 
@@ -62,31 +65,16 @@ class Mlp(nn.Module):
             initialised(nn.Linear(fan_in, fan_out), *start)
             for fan_in, fan_out, *start in layer_plan(features, actions, model)
         )
+        self.norms = make_norms(model)
 
-    def forward(self, inputs: Tensor, masks: Mapping[int, Tensor]) -> Tensor:
+    def forward(self, inputs: Tensor, masks: Mapping[int, Tensor] | None = None) -> Tensor:
         *hidden, last = self.layers
         values = self.torso(inputs)
         for index, layer in enumerate(hidden):
-            values = layer(values).relu()
-            if index in masks:
+            values = self.norms[index](layer(values)).relu()
+            if masks and index in masks:
                 values = values * masks[index]
         return last(values)  # type: ignore[no-any-return]
-
-
-class NoisyLinear(nn.Linear):
-    """Learned, factorised Gaussian weight noise (Fortunato et al. 2018), drawn for each row."""
-
-    def __init__(self, fan_in: int, fan_out: int, sigma: float) -> None:
-        super().__init__(fan_in, fan_out)
-        self.weight_sigma = nn.Parameter(torch.full((fan_out, fan_in), sigma / fan_in**0.5))
-        self.bias_sigma = nn.Parameter(torch.full((fan_out,), sigma / fan_in**0.5))
-
-    def noise(self, inputs: Tensor, rng: np.random.Generator) -> Tensor:
-        sizes = [self.in_features, self.out_features]
-        normal = rng.standard_normal((len(inputs), sum(sizes)), np.float32)
-        factors = np.copysign(np.sqrt(np.abs(normal)), normal)
-        before, after = (upload(part, inputs.device) for part in np.hsplit(factors, sizes[:1]))
-        return nn.functional.linear(inputs * before, self.weight_sigma, self.bias_sigma) * after
 
 
 class StackedMlps(nn.Module):
@@ -102,19 +90,26 @@ class StackedMlps(nn.Module):
             size = (members, fan_out, fan_in) if self.weights else (fan_in, members, fan_out)
             self.weights.append(torch.randn(size) * deviation)
             self.biases.append(torch.full((members, fan_out, 1), float(bias)))
+        normalised = model.hidden if model.layer_norm else ()
+        self.gains = nn.ParameterList(torch.ones(members, width, 1) for width in normalised)
+        self.shifts = nn.ParameterList(torch.zeros(members, width, 1) for width in normalised)
 
     def forward(self, inputs: Tensor) -> Tensor:
         (first, first_bias), *rest = zip(self.weights, self.biases, strict=True)
         values = _product(self.torso(inputs), first.flatten(1))
         # Rows go last: a batched product is slow when its last axis is as short as the actions.
         values = values.unflatten(1, first.shape[1:]).permute(1, 2, 0) + first_bias
-        for weight, bias in rest:
+        for index, (weight, bias) in enumerate(rest):
+            if self.gains:
+                standard = nn.functional.layer_norm(values.mT, values.shape[1:2]).mT
+                values = standard * self.gains[index] + self.shifts[index]
             values = torch.baddbmm(bias, weight, values.relu_())
         return values.transpose(1, 2)
 
     def gradients_by_member(self) -> list[Tensor]:
         """Views of the layers' gradients, with the members on the first axis."""
-        first, *rest = (parameter.grad for parameter in [*self.weights, *self.biases])
+        parameters = [*self.weights, *self.biases, *self.gains, *self.shifts]
+        first, *rest = (parameter.grad for parameter in parameters)
         return [first.transpose(0, 1), *rest]
 
 

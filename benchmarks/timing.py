@@ -1,0 +1,63 @@
+"""What the benchmarks of a step share: one core, whole runs, and rounds taken in turns.
+
+Import this before torch or NumPy. A machine's speed drifts, so only ratios within a run mean much.
+"""
+
+import contextlib
+import itertools
+import os
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "JAX_PLATFORMS": "cpu"}
+if hasattr(os, "sched_setaffinity"):
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+
+from rl_dropout import Config
+from rl_dropout.config.precedence import resolve
+from rl_dropout.storage.upgrades import read_config
+from rl_dropout.training import opening
+
+Round = Callable[[], int]  # Does some work, and returns the number of steps that it was worth.
+
+
+def config_of(name: str | None = None, **settings: Any) -> Config:
+    """For a run without an end. Evaluation is not a step."""
+    endless = {"steps": 10**8, "until_solved": False, "evaluation_steps": 0, "device": "cpu"}
+    return resolve(read_config(name), endless | settings)
+
+
+def ours(closing: contextlib.ExitStack, config: Config, steps: int) -> Round:
+    """What `train-agent` does, with its logs and checkpoints, from when learning has begun."""
+    folder = Path(closing.enter_context(tempfile.TemporaryDirectory()))
+    run = iter(closing.enter_context(opening.start([config], [folder])))
+
+    def take(count: int) -> int:
+        return sum(1 for _ in itertools.islice(run, count))
+
+    take(config.learns_from)
+    return lambda: take(steps)
+
+
+def rates_in_turns(contestants: dict[str, Round], rounds: int) -> dict[str, list[float]]:
+    """Steps a second in each round, after one that warms up."""
+    rates: dict[str, list[float]] = {name: [] for name in contestants}
+    for _ in range(1 + rounds):
+        for name, play_round in contestants.items():
+            started = time.perf_counter()
+            rates[name].append(play_round() / (time.perf_counter() - started))
+    return {name: measured[1:] for name, measured in rates.items()}
+
+
+def print_rates(rates: dict[str, list[float]], baseline: str) -> None:
+    medians = {name: statistics.median(rates[name]) for name in rates}
+    print(f"| | Steps a second | Slowest | Fastest | × {baseline} |\n|---|---|---|---|---|")
+    for name in sorted(medians, key=medians.__getitem__):
+        spread = f"{min(rates[name]):,.0f} | {max(rates[name]):,.0f}"
+        print(
+            f"| {name} | {medians[name]:,.0f} | {spread} | {medians[name] / medians[baseline]:.1f} |"
+        )

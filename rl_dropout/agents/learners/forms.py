@@ -1,0 +1,227 @@
+"""How each built-in Q-model is computed from the shared layer kernels."""
+
+import itertools
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rl_dropout.agents.types import Array, Batch, Stream
+from rl_dropout.kernels.arrays import Floats, aligned_zeros
+from rl_dropout.kernels.bits import derive
+from rl_dropout.kernels.draws import MEAN, choices, mask_keys, prior_signs
+from rl_dropout.kernels.layers import BIASES, GAINS, LAYER, SHIFTS, outputs, outputs_at
+from rl_dropout.kernels.matmul import padded
+from rl_dropout.kernels.weight_noise import perturb
+
+if TYPE_CHECKING:
+    from rl_dropout.agents.models.base import Spec
+
+Views = dict[str, Tensor]
+Draws = tuple[int, int, int]  # Of the prediction, the target and double Q-learning's choice.
+
+NO_FLOATS, NO_ONES = np.empty((0, 0), np.float32), np.empty((0, 0), np.int32)
+_NO_KEYS = np.empty(0, np.int64)
+_MEMO_BYTES = 256 << 20
+
+
+def as_inputs(observations: Array) -> tuple[Array, Array]:
+    """`dense` and `ones`, as the kernels take them."""
+    return (NO_FLOATS, observations) if observations.dtype == np.int32 else (observations, NO_ONES)
+
+
+class Form:
+    """A plain MLP, or one with fresh dropout masks. Other forms override what they add to it."""
+
+    needs_ids = False
+    pool = (0, 0)  # The key and the size of a fixed pool of masks.
+
+    def __init__(self, spec: "Spec", has_dropout: bool = False, members: int = 1) -> None:
+        self.spec, model = spec, spec.model
+        sizes = [*spec.input_shape, *model.hidden, spec.n_actions]
+        layers, self.length = [], 0
+        for index, (fan_in, fan_out) in enumerate(itertools.pairwise(sizes)):
+            has_norm = model.layer_norm and index < len(model.hidden)
+            dropout = model.dropout if has_dropout and index in model.layers_with_dropout else 0.0
+            height, width = padded(fan_in), padded(fan_out)
+            layers.append((fan_in, fan_out, height, width, self.length, has_norm, dropout))
+            self.length += (height + 1 + 2 * has_norm) * width
+        self.layers = np.array(layers, LAYER)
+        self.shape = (members, self.length)  # Of the parameters.
+
+    def views(self, parameters: Floats) -> Views:
+        """The parameters under the names and in the shapes of the torch model's."""
+        return self._mlp_views(parameters, "network.")
+
+    def frozen_views(self) -> Views:
+        return {}
+
+    def values(self, parameters: Floats, inputs: Floats, draw: int, count: int) -> Floats:
+        return outputs_at(self.layers, parameters, inputs, draw, count, 0, 0)
+
+    def weights(self, online: Floats, target: Floats, draws: Draws) -> tuple[Floats, ...]:
+        """Those of an update's three passes."""
+        return online, target, online
+
+    def priors(self, batch: Batch, draws: Draws) -> Floats:
+        """What is added to the outputs for each of the batch's observations, if anything."""
+        return NO_FLOATS
+
+    def weights_gradient(self, gradient: Floats) -> Floats:
+        """Where the kernel is to write, which `finish_gradient` turns into the parameters'."""
+        return gradient
+
+    def finish_gradient(self, gradient: Floats) -> None:
+        """The weights are the parameters here, so there is nothing to do."""
+
+    def forget_inputs(self) -> None:
+        """The inputs are scaled anew, so anything remembered of them is out of date."""
+
+    def _blocks(self, weights: Floats) -> list[tuple[Tensor, Tensor]]:
+        """For each layer, unpadded: [members, inputs, outputs], and the rows that follow those."""
+        blocks, flat = [], torch.from_numpy(weights)
+        for fan_in, fan_out, height, width, start, has_norm, _ in self.layers.tolist():
+            rows = height + 1 + 2 * has_norm
+            block = flat[:, start : start + rows * width].unflatten(1, (rows, width))[..., :fan_out]
+            blocks.append((block[:, :fan_in], block[:, height:]))
+        return blocks
+
+    def _mlp_views(self, weights: Floats, prefix: str) -> Views:
+        views = {}
+        for index, ([matrix], [extras]) in enumerate(self._blocks(weights)):
+            views[f"{prefix}layers.{index}.weight"] = matrix.T
+            views[f"{prefix}layers.{index}.bias"] = extras[BIASES]
+            if len(extras) > 1:
+                views[f"{prefix}norms.{index}.weight"] = extras[GAINS]
+                views[f"{prefix}norms.{index}.bias"] = extras[SHIFTS]
+        return views
+
+
+class PoolForm(Form):
+    def __init__(self, spec: "Spec") -> None:
+        super().__init__(spec, has_dropout=True)
+        self.pool = Stream.POOL.key(spec.seed), spec.model.members
+        self._prior, self._scale = aligned_zeros(*self.shape), np.float32(spec.model.prior_scale)
+
+    def frozen_views(self) -> Views:
+        return self._mlp_views(self._prior, "prior.")
+
+    def values(self, parameters: Floats, inputs: Floats, draw: int, count: int) -> Floats:
+        rows = self.pool[1] if draw == MEAN else count
+        values = outputs_at(self.layers, parameters, inputs, draw, rows, *self.pool)
+        prior = outputs_at(self.layers, self._prior, inputs, draw, rows, *self.pool)
+        values += (prior_signs(draw, rows, self.pool[1]) * self._scale)[:, None] * prior
+        return (
+            (values / rows).sum(axis=0, keepdims=True).repeat(count, 0) if draw == MEAN else values
+        )
+
+    def priors(self, batch: Batch, draws: Draws) -> Floats:
+        rows = len(batch.actions)
+        keys, signs = (
+            mask_keys(draws[0], rows, *self.pool),
+            prior_signs(draws[0], rows, self.pool[1]),
+        )
+        twice = np.concatenate((keys, keys))
+        prior = outputs(self.layers, self._prior, *as_inputs(batch.observations), twice)
+        prior.reshape(2, rows, -1)[:] *= (signs * self._scale)[:, None]
+        return prior
+
+
+class PriorMemo:
+    """A frozen prior's outputs for each stored observation, computed when it is first drawn."""
+
+    def __init__(self, layers: Array, weights: Floats, scale: float, observations: int) -> None:
+        self._layers, self._weights, self._scale = layers, weights, np.float32(scale)
+        width = len(weights) * int(layers[-1]["outputs"])
+        size = max(1, min(observations + observations // 4, _MEMO_BYTES // (4 * width)))
+        self._ids, self._outputs = np.full(size, -1), np.zeros((size, width), np.float32)
+
+    def of(self, batch: Batch) -> Floats:
+        slots = batch.ids % len(self._ids)
+        known: Floats = self._outputs.take(slots, 0)
+        if len(new := np.flatnonzero(self._ids.take(slots) != batch.ids)):
+            inputs = as_inputs(batch.observations.take(new, 0))
+            known[new] = self._scale * outputs(self._layers, self._weights, *inputs, _NO_KEYS)
+            self._ids[slots[new]], self._outputs[slots[new]] = batch.ids[new], known[new]
+        return known
+
+    def clear(self) -> None:
+        self._ids[:] = -1
+
+
+class EnsembleForm(Form):
+    needs_ids = True
+
+    def __init__(self, spec: "Spec") -> None:
+        super().__init__(spec, members=spec.model.members)
+        self._prior, self._scale = aligned_zeros(*self.shape), spec.model.prior_scale
+        self._memo = PriorMemo(self.layers, self._prior, self._scale, spec.learning.replay_size)
+
+    def views(self, parameters: Floats) -> Views:
+        return self._stacked_views(parameters, "network.")
+
+    def frozen_views(self) -> Views:
+        return self._stacked_views(self._prior, "prior.")
+
+    def _stacked_views(self, weights: Floats, prefix: str) -> Views:
+        views = {}
+        for index, (matrices, extras) in enumerate(self._blocks(weights)):
+            views[f"{prefix}weights.{index}"] = matrices.mT if index else matrices.transpose(0, 1)
+            for name, rows in zip(("biases", "gains", "shifts"), extras.unbind(1), strict=False):
+                views[f"{prefix}{name}.{index}"] = rows.unsqueeze(-1)
+        return views
+
+    def values(self, parameters: Floats, inputs: Floats, draw: int, count: int) -> Floats:
+        if draw == MEAN:
+            every = self._members(parameters, inputs, slice(None))
+            return every.mean(axis=0, keepdims=True).repeat(count, 0)  # type: ignore[no-any-return]
+        members = choices(draw, count, len(parameters))
+        if count == 1:
+            return self._members(parameters, inputs, slice(members[0], members[0] + 1))
+        return self._members(parameters, inputs, slice(None))[members]
+
+    def _members(self, parameters: Floats, inputs: Floats, members: slice) -> Floats:
+        values = outputs_at(self.layers, parameters[members], inputs, MEAN, 1, 0, 0)
+        values += self._scale * outputs_at(self.layers, self._prior[members], inputs, MEAN, 1, 0, 0)
+        return values.reshape(-1, self.spec.n_actions)
+
+    def priors(self, batch: Batch, draws: Draws) -> Floats:
+        return self._memo.of(batch)
+
+    def forget_inputs(self) -> None:
+        self._memo.clear()
+
+
+class NoisyForm(Form):
+    """Each pass is a plain one, on weights with that pass's noise added."""
+
+    def __init__(self, spec: "Spec") -> None:
+        super().__init__(spec)
+        self.shape = (1, 2 * self.length)
+        self._passes = [aligned_zeros(1, self.length) for _ in range(3)]
+        self._noise = aligned_zeros(1, self.length)
+
+    def views(self, parameters: Floats) -> Views:
+        means = self._mlp_views(parameters[:, : self.length], "")
+        sigmas = self._mlp_views(parameters[:, self.length :], "")
+        return means | {f"{name}_sigma": v for name, v in sigmas.items() if "layers" in name}
+
+    def values(self, parameters: Floats, inputs: Floats, draw: int, count: int) -> Floats:
+        if draw == MEAN:
+            return super().values(parameters, inputs, MEAN, count)
+        weights, rows = self._passes[0], []
+        for row in range(count):
+            perturb(self.layers, parameters, derive(draw, row), self._noise, weights)
+            rows.append(outputs_at(self.layers, weights, inputs, MEAN, 1, 0, 0))
+        return rows[0] if count == 1 else np.concatenate(rows)
+
+    def weights(self, online: Floats, target: Floats, draws: Draws) -> tuple[Floats, ...]:
+        passes = list(zip((online, target, online), draws, self._passes, strict=True))
+        # The prediction's comes last, as its noise is needed again for the gradient.
+        for parameters, draw, weights in reversed(passes):
+            perturb(self.layers, parameters, derive(draw, 0), self._noise, weights)
+        return tuple(self._passes)
+
+    def finish_gradient(self, gradient: Floats) -> None:
+        np.multiply(gradient[:, : self.length], self._noise, out=gradient[:, self.length :])

@@ -1,0 +1,1 @@
+"""Q-models: distributions over Q-functions. `base.py` is the interface that all of them share."""

@@ -1,0 +1,70 @@
+"""Scaling observations and rewards from the data, so that a problem's units do not matter."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from rl_dropout.agents.types import Array, Problem, Transition
+from rl_dropout.kernels.scaling import DRIFT, GAIN, accumulate, refit, standardised
+
+
+class Scales:
+    def __init__(self, problem: Problem, of_observations: bool, of_rewards: bool) -> None:
+        self._size = problem.input_shape[0] if of_observations and not problem.is_image else 0
+        self._of_rewards = of_rewards
+        self.is_active = bool(self._size) or of_rewards
+        self._moments, self._count = np.zeros((3, self._size)), 0
+        self._transform = np.zeros((2, self._size))
+        self._transform[GAIN] = 1
+        # The root mean square of the rewards that are not zero, so a rare one is of size 1 too.
+        self.reward = 1.0
+        self._reward_squares, self._reward_count, self._has_reward = 0.0, 0, False
+
+    def observe(self, transition: Transition) -> None:
+        if self._size:
+            if not self._count:
+                self._count = 1
+                accumulate(self._moments, transition.observation, 1)
+            self._count += 1
+            accumulate(self._moments, transition.next_observation, self._count)
+        if self._of_rewards and transition.reward:
+            self._reward_squares += transition.reward**2
+            self._reward_count += 1
+
+    def refit_inputs(self, is_settled: bool) -> bool:
+        """Whether they changed. Until learning starts nothing is settled, and they always fit."""
+        return bool(self._size) and refit(self._moments, self._count, self._transform, is_settled)
+
+    def refit_reward(self, is_settled: bool) -> float:
+        """The factor by which the values learned so far must change, to mean what they did."""
+        if not self._reward_squares:
+            return 1.0
+        old, new = self.reward, math.sqrt(self._reward_squares / self._reward_count)
+        has_learned = is_settled and self._has_reward
+        if has_learned and old / DRIFT <= new <= old * DRIFT:
+            return 1.0
+        self.reward, self._has_reward = new, True
+        return old / new if has_learned else 1.0
+
+    def inputs(self, observations: Array) -> Array:
+        """One observation or a batch, as the network takes them. Lists of ones need nothing."""
+        if self._size and observations.dtype != np.int32:
+            return standardised(observations, self._transform)
+        return observations
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "moments": self._moments,
+            "count": self._count,
+            "transform": self._transform,
+            "rewards": (self.reward, self._reward_squares, self._reward_count, self._has_reward),
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        if self.is_active:
+            self._moments[:], self._transform[:] = state["moments"], state["transform"]
+            self._count = state["count"]
+            self.reward, self._reward_squares, self._reward_count, self._has_reward = state[
+                "rewards"
+            ]

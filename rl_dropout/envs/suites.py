@@ -1,0 +1,148 @@
+"""Tasks for other people's environments. None of their packages is required."""
+
+import importlib
+from types import ModuleType
+from typing import Any, ClassVar
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+from gymnasium.wrappers import FrameStackObservation, MaxAndSkipObservation, TransformObservation
+from PIL import Image
+
+from rl_dropout.envs.task import Env, Info, Task
+from rl_dropout.errors import UserError
+
+_GRID_LEARNER = {"hidden": [128, 128], "batch_size": 64, "learning_rate": 0.0005}
+
+
+def _package(module: str, distribution: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise UserError(
+            f"This environment needs {distribution} ({error}). Run: pip install {distribution}"
+        ) from error
+
+
+class SeededEpisodes(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Seeds each episode from `np_random`, so that one with a private generator resumes exactly."""
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, Info]:
+        seed = int(self.np_random.integers(2**31)) if seed is None else seed
+        outcome = self.env.reset(seed=seed, options=options)
+        self.np_random = np.random.default_rng(seed)
+        return outcome
+
+
+class ReachingTask(Task):
+    """Gymnasium's tasks that terminate only at their goal."""
+
+    id_prefixes = ("MountainCar-", "Acrobot-", "Taxi-", "CliffWalking-")
+    modules = (
+        "gymnasium.envs.classic_control.mountain_car",
+        "gymnasium.envs.classic_control.acrobot",
+        "gymnasium.envs.toy_text.taxi",
+        "gymnasium.envs.toy_text.cliffwalking",
+    )
+
+    def is_success(self, reward: float, terminated: bool, info: Info) -> bool:
+        return terminated
+
+
+class PrizeTask(Task):
+    """Tasks that can also end badly, and that pay only at their goal."""
+
+    id_prefixes: ClassVar[tuple[str, ...]] = ("FrozenLake",)
+    modules: ClassVar[tuple[str, ...]] = ("gymnasium.envs.toy_text.frozen_lake",)
+
+    def is_success(self, reward: float, terminated: bool, info: Info) -> bool:
+        return terminated and reward > 0
+
+
+class MiniGridTask(PrizeTask):
+    id_prefixes = ("MiniGrid-", "BabyAI-")
+    modules = ("minigrid",)
+    # At γ = 0.99 an action that does nothing looks almost as good as the best, and greedy loops.
+    defaults: ClassVar = _GRID_LEARNER | {"gamma": 0.9}
+
+    @classmethod
+    def register(cls) -> None:
+        _package("minigrid", "minigrid")
+
+    @classmethod
+    def preprocessed(cls, env: Env) -> Env:
+        """The agent's view alone. Its numbers are codes of objects, colours and states."""
+        whole = env.observation_space
+        if not isinstance(whole, spaces.Dict) or "mission" not in whole.spaces:
+            return env
+        names = _package("minigrid.core.constants", "minigrid")
+        counts = len(names.OBJECT_TO_IDX), len(names.COLOR_TO_IDX), 4  # The agent has 4 headings.
+        image = whole["image"]
+        assert image.shape
+        is_codes = max(image.shape) <= 40
+        space = spaces.MultiDiscrete(np.broadcast_to(counts, image.shape)) if is_codes else image
+        return TransformObservation(env, lambda observation: observation["image"], space)
+
+
+class MinAtarTask(Task):
+    id_prefixes = ("MinAtar/",)
+    modules = ("minatar",)
+    defaults: ClassVar = _GRID_LEARNER | {"epsilon_end": 0.1, "target_update_every": 250}
+
+    @classmethod
+    def register(cls) -> None:
+        if not any(name.startswith(cls.id_prefixes) for name in gymnasium.registry):
+            _package("minatar.gym", "minatar").register_envs()
+
+    @classmethod
+    def preprocessed(cls, env: Env) -> Env:
+        return _FreshMinAtar(env)
+
+
+class _FreshMinAtar(SeededEpisodes):
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, Info]:
+        # A sticky action would otherwise carry over from the episode before.
+        self.get_wrapper_attr("game").last_action = 0
+        return super().reset(seed=seed, options=options)
+
+
+class AtariTask(Task):
+    """As Machado et al. (2018): sticky actions, 4 frames an action, and the last 4 at 84 × 84."""
+
+    id_prefixes = ("ALE/",)
+    modules = ("ale_py",)
+    defaults: ClassVar = {
+        "hidden": [256],
+        "batch_size": 32,
+        "learning_rate": 0.0001,
+        "loss": "huber",
+        "replay_size": 30_000,
+        "target_update_every": 500,
+        "epsilon_decay_steps": 100_000,
+        "evaluate_every": 50_000,
+        "checkpoint_seconds": 300,
+    }
+    arguments: ClassVar = {"frameskip": 1, "obs_type": "grayscale"}
+
+    def __init__(self, env: Env) -> None:
+        super().__init__(env)
+        self.time_limit = self.time_limit or 27_000  # Half an hour of play.
+
+    @classmethod
+    def register(cls) -> None:
+        _package("ale_py", "ale-py")
+
+    @classmethod
+    def preprocessed(cls, env: Env) -> Env:
+        if env.observation_space.shape != (210, 160):  # The user has chosen other observations.
+            return env
+        env = SeededEpisodes(env)
+        if env.spec and env.spec.kwargs.get("frameskip") == 1:
+            env = MaxAndSkipObservation(env, skip=4)
+
+        def shrunk(screen: Any) -> Any:
+            return np.asarray(Image.fromarray(screen).resize((84, 84), Image.Resampling.BOX))
+
+        env = TransformObservation(env, shrunk, spaces.Box(0, 255, (84, 84), np.uint8))
+        return FrameStackObservation(env, 4)

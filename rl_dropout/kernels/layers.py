@@ -1,0 +1,226 @@
+"""The layers of an MLP, forward and backward. Every compiled Q-model is made of these.
+
+One network's weights are a flat vector. For each layer it holds a block whose rows are the weights
+of each input, the biases and, with LayerNorm, its gains and shifts. Widths are padded with zeros to
+suit `matmul`, and padded units stay at zero because they get no gradient.
+
+Inputs come in one of two ways, with the other left empty: `dense` [rows, inputs], or `ones`
+[rows, any], which lists where a binary input is 1, ending early at a −1. Both give the same bits.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import carray
+from numpy.typing import NDArray
+
+from rl_dropout.kernels.arrays import Floats, Indices, address, copy_row, list_ones
+from rl_dropout.kernels.draws import MEAN, Integers, apply_dropout, mask_keys
+from rl_dropout.kernels.jit import kernel, reordering_kernel
+from rl_dropout.kernels.matmul import affine, matmul
+
+Layers = NDArray[Any]  # Of dtype LAYER.
+LAYER = np.dtype(
+    [(name, np.int64) for name in ("inputs", "outputs", "height", "width", "start", "has_norm")]
+    + [("dropout", np.float64)]
+)
+BIASES, GAINS, SHIFTS = 0, 1, 2  # A block's rows, counted from its `height`.
+NORM_EPSILON = 1e-5
+
+_ZERO, _NO_FLOOR = np.float32(0), np.float32(-np.inf)
+
+
+@kernel
+def block_of(layers: Layers, index: int, weights: Floats, member: int) -> Floats:
+    layer = layers[index]
+    rows = layer["height"] + 1 + 2 * layer["has_norm"]
+    # Views from an address are not reference-counted, which is most of a view's cost.
+    block: Floats = carray(address(weights, member, layer["start"]), (rows, layer["width"]))
+    return block
+
+
+@kernel
+def _sum_of_rows(
+    ones: Indices, block: Floats, biases: Floats, out: Floats, floor: np.float32
+) -> None:
+    for sample in range(len(out)):
+        copy_row(out, sample, biases.reshape(1, -1), 0)
+        for entry in range(ones.shape[1]):
+            row = ones[sample, entry]
+            if row < 0:
+                break
+            for unit in range(out.shape[1]):
+                out[sample, unit] += block[row, unit]
+        for unit in range(out.shape[1]):
+            out[sample, unit] = floor if out[sample, unit] < floor else out[sample, unit]
+
+
+@reordering_kernel
+def _normalise(sums: Floats, units: int, gains: Floats, shifts: Floats, out: Floats) -> Floats:
+    """LayerNorm and ReLU into `out`. Leaves `sums` standardised, and returns 1 / each deviation."""
+    factors, share = np.empty((1, len(sums)), np.float32), np.float32(1 / units)
+    for row in range(len(sums)):
+        total = _ZERO
+        for unit in range(units):
+            total += sums[row, unit]
+        mean, squares = total * share, _ZERO
+        for unit in range(units):
+            squares += (sums[row, unit] - mean) * (sums[row, unit] - mean)
+        factor = factors[0, row] = np.float32(1) / np.sqrt(
+            squares * share + np.float32(NORM_EPSILON)
+        )
+        for unit in range(sums.shape[1]):
+            sums[row, unit] = (sums[row, unit] - mean) * factor
+        for unit in range(sums.shape[1]):
+            value = sums[row, unit] * gains[unit] + shifts[unit]
+            out[row, unit] = _ZERO if value < 0 else value
+    return factors
+
+
+@reordering_kernel
+def _normalise_backward(
+    errors: Floats, standard: Floats, factors: Floats, units: int, gains: Floats, gradient: Floats
+) -> None:
+    """From the errors after LayerNorm to those before. `gradient` is the gains' and shifts'."""
+    share = np.float32(1 / units)
+    gradient[:] = 0
+    for row in range(len(errors)):
+        for unit in range(units):
+            gradient[0, unit] += errors[row, unit] * standard[row, unit]
+        for unit in range(units):
+            gradient[1, unit] += errors[row, unit]
+        total = along = _ZERO
+        for unit in range(units):
+            total += errors[row, unit] * gains[unit]
+            along += errors[row, unit] * gains[unit] * standard[row, unit]
+        total, along, factor = total * share, along * share, factors[0, row]
+        for unit in range(units):
+            scaled = errors[row, unit] * gains[unit]
+            errors[row, unit] = factor * (scaled - total - standard[row, unit] * along)
+
+
+@kernel
+def forward(
+    layers: Layers, weights: Floats, member: int, dense: Floats, ones: Indices, keys: Integers
+) -> list[Floats]:
+    """For each layer: its standardised sums, their factors and its outputs. No keys, no dropout."""
+    rows, below, trace = max(len(dense), len(ones)), dense, []
+    for index in range(len(layers)):
+        layer, block = layers[index], block_of(layers, index, weights, member)
+        extras = block[layer["height"] :]
+        floor = _NO_FLOOR if layer["has_norm"] or index == len(layers) - 1 else _ZERO
+        out = sums = factors = np.empty((rows, layer["width"]), np.float32)
+        if index == 0 and len(ones):
+            _sum_of_rows(ones, block, extras[BIASES], sums, floor)
+        else:
+            affine(below, block, sums, layer["inputs"], extras[BIASES], floor)
+        if layer["has_norm"]:
+            out = np.empty_like(sums)
+            factors = _normalise(sums, layer["outputs"], extras[GAINS], extras[SHIFTS], out)
+        if layer["dropout"]:
+            apply_dropout(out, keys, index, layer["dropout"])
+        trace.append(sums)
+        trace.append(factors)
+        trace.append(out)
+        below = out
+    return trace
+
+
+@kernel
+def backward(
+    layers: Layers,
+    weights: Floats,
+    gradient: Floats,
+    member: int,
+    dense: Floats,
+    ones: Indices,
+    trace: list[Floats],
+    errors: Floats,
+) -> None:
+    """Fill the member's gradient, from `forward`'s trace and the gradient for its last outputs."""
+    every_row = np.ones((1, len(errors)), np.float32)
+    for index in range(len(layers) - 1, -1, -1):
+        layer, block = layers[index], block_of(layers, index, weights, member)
+        slopes, height = block_of(layers, index, gradient, member), layer["height"]
+        if layer["has_norm"]:
+            standard, factors = trace[3 * index], trace[3 * index + 1]
+            gains, of_norm = block[height + GAINS], slopes[height + GAINS :]
+            _normalise_backward(errors, standard, factors, layer["outputs"], gains, of_norm)
+        below = trace[3 * index - 1] if index else dense
+        if index == 0 and len(ones):
+            _add_to_rows(ones, errors, slopes[:height])
+        else:
+            matmul(below.T, errors, slopes[: layer["inputs"]], len(errors))
+        matmul(every_row, errors, slopes[height : height + 1], len(errors))
+        if index:
+            errors = _errors_below(
+                block, layer["outputs"], errors, below, layers[index - 1]["dropout"]
+            )
+
+
+@kernel
+def _add_to_rows(ones: Indices, errors: Floats, slopes: Floats) -> None:
+    slopes[:] = 0
+    for sample in range(len(ones)):
+        for entry in range(ones.shape[1]):
+            row = ones[sample, entry]
+            if row < 0:
+                break
+            for unit in range(errors.shape[1]):
+                slopes[row, unit] += errors[sample, unit]
+
+
+@kernel
+def _errors_below(
+    block: Floats, outputs: int, errors: Floats, below: Floats, dropout: float
+) -> Floats:
+    transposed = np.empty((outputs, below.shape[1]), np.float32)
+    for output in range(outputs):
+        for unit in range(below.shape[1]):
+            transposed[output, unit] = block[unit, output]
+    result = np.empty_like(below)
+    matmul(errors, transposed, result, outputs)
+    # A unit is positive exactly when it was both active and kept, so no mask is stored.
+    scale = np.float32(1 / (1 - dropout))
+    flat, active = result.reshape(-1), below.reshape(-1)
+    for position in range(len(flat)):
+        flat[position] *= scale if active[position] > 0 else _ZERO
+    return result
+
+
+@kernel
+def outputs(
+    layers: Layers, weights: Floats, dense: Floats, ones: Indices, keys: Integers
+) -> Floats:
+    """[rows, members × outputs], without the padding."""
+    count = layers[-1]["outputs"]
+    result = np.empty((max(len(dense), len(ones)), len(weights) * count), np.float32)
+    for member in range(len(weights)):
+        last = forward(layers, weights, member, dense, ones, keys)[-1]
+        for row in range(len(result)):
+            for output in range(count):
+                result[row, member * count + output] = last[row, output]
+    return result
+
+
+@kernel
+def outputs_at(
+    layers: Layers,
+    weights: Floats,
+    inputs: Floats,
+    draw: int,
+    rows: int,
+    pool_key: int,
+    pool_size: int,
+) -> Floats:
+    """`outputs` for one input, with the masks of that many rows of a draw."""
+    keys = mask_keys(draw, rows if draw != MEAN or pool_size else 0, pool_key, pool_size)
+    ones = np.empty((rows, len(inputs) // 4), np.int32)
+    if len(inputs) >= 64 and list_ones(inputs, ones[0]):
+        for row in range(1, rows):
+            copy_row(ones, row, ones, 0)
+        return outputs(layers, weights, np.empty((0, 0), np.float32), ones, keys)
+    dense = np.empty((rows, len(inputs)), np.float32)
+    for row in range(rows):
+        copy_row(dense, row, inputs.reshape(1, -1), 0)
+    return outputs(layers, weights, dense, ones[:0], keys)

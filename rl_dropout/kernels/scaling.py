@@ -1,0 +1,55 @@
+"""Standardising features by their running moments."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rl_dropout.kernels.arrays import Floats
+from rl_dropout.kernels.jit import kernel
+
+Doubles = NDArray[np.float64]
+
+MEANS, SQUARES, NOT_BINARY = 0, 1, 2  # Rows of the moments.
+SHIFT, GAIN = 0, 1  # Rows of the transform.
+CLIP = 10.0  # Deviations. A feature that leaps can then do no harm until it is scaled anew.
+DRIFT = 2.0  # A scale is kept until it is wrong by this factor, as each change jolts the network.
+
+
+@kernel
+def accumulate(moments: Doubles, observation: NDArray[Any], count: int) -> None:
+    """Welford's update, with observation number `count`."""
+    share = 1 / count
+    for at in range(len(observation)):
+        value = np.float64(observation[at])
+        gap = value - moments[MEANS, at]
+        moments[MEANS, at] += gap * share
+        moments[SQUARES, at] += gap * (value - moments[MEANS, at])
+        moments[NOT_BINARY, at] += value * value != value
+
+
+@kernel
+def refit(moments: Doubles, count: int, transform: Doubles, is_settled: bool) -> bool:
+    """Binary features are left alone, and a constant one is 0. Returns whether any changed."""
+    has_changed = False
+    for at in range(moments.shape[1]):
+        if not moments[NOT_BINARY, at]:
+            continue
+        mean, deviation = moments[MEANS, at], math.sqrt(moments[SQUARES, at] / count)
+        gain = 1 / deviation if deviation > 1e-12 * abs(mean) else 0.0
+        fits = gain / DRIFT <= transform[GAIN, at] <= gain * DRIFT
+        if not (is_settled and fits and abs(mean - transform[SHIFT, at]) * gain <= DRIFT):
+            transform[SHIFT, at], transform[GAIN, at], has_changed = mean, gain, True
+    return has_changed
+
+
+@kernel
+def standardised(observations: NDArray[Any], transform: Doubles) -> Floats:
+    flat, size = observations.reshape(-1), transform.shape[1]
+    result = np.empty(len(flat), np.float32)
+    for start in range(0, len(flat), size):
+        for at in range(size):
+            value = (flat[start + at] - transform[SHIFT, at]) * transform[GAIN, at]
+            result[start + at] = min(max(value, -CLIP), CLIP)
+    return result.reshape(observations.shape)
