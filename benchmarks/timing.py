@@ -58,6 +58,5 @@ def print_rates(rates: dict[str, list[float]], baseline: str) -> None:
     print(f"| | Steps a second | Slowest | Fastest | × {baseline} |\n|---|---|---|---|---|")
     for name in sorted(medians, key=medians.__getitem__):
         spread = f"{min(rates[name]):,.0f} | {max(rates[name]):,.0f}"
-        print(
-            f"| {name} | {medians[name]:,.0f} | {spread} | {medians[name] / medians[baseline]:.1f} |"
-        )
+        ratio = medians[name] / medians[baseline]
+        print(f"| {name} | {medians[name]:,.0f} | {spread} | {ratio:.1f} |")

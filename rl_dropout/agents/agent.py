@@ -11,7 +11,6 @@ from rl_dropout.agents.policies import Policy, random_action
 from rl_dropout.agents.replay import Replay
 from rl_dropout.agents.types import Array, Batch, Mask, Stream, Transition
 from rl_dropout.kernels.bits import derive
-from rl_dropout.kernels.draws import BATCH
 
 
 class Agent(Actor):
@@ -70,7 +69,7 @@ class Agent(Actor):
     def learn(self) -> None:
         learner, scales = self.learner, self.scales
         draw = derive(self._update_key, learner.updates)
-        batch = self.replay.sample(derive(draw, BATCH), learner.needs_ids)
+        batch = self.replay.sample(draw, learner.needs_ids)
         if scales.is_active:
             rewards = batch.rewards / scales.reward
             batch = Batch(scales.inputs(batch.observations), batch.actions, rewards, *batch[3:])

@@ -22,7 +22,7 @@ from rl_dropout.agents.models.contract import check_model
 from rl_dropout.agents.models.dropout import dropout_model, plain_model
 from rl_dropout.agents.models.ensemble import ensemble_model
 from rl_dropout.agents.models.noisy import NoisyMlp
-from rl_dropout.agents.models.pool import MaskPool
+from rl_dropout.agents.models.pool import pool_model
 from rl_dropout.agents.policies import Policy
 from rl_dropout.agents.replay import Replay
 from rl_dropout.agents.scales import Scales
@@ -35,13 +35,14 @@ from rl_dropout.uncertainty.sampling import seeded
 _CPU = torch.device("cpu")
 _LAYERS = {"hidden", "input_weight_std", "layer_norm"}
 _MASKS, _MEMBERS = {"dropout", "dropout_layers"}, {"members", "prior_scale"}
+_POOL = _MASKS | _MEMBERS | {"train_all_members"}
 # By name: what builds it, the [model] settings that it reads, and those with the user's network.
 _Q_MODELS: dict[str, tuple[Callable[[Spec], QModel], set[str], set[str]]] = {
     "plain": (plain_model, _LAYERS, set()),
     "dropout": (dropout_model, _LAYERS | _MASKS | {"noise", "sample_targets"}, {"sample_targets"}),
     "noisy": (NoisyMlp, _LAYERS | {"noisy_sigma", "noisy_per_row"}, set()),
     "ensemble": (ensemble_model, _LAYERS | _MEMBERS, _MEMBERS),
-    "pool": (MaskPool, _LAYERS | _MASKS | _MEMBERS, _MASKS | _MEMBERS),
+    "pool": (pool_model, _LAYERS | _POOL, _POOL),
 }
 _BONUSES = {"count": CountBonus, "rnd": RndBonus}
 

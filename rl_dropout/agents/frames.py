@@ -45,7 +45,7 @@ class Frames:
 
     def put(self, index: int, observation: Array) -> None:
         array = self.array
-        if array.dtype == observation.dtype:
+        if array.dtype is observation.dtype:
             array[index] = observation if observation.ndim == 1 else observation.ravel()
         elif not self._pack(observation, array[index]):
             self._widen(observation)
@@ -86,7 +86,7 @@ class Frames:
         """Some frames as a `Batch` holds them."""
         if len(self._shape) > 1:
             return frames.reshape(-1, *self._shape)
-        return frames.astype(np.float32) if frames.dtype == np.uint8 else frames
+        return frames.astype(np.float32) if frames.itemsize == 1 else frames
 
     def load(self, saved: Array) -> None:
         is_list = saved.dtype == np.int32

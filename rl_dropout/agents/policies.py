@@ -198,10 +198,11 @@ class Noisy(Thompson):
 
 
 class _HeldMember(Policy):
-    reads = ("hold_steps",)
+    reads = ("hold_steps", "acting_members")
 
     def act(self, q: QView, step: int, rng: np.random.Generator) -> int:
-        return best_action(q.held(), rng)
+        values = q.held_samples(self.settings.acting_members)
+        return best_action(values[0] if len(values) == 1 else values.max(axis=0), rng)
 
 
 class Bootstrap(_HeldMember):
@@ -212,10 +213,11 @@ class Bootstrap(_HeldMember):
 class DeepThompson(_HeldMember):
     q_model = "pool"
     defaults: ClassVar = {
-        "hidden": [128, 128],
-        "dropout": 0.5,
-        "dropout_layers": "all",
-        "prior_scale": 2.0,
+        "hidden": [64, 128],
+        "dropout": 0.8,
+        "dropout_layers": "last",
+        "train_all_members": True,
+        "prior_scale": 1.0,
     }
 
 

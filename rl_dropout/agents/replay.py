@@ -9,6 +9,7 @@ from rl_dropout.agents.settings import Learning
 from rl_dropout.agents.types import Array, Batch, Mask, Problem, Transition, dense
 from rl_dropout.kernels import replay as kernels
 from rl_dropout.kernels.bits import derive
+from rl_dropout.kernels.jit import typed_like
 from rl_dropout.kernels.replay import LENGTH, NEXT_FREE, NONE, PATH, SERIAL, USES
 
 _NO_IDS = np.empty(0, np.int64)
@@ -53,10 +54,12 @@ class Replay:
         self._powers = learning.gamma ** np.arange(learning.n_step + 1.0)
         self._arrays = self._table, self._returns, self._growing, self._powers, self._ledger
         self._latest = self._first_free = NONE  # Frames.
-        self._serial = 0
         self._rows, self._picked = np.empty(rows, np.int64), np.empty(2 * rows, np.int64)
         self._columns = np.empty(rows, np.int64), np.empty(rows), np.empty(rows)
-        self._observations: Array = np.empty((0, 0))
+        self._add = typed_like(kernels.add, self._arrays, 0, 0, 0, 0.0, 0, False, 0, 0)
+        self._frames_sampled: Array | None = None
+        self._sample = kernels.sample
+        self._out: tuple[Array, ...] = ()
 
     def __len__(self) -> int:
         return min(self.added, self.capacity)
@@ -72,8 +75,16 @@ class Replay:
             slot = (slot if self._evicts_oldest else derive(self._key, slot)) % self.capacity
         before = self._latest if self._latest != NONE else self._store(observation, None)
         after = self._latest = self._store(following, legal)
-        self._first_free = kernels.add(
-            self._arrays, slot, before, action, reward, after, terminated, self._first_free
+        self._first_free = self._add(
+            self._arrays,
+            slot,
+            before,
+            action,
+            reward,
+            after,
+            terminated,
+            self._first_free,
+            self.added,
         )
         self.added += 1
         if terminated or truncated:
@@ -90,7 +101,6 @@ class Replay:
         else:
             frames.put(index, observation)
             self._first_free = self._ledger.item(index, NEXT_FREE)
-        self._ledger[index, SERIAL] = self._serial = self._serial + 1
         if legal is not None and not len(self._legal):
             self._legal = np.ones((len(self._ledger), self._problem.n_actions), bool)
         if len(self._legal):
@@ -106,14 +116,21 @@ class Replay:
 
     def sample(self, draw: int, with_ids: bool = False) -> Batch:
         """Its arrays are reused by the next call."""
-        frames, picked, gathered = self._frames.array, self._picked, self._observations
-        if gathered.dtype != frames.dtype or gathered.shape[1] != frames.shape[1]:
-            gathered = self._observations = np.empty((len(picked), frames.shape[1]), frames.dtype)
-        out = (self._rows, picked, gathered, *self._columns)
-        kernels.sample(self._arrays, len(self), draw, frames, out)
-        legal = self._legal.take(picked[len(self._rows) :], 0) if len(self._legal) else self._legal
+        frames = self._frames.array
+        if frames is not self._frames_sampled:  # They have taken another form.
+            gathered = np.empty((len(self._picked), frames.shape[1]), frames.dtype)
+            self._frames_sampled, self._out = (
+                frames,
+                (self._rows, self._picked, gathered, *self._columns),
+            )
+            self._sample = typed_like(kernels.sample, self._arrays, 0, 0, frames, self._out)
+        self._sample(self._arrays, min(self.added, self.capacity), draw, frames, self._out)
+        _, picked, gathered, actions, rewards, discounts = self._out
+        legal = self._legal.take(picked[len(actions) :], 0) if len(self._legal) else self._legal
         ids = self._ledger[picked, SERIAL] if with_ids else _NO_IDS
-        return Batch(self._frames.as_observations(gathered), *self._columns, legal, ids)
+        return Batch(
+            self._frames.as_observations(gathered), actions, rewards, discounts, legal, ids
+        )
 
     def steps_of_last_sample(self) -> Steps:
         rows, ages, before, actions, after = kernels.steps_of(self._table, self._rows)
@@ -166,6 +183,6 @@ class Replay:
         if not is_sound:
             raise ValueError("the replay holds impossible actions or rows")
         self._ledger[:used, USES] = np.bincount(frames, minlength=used)
-        self._ledger[:used, SERIAL], self._serial = np.arange(used), used
+        self._ledger[:used, SERIAL] = -2 - np.arange(used)  # Unlike any that are to come.
         for index in np.flatnonzero(self._ledger[:used, USES] == 0).tolist():
             self._ledger[index, NEXT_FREE], self._first_free = self._first_free, index

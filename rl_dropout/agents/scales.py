@@ -49,7 +49,7 @@ class Scales:
 
     def inputs(self, observations: Array) -> Array:
         """One observation or a batch, as the network takes them. Lists of ones need nothing."""
-        if self._size and observations.dtype != np.int32:
+        if self._size and observations.dtype.kind != "i":
             return standardised(observations, self._transform)
         return observations
 

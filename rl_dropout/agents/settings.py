@@ -38,6 +38,9 @@ class Exploration(Settings):
     hold_steps: int = setting(
         1000, "a held mask or member is also redrawn after this many steps", at_least=1
     )
+    acting_members: int = setting(
+        1, "held members, of which the most hopeful value counts", at_least=1, at_most=10_000
+    )
     ucb_beta: float = setting(1.0, "standard deviations that ucb adds to the mean", at_least=0)
     ucb_passes: int = setting(8, "stochastic passes that ucb takes", at_least=2, at_most=10_000)
     bonus: Any = setting("none", f"intrinsic reward: {', '.join(BONUS_NAMES)}, or module:Class")
@@ -82,6 +85,9 @@ class Model(Settings):
     )
     members: int = setting(
         16, "networks in an ensemble, or masks in a pool", at_least=2, at_most=256
+    )
+    train_all_members: bool = setting(
+        False, "each transition trains a whole pool, if only its last hidden layer is masked"
     )
     prior_scale: float = setting(
         1.0, "weight of the frozen random network in an ensemble or a pool", at_least=0

@@ -67,8 +67,6 @@ def main(arguments: Sequence[str] | None) -> None:
             train_with_bar(session, is_shown=True)
 
     print(describe(session.summaries[0]))
-    if session.summaries[0].get("episodes_to_solve") and not learner.updates:
-        print("That was luck: learning had not started. Try another --seed or a larger size.")
     print(f"The curve is in {run.folder.figure}. Next:", *_next_commands(run), sep="\n  ")
 
 

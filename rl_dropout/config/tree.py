@@ -82,6 +82,11 @@ class Config(Settings):
         }
         return Config(**values, **sections)
 
+    @property
+    def learns_from(self) -> int:
+        """The first step at which an action can owe anything to learning."""
+        return max(self.exploration.burn_in, self.learning.learning_starts)
+
     def flat(self) -> dict[str, Any]:
         return {
             name: getattr(getattr(self, section) if section else self, name)

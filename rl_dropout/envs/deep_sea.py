@@ -21,25 +21,34 @@ class DeepSeaEnv(DrawnEnv):
     Observation: the grid, one-hot at the agent, and all zeros when the episode is over.
     Actions: 0 and 1. Which of them means right is fixed at random for each cell.
     Reward: −0.01 / size for going right, and 1 for going right in the last column.
-    Info: `missed_prize`, on an episode's last step.
+    Info: on an episode's last step, `missed_prize`, and `turned_back` if it chose left while it
+        could still reach the prize.
 
     Args:
         size: the side of the grid and the length of an episode. Dithering needs about 2^size
             episodes to find the prize.
         mapping_seed: fixes the meaning of the actions.
+        stochastic: going right fails with probability 1 / size, and the bottom corners add
+            standard normal noise to the reward.
     """
 
     metadata = DrawnEnv.metadata | {"render_fps": 10}
 
     def __init__(
-        self, render_mode: str | None = None, size: int = 10, mapping_seed: int = 42
+        self,
+        render_mode: str | None = None,
+        size: int = 10,
+        mapping_seed: int = 42,
+        stochastic: bool = False,
     ) -> None:
         super().__init__(render_mode)
         if not isinstance(size, int | np.integer) or not 2 <= size <= MAX_SIZE:
             raise UserError(f"size must be a whole number from 2 to {MAX_SIZE}, not {size!r}.")
         if not isinstance(mapping_seed, int | np.integer) or mapping_seed < 0:
             raise UserError(f"mapping_seed must be a whole number from 0, not {mapping_seed!r}.")
-        self.size = int(size)
+        if stochastic not in (True, False):
+            raise UserError(f"stochastic must be true or false, not {stochastic!r}.")
+        self.size, self.stochastic, self._turned_back = int(size), stochastic, False
         self.action_for_right = np.random.default_rng(mapping_seed).integers(2, size=(size, size))
         self.observation_space = spaces.Box(0, 1, (self.size, self.size), np.float32)
         self.action_space = spaces.Discrete(2)
@@ -49,7 +58,7 @@ class DeepSeaEnv(DrawnEnv):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
         super().reset(seed=seed)
-        self._columns = [0]
+        self._columns, self._turned_back = [0], False
         return self._observe(), {}
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
@@ -58,11 +67,20 @@ class DeepSeaEnv(DrawnEnv):
         row, column = len(self._columns) - 1, self._columns[-1]
         goes_right = bool(action == self.action_for_right[row, column])
         found_prize = goes_right and column == self.size - 1
-        self._columns.append(min(column + 1, self.size - 1) if goes_right else max(column - 1, 0))
         is_over = row == self.size - 1
-        info = {"missed_prize": not found_prize} if is_over else {}
-        cost = 0.01 / self.size if goes_right else 0.0
-        return self._observe(), float(found_prize) - cost, is_over, False, info
+        reward = found_prize - 0.01 / self.size if goes_right else 0.0
+        if self.stochastic and is_over and column in (0, self.size - 1):
+            reward += self.np_random.standard_normal()
+        if not goes_right:
+            self._turned_back = self._turned_back or row == column
+            column = max(column - 1, 0)
+        elif not self.stochastic or self.np_random.random() >= 1 / self.size:
+            column = min(column + 1, self.size - 1)
+        self._columns.append(column)
+        info = (
+            {"missed_prize": not found_prize, "turned_back": self._turned_back} if is_over else {}
+        )
+        return self._observe(), reward, is_over, False, info
 
     def _observe(self) -> Observation:
         if self.render_mode == "human":
@@ -85,13 +103,19 @@ class DeepSeaTask(Task):
 
     def __init__(self, env: Env) -> None:
         super().__init__(env)
-        self.episode_budget = 5000 if cast(DeepSeaEnv, env.unwrapped).size > 20 else 2000
+        sea = cast(DeepSeaEnv, env.unwrapped)
+        self._is_stochastic = sea.stochastic
+        # bsuite counts a size only if it is solved sooner than dithering would solve it.
+        self._last_that_counts = 2**sea.size + 99
+        self.episode_budget = min(5000 if sea.size > 20 else 2000, self._last_that_counts)
 
     def is_success(self, reward: float, terminated: bool, info: Info) -> bool:
         return not info.get("missed_prize", True)
 
     def is_bad_episode(self, last_info: Info) -> bool:
-        return bool(last_info.get("missed_prize", True))
+        return bool(last_info.get("turned_back", True))
 
     def is_solved(self, bad_episodes: int, episodes: int) -> bool:
-        return bad_episodes / episodes < 0.9  # bsuite's rule.
+        """By bsuite's rules."""
+        first, share = (100, 0.8) if self._is_stochastic else (1, 0.9)
+        return first <= episodes <= self._last_that_counts and bad_episodes / episodes < share

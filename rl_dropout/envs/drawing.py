@@ -1,6 +1,7 @@
-"""What the worlds draw with, and the picture of Deep Sea."""
+"""What the worlds draw with, and the pictures of Deep Sea and the swing-up."""
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -64,6 +65,20 @@ def draw_deep_sea(size: int, columns: Sequence[int]) -> pygame.Surface:
     if len(path) > 1:
         pygame.draw.aalines(picture, DIVER, False, path)
     draw_disc(picture, DIVER, path[-1], 0.3 * cell)
+    return picture
+
+
+def draw_swingup(x: float, angle: float, paid_zone: float, is_paid: bool) -> pygame.Surface:
+    """The track from −3 to 3 with the zone that pays, and the pole, whose tip is gold when paid."""
+    picture, metre, middle, track = pygame.Surface((700, 300)), 100, 350, 150
+    picture.fill(FLOOR)
+    picture.fill("#dcecf6", (middle - paid_zone * metre, 0, 2 * paid_zone * metre, picture.height))
+    picture.fill("#8c8c8c", (middle - 3 * metre, track - 1, 6 * metre, 3))
+    pivot = (middle + x * metre, track)
+    tip = (pivot[0] + metre * math.sin(angle), track - metre * math.cos(angle))
+    pygame.draw.rect(picture, SEA, (pivot[0] - 25, track - 13, 50, 27), border_radius=5)
+    pygame.draw.aaline(picture, "#d55e00", pivot, tip, 6)
+    draw_disc(picture, PRIZE if is_paid else "#d55e00", tip, 9)
     return picture
 
 

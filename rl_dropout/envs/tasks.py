@@ -5,11 +5,13 @@ from typing import Any
 from rl_dropout.envs.deep_sea import DeepSeaTask
 from rl_dropout.envs.forage.task import ForageTask
 from rl_dropout.envs.suites import AtariTask, MinAtarTask, MiniGridTask, PrizeTask, ReachingTask
+from rl_dropout.envs.swingup import SwingupTask
 from rl_dropout.envs.task import Env, Task
 
 TASKS: tuple[type[Task], ...] = (
     ForageTask,
     DeepSeaTask,
+    SwingupTask,
     ReachingTask,
     PrizeTask,
     MiniGridTask,

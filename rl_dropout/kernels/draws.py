@@ -11,9 +11,22 @@ from rl_dropout.kernels.bits import derive, uniform
 from rl_dropout.kernels.jit import constants, kernel
 
 Integers = NDArray[np.int64]
+Draws = tuple[int, int, int]
 
 MEAN = -1  # The draw that asks for no noise.
 BATCH, PREDICTION, TARGET, SELECTION = constants(4)  # The draws that one update derives.
+
+
+@kernel
+def pass_draws(draw: int, is_stochastic: bool, is_fresh: bool, is_shared: bool) -> Draws:
+    """The draws of an update's prediction, its target, and double Q-learning's choice."""
+    if not is_stochastic:
+        return MEAN, MEAN, MEAN
+    prediction = derive(draw, PREDICTION)
+    if is_fresh:
+        return prediction, derive(draw, TARGET), derive(draw, SELECTION)
+    later = prediction if is_shared else MEAN
+    return prediction, later, later
 
 
 @kernel

@@ -62,6 +62,12 @@ def _compiled(function: Function, **options: Any) -> Function:
         numba.config.CACHE_DIR = users_folder
 
 
+def typed_like(function: Function, *examples: Any) -> Function:
+    """A kernel for arguments of just these types. Calling it skips working out their types."""
+    signature = tuple(map(numba.typeof, examples))
+    return cast(Function, cast(Any, function).compile(signature))
+
+
 def constants(count: int) -> list[int]:
     """0, 1, 2, ... as NumPy integers. For each plain one, numba would compile a kernel anew."""
     return list(np.arange(count, dtype=np.int64))

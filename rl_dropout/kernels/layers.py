@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from rl_dropout.kernels.arrays import Floats, Indices, address, copy_row, list_ones
 from rl_dropout.kernels.draws import MEAN, Integers, apply_dropout, mask_keys
 from rl_dropout.kernels.jit import kernel, reordering_kernel
-from rl_dropout.kernels.matmul import affine, matmul
+from rl_dropout.kernels.matmul import LANES, affine, matmul, transpose_tile
 
 Layers = NDArray[Any]  # Of dtype LAYER.
 LAYER = np.dtype(
@@ -104,12 +104,12 @@ def forward(
     layers: Layers, weights: Floats, member: int, dense: Floats, ones: Indices, keys: Integers
 ) -> list[Floats]:
     """For each layer: its standardised sums, their factors and its outputs. No keys, no dropout."""
-    rows, below, trace = max(len(dense), len(ones)), dense, []
+    rows, below, trace = max(len(dense), len(ones)), dense, [dense] * (3 * len(layers))
     for index in range(len(layers)):
         layer, block = layers[index], block_of(layers, index, weights, member)
         extras = block[layer["height"] :]
         floor = _NO_FLOOR if layer["has_norm"] or index == len(layers) - 1 else _ZERO
-        out = sums = factors = np.empty((rows, layer["width"]), np.float32)
+        out = sums = np.empty((rows, layer["width"]), np.float32)
         if index == 0 and len(ones):
             _sum_of_rows(ones, block, extras[BIASES], sums, floor)
         else:
@@ -117,12 +117,10 @@ def forward(
         if layer["has_norm"]:
             out = np.empty_like(sums)
             factors = _normalise(sums, layer["outputs"], extras[GAINS], extras[SHIFTS], out)
+            trace[3 * index], trace[3 * index + 1] = sums, factors
         if layer["dropout"]:
             apply_dropout(out, keys, index, layer["dropout"])
-        trace.append(sums)
-        trace.append(factors)
-        trace.append(out)
-        below = out
+        below = trace[3 * index + 2] = out
     return trace
 
 
@@ -174,10 +172,10 @@ def _add_to_rows(ones: Indices, errors: Floats, slopes: Floats) -> None:
 def _errors_below(
     block: Floats, outputs: int, errors: Floats, below: Floats, dropout: float
 ) -> Floats:
-    transposed = np.empty((outputs, below.shape[1]), np.float32)
-    for output in range(outputs):
-        for unit in range(below.shape[1]):
-            transposed[output, unit] = block[unit, output]
+    transposed = np.empty((block.shape[1], below.shape[1]), np.float32)
+    for unit in range(0, below.shape[1], LANES):
+        for output in range(0, outputs, LANES):
+            transpose_tile(block, unit, output, transposed)
     result = np.empty_like(below)
     matmul(errors, transposed, result, outputs)
     # A unit is positive exactly when it was both active and kept, so no mask is stored.
@@ -190,37 +188,29 @@ def _errors_below(
 
 @kernel
 def outputs(
-    layers: Layers, weights: Floats, dense: Floats, ones: Indices, keys: Integers
-) -> Floats:
-    """[rows, members × outputs], without the padding."""
+    layers: Layers, weights: Floats, dense: Floats, ones: Indices, keys: Integers, out: Floats
+) -> None:
+    """Fill [rows, members × outputs], which has no padding."""
     count = layers[-1]["outputs"]
-    result = np.empty((max(len(dense), len(ones)), len(weights) * count), np.float32)
     for member in range(len(weights)):
         last = forward(layers, weights, member, dense, ones, keys)[-1]
-        for row in range(len(result)):
+        for row in range(len(out)):
             for output in range(count):
-                result[row, member * count + output] = last[row, output]
-    return result
+                out[row, member * count + output] = last[row, output]
 
 
 @kernel
 def outputs_at(
-    layers: Layers,
-    weights: Floats,
-    inputs: Floats,
-    draw: int,
-    rows: int,
-    pool_key: int,
-    pool_size: int,
-) -> Floats:
-    """`outputs` for one input, with the masks of that many rows of a draw."""
-    keys = mask_keys(draw, rows if draw != MEAN or pool_size else 0, pool_key, pool_size)
+    layers: Layers, weights: Floats, inputs: Floats, draw: int, pool: tuple[int, int], out: Floats
+) -> None:
+    """`outputs` for one input, under the masks of a draw's first rows."""
+    rows = len(out)
+    keys = mask_keys(draw, rows if draw != MEAN or pool[1] else 0, pool[0], pool[1])
     ones = np.empty((rows, len(inputs) // 4), np.int32)
-    if len(inputs) >= 64 and list_ones(inputs, ones[0]):
-        for row in range(1, rows):
-            copy_row(ones, row, ones, 0)
-        return outputs(layers, weights, np.empty((0, 0), np.float32), ones, keys)
-    dense = np.empty((rows, len(inputs)), np.float32)
-    for row in range(rows):
+    is_sparse = len(inputs) >= 64 and list_ones(inputs, ones[0])
+    dense = np.empty((0 if is_sparse else rows, len(inputs)), np.float32)
+    for row in range(len(dense)):
         copy_row(dense, row, inputs.reshape(1, -1), 0)
-    return outputs(layers, weights, dense, ones[:0], keys)
+    for row in range(1, rows if is_sparse else 0):
+        copy_row(ones, row, ones, 0)
+    outputs(layers, weights, dense, ones[: rows - len(dense)], keys, out)

@@ -103,7 +103,9 @@ def affine(
     C-contiguous.
     """
     rows, columns = out.shape
-    tiled, column = rows - rows % TILE_ROWS, 0
+    # Two or three rows that are left over are quicker as a tile that overlaps the one before.
+    tiled = rows if rows > TILE_ROWS and rows % TILE_ROWS > 1 else rows - rows % TILE_ROWS
+    column = 0
     while column < columns:
         remaining = columns - column
         if _HAS_AVX_512 and remaining >= 64:
@@ -113,7 +115,7 @@ def affine(
         else:  # A tile of 8 runs at half speed, so 32 columns are better done as twice 16.
             width = 16 if remaining == 32 else min(remaining, 24)
         for row in range(0, tiled, TILE_ROWS):
-            at = (row, column, depth)
+            at = (min(row, tiled - TILE_ROWS), column, depth)
             if _HAS_AVX_512 and width == 64:
                 _tile_64(left, right, out, biases, floor, at)
             elif _HAS_AVX_512 and width == 56:
@@ -133,6 +135,33 @@ def affine(
         else:
             for column in range(columns - columns % 32, columns, LANES):
                 _row_8(left, right, out, biases, floor, (row, column, depth))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def transpose_tile(_: Any, source: Any, row: Any, column: Any, target: Any) -> Any:
+    """For kernels: the LANES × LANES block at source[row, column], to target[column, row]."""
+    vector = ir.VectorType(ir.FloatType(), LANES)
+    # Interleaving each row with the one half a block on, three times over, transposes it.
+    halves = [[n // 2 + start + LANES * (n % 2) for n in range(LANES)] for start in (0, LANES // 2)]
+    orders = [ir.VectorType(ir.IntType(32), LANES)(half) for half in halves]
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        def pointers(kind: Any, array: Any, top: Any, left: Any) -> Iterator[Any]:
+            for offset in range(LANES):
+                at = item_pointer(
+                    context, builder, kind, array, builder.add(top, top.type(offset)), left
+                )
+                yield builder.bitcast(at, vector.as_pointer())
+
+        rows = [builder.load(pointer, align=4) for pointer in pointers(source, *arguments[:3])]
+        for _ in range(3):
+            pairs = zip(rows[: LANES // 2], rows[LANES // 2 :], strict=True)
+            rows = [builder.shuffle_vector(*pair, order) for pair in pairs for order in orders]
+        places = pointers(target, arguments[3], arguments[2], arguments[1])
+        for values, pointer in zip(rows, places, strict=True):
+            builder.store(values, pointer, align=4)
+
+    return types.void(source, types.intp, types.intp, target), emit
 
 
 @kernel

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from rl_dropout.kernels.arrays import CACHE_LINE, Floats, Indices, copy_row, prefetch
 from rl_dropout.kernels.bits import derive
-from rl_dropout.kernels.draws import Integers
+from rl_dropout.kernels.draws import BATCH, Integers
 from rl_dropout.kernels.jit import kernel
 
 LENGTH, TERMINATED, PATH = 0, 1, 2  # Columns of the table.
@@ -32,9 +32,16 @@ def add(
     after: int,
     terminated: bool,
     first_free: int,
+    added: int,
 ) -> int:
-    """Write a step into a new row, and onto the rows that are still short. Returns a free frame."""
+    """Write a step into a new row, and onto the rows that are still short.
+
+    Returns the first of the free frames, each of which names the next in the ledger.
+    """
     table, returns, growing, powers, ledger = arrays
+    if growing[0] == NONE:  # Only then is the first frame new too.
+        ledger[before, SERIAL] = 2 * added
+    ledger[after, SERIAL] = 2 * added + 1
     ledger[before, USES] += 1
     if table[slot, LENGTH]:
         for step in range(table[slot, LENGTH] + 1):
@@ -61,6 +68,7 @@ def sample(arrays: Fields, stored: int, draw: int, frames: NDArray[Any], out: Fi
     """Fill `out` from rows drawn with replacement. Of `picked`, the next frames come second."""
     table, returns, _, powers, _ = arrays
     rows, picked, observations, actions, rewards, discounts = out
+    draw = derive(draw, BATCH)
     for index in range(len(rows)):
         rows[index] = derive(draw, index) % stored
         prefetch(table, rows[index], 0)  # A replay outgrows the cache.

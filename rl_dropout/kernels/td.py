@@ -15,8 +15,8 @@ Fields = tuple[Any, ...]
 
 
 @kernel
-def _keys(draw: int, rows: int, pool_key: int, pool_size: int) -> Integers:
-    return mask_keys(draw, 0 if draw == MEAN else rows, pool_key, pool_size)
+def _keys(draw: int, rows: int, pool: tuple[int, int]) -> Integers:
+    return mask_keys(draw, 0 if draw == MEAN else rows, pool[0], pool[1])
 
 
 @kernel
@@ -43,11 +43,11 @@ def td_gradient(
     `batch` holds the observations and then the next ones, and so does `priors` unless it is empty.
     A member's outputs may be several heads of `n_actions` each, and each head has its own target.
     """
-    n_actions, largest_slope, double_q, pool_key, pool_size = rule
+    n_actions, largest_slope, double_q, pool = rule
     dense, ones, actions, rewards, discounts, legal = batch
     rows, count, loss = len(actions), layers[-1]["outputs"], 0.0
     now, later = (dense[:rows], ones[:rows]), (dense[rows:], ones[rows:])
-    keys = [_keys(draw, rows, pool_key, pool_size) for draw in draws]
+    keys = _keys(draws[0], rows, pool), _keys(draws[1], rows, pool), _keys(draws[2], rows, pool)
     for member in range(len(gradient)):
         ranking = next_values = forward(layers, weights[1], member, *later, keys[1])[-1]
         _add_priors(next_values, priors, rows, member, count)

@@ -29,6 +29,8 @@ _ADDED_SETTINGS: Table = {
     "bonus": "none",
     "bonus_scale": 0.1,
     "action_masks": False,
+    "acting_members": 1,
+    "train_all_members": False,
     "layer_norm": False,
     "noisy_per_row": True,
     "scale_from": "bounds",

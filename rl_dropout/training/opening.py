@@ -45,7 +45,7 @@ def start(
             folder = RunFolder(path or new_folder(name))
             closing.enter_context(locked(folder.path))
             folder.require_no_run()  # Again, now that no one else can be starting one.
-            tracker, provenance = Tracker(world.task), Provenance(code.digests)
+            tracker, provenance = Tracker(world.task, config.learns_from), Provenance(code.digests)
             trainees.append(Trainee(config, agent, tracker, folder, provenance, closing))
         yield closing.enter_context(Session(world, trainees, stop_request).guarded())
 
@@ -68,7 +68,7 @@ def resume(
         state = saved["training"]
         world, [agent], [code] = _ready([config], closing, rendered, planned)
         assert isinstance(world, GymWorld)
-        tracker = Tracker(world.task)
+        tracker = Tracker(world.task, config.learns_from)
         with checkpoint.interpreting(folder.checkpoint):
             agent.load_state_dict(state["agent"])
             tracker.load_state_dict(state["tracker"])

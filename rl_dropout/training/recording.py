@@ -44,8 +44,7 @@ class Recorder:
     def __init__(self, config: Config, agent: Agent, tracker: Tracker, logs: Logs) -> None:
         self._config, self._agent, self._tracker, self._logs = config, agent, tracker, logs
         self._logged_updates = 0
-        first_use = max(config.exploration.burn_in, config.learning.learning_starts)
-        self._all_used_by = first_use + config.learning.update_every + LOG_EVERY
+        self._all_used_by = config.learns_from + config.learning.update_every + LOG_EVERY
 
     def record(self, transition: Transition) -> None:
         tracker = self._tracker

@@ -20,8 +20,9 @@ _SAVED = (
 
 
 class Tracker:
-    def __init__(self, task: Task) -> None:
-        self.task = task
+    def __init__(self, task: Task, learns_from: int = 0) -> None:
+        """An episode that starts before step `learns_from` can be good only by luck."""
+        self.task, self._learns_from = task, learns_from
         self.step = self.episodes = self.bad_episodes = self.episode_start = 0
         self.total_reward = self.return_so_far = 0.0
         self.counters = dict.fromkeys(task.counters, 0)
@@ -69,7 +70,8 @@ class Tracker:
         self.returns.append((self.step, self.return_so_far, bool(success)))
         while len(self.returns) > FEWEST_EPISODES and self.returns[0][0] <= self.step - WINDOW:
             self.returns.popleft()
-        self.bad_episodes += self.task.is_bad_episode(last.info)
+        is_too_early = self.episode_start < self._learns_from
+        self.bad_episodes += is_too_early or self.task.is_bad_episode(last.info)
         if not self.episodes_to_solve and self.task.is_solved(self.bad_episodes, self.episodes):
             self.episodes_to_solve = self.episodes
         self.ended = {"return": self.return_so_far, "length": self.step - self.episode_start}

@@ -41,6 +41,9 @@ class KnownQ:
     def held(self, count=1):
         return np.array([0.0, 0.0, 1.0])
 
+    def held_samples(self, count):
+        return np.array([[0.0, 0.0, 1.0], [-5, 2, 1]])[:count]
+
 
 def shares(name, step=10**6, q=None, **settings):
     policy = make_policy(Config().replace(policy=name, **settings))
@@ -66,6 +69,8 @@ def shares(name, step=10**6, q=None, **settings):
         ("ucb", {"ucb_passes": 200, "ucb_beta": 0.2}, [1, 0, 0]),
         ("bootstrap", {}, [0, 0, 1]),
         ("deep-thompson", {}, [0, 0, 1]),
+        ("deep-thompson", {"acting_members": 2}, [0, 1, 0]),
+        ("bootstrap", {"acting_members": 2}, [0, 1, 0]),
     ],
 )
 def test_choices_on_known_q_values(name, settings, expected):
@@ -219,7 +224,7 @@ def test_deep_sea_pays_only_for_going_right_every_time():
 def test_a_size_is_solved_when_under_nine_tenths_of_the_episodes_were_bad():
     tracker = Tracker(task_of(gymnasium.make(DEEP_SEA)))
     for missed in [True] * 18 + [False] * 3 + [True] * 9:
-        tracker.record(Transition(None, 0, 0.0, None, True, False, {"missed_prize": missed}))
+        tracker.record(Transition(None, 0, 0.0, None, True, False, {"turned_back": missed}))
     assert tracker.episodes_to_solve == 21  # 18 / 20 is not yet under.
 
 

@@ -92,7 +92,14 @@ def test_arm_names_stay_text(started):
 
 
 def test_the_deep_sea_study_drops_an_arm_after_the_size_that_it_fails(started):
-    arms = {"random": {"burn_in": 10**6, "policy": "greedy", "learning_starts": 10**6}}
+    arms = {
+        "random": {
+            "policy": "epsilon-greedy",
+            "epsilon_end": 1,
+            "learning_starts": 0,
+            "update_every": 999,
+        }
+    }
     result = rl_dropout.compare(
         "deep-sea",
         arms=arms,

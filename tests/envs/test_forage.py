@@ -56,7 +56,7 @@ def test_the_race_matches_the_original(rollout):
             assert_same_pose(pose, agent["poses"][step])
 
 
-@pytest.mark.parametrize("env_id", [FORAGE, "rl_dropout/DeepSea-v0"])
+@pytest.mark.parametrize("env_id", [FORAGE, "rl_dropout/DeepSea-v0", "rl_dropout/Swingup-v0"])
 def test_check_env_has_no_warnings(env_id):
     with warnings.catch_warnings(action="error"):
         check_env(gymnasium.make(env_id).unwrapped)

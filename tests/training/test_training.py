@@ -169,10 +169,11 @@ def test_a_mistake_gets_one_line_before_any_work(arguments, file, message, capsy
     assert [path.name for path in Path().iterdir()] == ["mine.toml"]
 
 
-def test_deep_sea_solved_before_any_update_is_called_luck(capsys):
+def test_luck_before_any_learning_solves_nothing_and_a_size_has_its_deadline(capsys):
     arguments = '--config deep-sea --env-kwargs {"size":2} --burn-in 1000 --out run'
     assert main(arguments.split()) == 0
-    assert "That was luck" in capsys.readouterr().out
+    assert "Unsolved after 103 episodes" in capsys.readouterr().out  # 2^N + 100 is too late.
+    assert summary("run")["success"] > 0.1
     assert main(["--resume", "run"]) == 0
     assert "already finished" in capsys.readouterr().out
 

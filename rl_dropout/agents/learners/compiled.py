@@ -1,15 +1,18 @@
 """The fast learner: any Q-model that has a compiled form, on the CPU, through numba."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from rl_dropout.agents.learners.forms import Form, Views, as_inputs
-from rl_dropout.agents.learners.protocol import decays, pass_draws
+from rl_dropout.agents.learners.protocol import decays, target_rule
 from rl_dropout.agents.models.base import QModel
 from rl_dropout.agents.types import Array, Batch
 from rl_dropout.kernels.arrays import aligned_zeros
+from rl_dropout.kernels.draws import pass_draws
+from rl_dropout.kernels.jit import typed_like
 from rl_dropout.kernels.optimisers import adam, sgd
 from rl_dropout.kernels.td import td_gradient
 
@@ -27,7 +30,9 @@ class CompiledLearner:
         self._target = self._copy if learning.target_update_every else self._online
         self._optimise = adam if learning.optimizer == "adam" else sgd
         largest_slope = 1.0 if learning.loss == "huber" else math.inf
-        self._rule = model.spec.n_actions, largest_slope, learning.double_q, *form.pool
+        self._rule = model.spec.n_actions, largest_slope, learning.double_q, form.pool
+        self._target_rule = target_rule(model)
+        self._td_gradient: Callable[..., float] | None = None  # Compiled for the first batch.
 
         decay = aligned_zeros(*form.shape)
         for name, view in form.views(decay).items():
@@ -37,25 +42,30 @@ class CompiledLearner:
             self._load(parameters, model.state_dict())
 
     def values(self, inputs: Array, draw: int, count: int) -> Array:
-        if inputs.shape != self._input_shape:
-            raise ValueError(f"Expected an input of {self._input_shape}, not {inputs.shape}.")
+        if inputs.shape != self._input_shape or inputs.strides != (4,) or inputs.dtype.kind != "f":
+            raise ValueError(f"Expected float32 of {self._input_shape}, not {inputs!r}.")
         return self._form.values(self._online, inputs, draw, count)
 
     def update(self, batch: Batch, draw: int) -> None:
-        form, learning, draws = self._form, self._learning, pass_draws(self.model, draw)
-        self._loss += td_gradient(
+        form, learning, draws = self._form, self._learning, pass_draws(draw, *self._target_rule)
+        observations, actions, rewards, discounts, legal, _ = batch
+        dense, ones = as_inputs(observations)
+        arguments = (
             form.layers,
             self._rule,
             form.weights(self._online, self._target, draws),
             draws,
-            (*as_inputs(batch.observations), *batch[1:5]),
+            (dense, ones, actions, rewards, discounts, legal),
             form.priors(batch, draws),
-            form.weights_gradient(self._gradient),
+            self._gradient,
         )
+        self._td_gradient = self._td_gradient or typed_like(td_gradient, *arguments)
+        self._loss += self._td_gradient(*arguments)
         form.finish_gradient(self._gradient)
         self.updates += 1
         rate, largest_norm = learning.learning_rate, learning.max_grad_norm
         self._optimise(self._store, self._decay, rate, largest_norm, self.updates)
+        form.refresh(self._online)
         if learning.target_update_every and self.updates % learning.target_update_every == 0:
             self._copy[:] = self._online
 
@@ -73,6 +83,7 @@ class CompiledLearner:
         self.model.load_state_dict(weights)  # Checks the names and the shapes.
         for name, view in self._model_views(parameters).items():
             view.copy_(weights[name])
+        self._form.refresh(parameters)
 
     def state_dict(self) -> dict[str, Any]:
         def copied(views: Views) -> Views:

@@ -1,6 +1,9 @@
 """How each built-in Q-model is computed from the shared layer kernels."""
 
+import dataclasses
+import functools
 import itertools
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,7 +13,9 @@ from torch import Tensor
 from rl_dropout.agents.types import Array, Batch, Stream
 from rl_dropout.kernels.arrays import Floats, aligned_zeros
 from rl_dropout.kernels.bits import derive
-from rl_dropout.kernels.draws import MEAN, choices, mask_keys, prior_signs
+from rl_dropout.kernels.draws import MEAN, Draws, choices, mask_keys, prior_signs
+from rl_dropout.kernels.heads import fold, widen
+from rl_dropout.kernels.jit import typed_like
 from rl_dropout.kernels.layers import BIASES, GAINS, LAYER, SHIFTS, outputs, outputs_at
 from rl_dropout.kernels.matmul import padded
 from rl_dropout.kernels.weight_noise import perturb
@@ -19,7 +24,6 @@ if TYPE_CHECKING:
     from rl_dropout.agents.models.base import Spec
 
 Views = dict[str, Tensor]
-Draws = tuple[int, int, int]  # Of the prediction, the target and double Q-learning's choice.
 
 NO_FLOATS, NO_ONES = np.empty((0, 0), np.float32), np.empty((0, 0), np.int32)
 _NO_KEYS = np.empty(0, np.int64)
@@ -28,7 +32,7 @@ _MEMO_BYTES = 256 << 20
 
 def as_inputs(observations: Array) -> tuple[Array, Array]:
     """`dense` and `ones`, as the kernels take them."""
-    return (NO_FLOATS, observations) if observations.dtype == np.int32 else (observations, NO_ONES)
+    return (NO_FLOATS, observations) if observations.dtype.kind == "i" else (observations, NO_ONES)
 
 
 class Form:
@@ -47,8 +51,14 @@ class Form:
             height, width = padded(fan_in), padded(fan_out)
             layers.append((fan_in, fan_out, height, width, self.length, has_norm, dropout))
             self.length += (height + 1 + 2 * has_norm) * width
-        self.layers = np.array(layers, LAYER)
+        self.layers, self._n_outputs = np.array(layers, LAYER), spec.n_actions
         self.shape = (members, self.length)  # Of the parameters.
+
+    @functools.cached_property
+    def _kernel(self) -> Callable[..., None]:
+        return typed_like(
+            outputs_at, self.layers, NO_FLOATS, NO_FLOATS.ravel(), 0, self.pool, NO_FLOATS
+        )
 
     def views(self, parameters: Floats) -> Views:
         """The parameters under the names and in the shapes of the torch model's."""
@@ -58,7 +68,14 @@ class Form:
         return {}
 
     def values(self, parameters: Floats, inputs: Floats, draw: int, count: int) -> Floats:
-        return outputs_at(self.layers, parameters, inputs, draw, count, 0, 0)
+        return self._outputs_at(parameters, inputs, draw, count)
+
+    def _outputs_at(
+        self, weights: Floats, inputs: Floats, draw: int = MEAN, rows: int = 1
+    ) -> Floats:
+        out = np.empty((rows, len(weights) * self._n_outputs), np.float32)
+        self._kernel(self.layers, weights, inputs, draw, self.pool, out)
+        return out
 
     def weights(self, online: Floats, target: Floats, draws: Draws) -> tuple[Floats, ...]:
         """Those of an update's three passes."""
@@ -68,12 +85,11 @@ class Form:
         """What is added to the outputs for each of the batch's observations, if anything."""
         return NO_FLOATS
 
-    def weights_gradient(self, gradient: Floats) -> Floats:
-        """Where the kernel is to write, which `finish_gradient` turns into the parameters'."""
-        return gradient
-
     def finish_gradient(self, gradient: Floats) -> None:
-        """The weights are the parameters here, so there is nothing to do."""
+        """Turn the gradient of the passes' weights into that of the parameters, in place."""
+
+    def refresh(self, parameters: Floats) -> None:
+        """The parameters have changed, so any weights that are made from them must too."""
 
     def forget_inputs(self) -> None:
         """The inputs are scaled anew, so anything remembered of them is out of date."""
@@ -109,8 +125,8 @@ class PoolForm(Form):
 
     def values(self, parameters: Floats, inputs: Floats, draw: int, count: int) -> Floats:
         rows = self.pool[1] if draw == MEAN else count
-        values = outputs_at(self.layers, parameters, inputs, draw, rows, *self.pool)
-        prior = outputs_at(self.layers, self._prior, inputs, draw, rows, *self.pool)
+        values = self._outputs_at(parameters, inputs, draw, rows)
+        prior = self._outputs_at(self._prior, inputs, draw, rows)
         values += (prior_signs(draw, rows, self.pool[1]) * self._scale)[:, None] * prior
         return (
             (values / rows).sum(axis=0, keepdims=True).repeat(count, 0) if draw == MEAN else values
@@ -123,7 +139,8 @@ class PoolForm(Form):
             prior_signs(draws[0], rows, self.pool[1]),
         )
         twice = np.concatenate((keys, keys))
-        prior = outputs(self.layers, self._prior, *as_inputs(batch.observations), twice)
+        prior = np.empty((2 * rows, self._n_outputs), np.float32)
+        outputs(self.layers, self._prior, *as_inputs(batch.observations), twice, prior)
         prior.reshape(2, rows, -1)[:] *= (signs * self._scale)[:, None]
         return prior
 
@@ -134,7 +151,7 @@ class PriorMemo:
     def __init__(self, layers: Array, weights: Floats, scale: float, observations: int) -> None:
         self._layers, self._weights, self._scale = layers, weights, np.float32(scale)
         width = len(weights) * int(layers[-1]["outputs"])
-        size = max(1, min(observations + observations // 4, _MEMO_BYTES // (4 * width)))
+        size = max(1, min(2 * observations + 1, _MEMO_BYTES // (4 * width)))
         self._ids, self._outputs = np.full(size, -1), np.zeros((size, width), np.float32)
 
     def of(self, batch: Batch) -> Floats:
@@ -142,7 +159,9 @@ class PriorMemo:
         known: Floats = self._outputs.take(slots, 0)
         if len(new := np.flatnonzero(self._ids.take(slots) != batch.ids)):
             inputs = as_inputs(batch.observations.take(new, 0))
-            known[new] = self._scale * outputs(self._layers, self._weights, *inputs, _NO_KEYS)
+            fresh = np.empty((len(new), known.shape[1]), np.float32)
+            outputs(self._layers, self._weights, *inputs, _NO_KEYS, fresh)
+            known[new] = self._scale * fresh
             self._ids[slots[new]], self._outputs[slots[new]] = batch.ids[new], known[new]
         return known
 
@@ -182,8 +201,8 @@ class EnsembleForm(Form):
         return self._members(parameters, inputs, slice(None))[members]
 
     def _members(self, parameters: Floats, inputs: Floats, members: slice) -> Floats:
-        values = outputs_at(self.layers, parameters[members], inputs, MEAN, 1, 0, 0)
-        values += self._scale * outputs_at(self.layers, self._prior[members], inputs, MEAN, 1, 0, 0)
+        values = self._outputs_at(parameters[members], inputs)
+        values += self._scale * self._outputs_at(self._prior[members], inputs)
         return values.reshape(-1, self.spec.n_actions)
 
     def priors(self, batch: Batch, draws: Draws) -> Floats:
@@ -191,6 +210,60 @@ class EnsembleForm(Form):
 
     def forget_inputs(self) -> None:
         self._memo.clear()
+
+
+class HeadsForm(Form):
+    """The passes see a wide last layer, with a head for each mask. Its source lies behind it."""
+
+    needs_ids = True
+
+    def __init__(self, spec: "Spec", prior: "Spec", masks: Floats) -> None:
+        super().__init__(dataclasses.replace(spec, n_actions=prior.n_actions))
+        self._actions, self._heads = spec.n_actions, len(masks)
+        units, rows = masks.shape[1], int(self.layers[-1]["height"]) + 1
+        self._masks = np.zeros((rows, self._heads), np.float32)
+        self._masks[:units], self._masks[-1] = masks.T, 1
+        self.shape = (1, self.length + rows * padded(spec.n_actions))
+        self._wide_start = int(self.layers[-1]["start"])
+
+        self._prior_form, self._scale = Form(prior), spec.model.prior_scale
+        self._prior, layers = aligned_zeros(*self._prior_form.shape), self._prior_form.layers
+        self._memo = PriorMemo(layers, self._prior, self._scale, spec.learning.replay_size)
+
+    def _last_layers(self, parameters: Floats) -> tuple[Floats, Floats]:
+        wide, narrow = parameters[0, self._wide_start : self.length], parameters[0, self.length :]
+        return wide.reshape(len(self._masks), -1), narrow.reshape(len(self._masks), -1)
+
+    def views(self, parameters: Floats) -> Views:
+        narrow = torch.from_numpy(self._last_layers(parameters)[1])[:, : self._actions]
+        last, units = f"network.layers.{len(self.layers) - 1}", self.spec.model.hidden[-1]
+        own = {f"{last}.weight": narrow[:units].T, f"{last}.bias": narrow[-1]}
+        return super().views(parameters) | own
+
+    def frozen_views(self) -> Views:
+        return self._prior_form._mlp_views(self._prior, "prior.")
+
+    def values(self, parameters: Floats, inputs: Floats, draw: int, count: int) -> Floats:
+        values = self._outputs_at(parameters, inputs)
+        values += self._scale * self._prior_form.values(self._prior, inputs, MEAN, 1)
+        every = values.reshape(self._heads, -1)
+        if draw == MEAN:
+            return every.mean(axis=0, keepdims=True).repeat(count, 0)  # type: ignore[no-any-return]
+        return every.take(choices(draw, count, self._heads), 0)
+
+    def priors(self, batch: Batch, draws: Draws) -> Floats:
+        return self._memo.of(batch)
+
+    def forget_inputs(self) -> None:
+        self._memo.clear()
+
+    def finish_gradient(self, gradient: Floats) -> None:
+        wide, narrow = self._last_layers(gradient)
+        fold(wide, self._masks, self._actions, narrow)
+
+    def refresh(self, parameters: Floats) -> None:
+        wide, narrow = self._last_layers(parameters)
+        widen(narrow, self._masks, self._actions, wide)
 
 
 class NoisyForm(Form):
@@ -213,7 +286,7 @@ class NoisyForm(Form):
         weights, rows = self._passes[0], []
         for row in range(count):
             perturb(self.layers, parameters, derive(draw, row), self._noise, weights)
-            rows.append(outputs_at(self.layers, weights, inputs, MEAN, 1, 0, 0))
+            rows.append(self._outputs_at(weights, inputs))
         return rows[0] if count == 1 else np.concatenate(rows)
 
     def weights(self, online: Floats, target: Floats, draws: Draws) -> tuple[Floats, ...]:

@@ -6,8 +6,6 @@ import torch
 
 from rl_dropout.agents.models.base import QModel
 from rl_dropout.agents.types import Array, Batch
-from rl_dropout.kernels.bits import derive
-from rl_dropout.kernels.draws import MEAN, PREDICTION, SELECTION, TARGET
 
 
 class Learner(Protocol):
@@ -38,13 +36,9 @@ class Learner(Protocol):
     def load_state_dict(self, state: dict[str, Any]) -> None: ...
 
 
-def pass_draws(model: QModel, draw: int) -> tuple[int, int, int]:
-    """The draws of an update's prediction, its target, and double Q-learning's choice."""
-    prediction = derive(draw, PREDICTION) if model.is_stochastic else MEAN
-    if model.targets == "fresh" and model.is_stochastic:
-        return prediction, derive(draw, TARGET), derive(draw, SELECTION)
-    later = prediction if model.targets == "shared" else MEAN
-    return prediction, later, later
+def target_rule(model: QModel) -> tuple[bool, bool, bool]:
+    """As `pass_draws` takes it."""
+    return bool(model.is_stochastic), model.targets == "fresh", model.targets == "shared"
 
 
 def decays(name: str, parameter: torch.Tensor) -> bool:

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor, nn
 
 from rl_dropout.agents.devices import upload
-from rl_dropout.agents.learners.protocol import decays, pass_draws
+from rl_dropout.agents.learners.protocol import decays, target_rule
 from rl_dropout.agents.models.base import QModel
 from rl_dropout.agents.types import Array, Batch, dense
-from rl_dropout.kernels.draws import MEAN
+from rl_dropout.kernels.draws import MEAN, pass_draws
 from rl_dropout.kernels.optimisers import ADAM_BETAS, ADAM_EPSILON
 from rl_dropout.uncertainty.sampling import seeded
 
@@ -85,7 +85,7 @@ class TorchLearner:
 
     def update(self, batch: Batch, draw: int) -> None:
         model, learning, rows = self.model, self.learning, len(batch.actions)
-        draws = pass_draws(model, draw)[: 3 if learning.double_q else 2]
+        draws = pass_draws(draw, *target_rule(model))[: 3 if learning.double_q else 2]
         noise = {each: model.training_noise(each, rows) for each in draws if each != MEAN}
         arrays = [dense(batch.observations, model.spec.input_shape[0]), batch.actions, batch.legal]
         arrays += [batch.rewards.astype(np.float32), batch.discounts.astype(np.float32)]

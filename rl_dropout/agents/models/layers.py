@@ -68,13 +68,17 @@ class Mlp(nn.Module):
         self.norms = make_norms(model)
 
     def forward(self, inputs: Tensor, masks: Mapping[int, Tensor] | None = None) -> Tensor:
-        *hidden, last = self.layers
-        values = self.torso(inputs)
+        return self.layers[-1](self.features(inputs, masks))  # type: ignore[no-any-return]
+
+    def features(self, inputs: Tensor, masks: Mapping[int, Tensor] | None = None) -> Tensor:
+        """The last hidden layer's outputs."""
+        *hidden, _ = self.layers
+        values: Tensor = self.torso(inputs)
         for index, layer in enumerate(hidden):
             values = self.norms[index](layer(values)).relu()
             if masks and index in masks:
                 values = values * masks[index]
-        return last(values)  # type: ignore[no-any-return]
+        return values
 
 
 class StackedMlps(nn.Module):

@@ -1,19 +1,83 @@
 """An ensemble inside one network, whose members are a fixed pool of dropout masks."""
 
 import contextlib
+import dataclasses
 from collections.abc import Iterator
+from typing import cast
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
-from rl_dropout.agents.learners.forms import Form, PoolForm
+from rl_dropout.agents.learners.forms import Form, HeadsForm, PoolForm
 from rl_dropout.agents.models.base import QModel, Spec
 from rl_dropout.agents.models.dropout import by_layer, masks_of
+from rl_dropout.agents.models.ensemble import Members
 from rl_dropout.agents.models.layers import Mlp
 from rl_dropout.agents.models.own_network import learning_pass, made_distinct
 from rl_dropout.agents.types import Array, Stream
 from rl_dropout.errors import UserError
 from rl_dropout.kernels.draws import MEAN, mask_keys, prior_signs
+
+
+def pool_model(spec: Spec) -> QModel:
+    model = spec.model
+    if model.noise != "bernoulli":
+        raise UserError(f"A pool holds Bernoulli masks, so its noise cannot be {model.noise!r}.")
+    shares_trunk = list(model.layers_with_dropout) == [len(model.hidden) - 1]
+    return HeadPool(spec) if model.train_all_members and shares_trunk else MaskPool(spec)
+
+
+class HeadPool(Members):
+    """Member k is W (mask k ∘ h(s)) + scale × g_k(s), so one pass of h trains them all."""
+
+    def __init__(self, spec: Spec) -> None:
+        super().__init__(spec)
+        model = spec.model
+        self.network = spec.network()
+        units, self._last = (
+            masked_layers(self.network)[-1].in_features,
+            len(masked_layers(self.network)) - 1,
+        )
+        keys = mask_keys(MEAN, model.members, Stream.POOL.key(spec.seed), model.members)
+        self.masks: Tensor
+        masks = Tensor(masks_of(keys, {0: units}, model.dropout))
+        self.register_buffer("masks", masks, persistent=False)
+        one_layer = dataclasses.replace(model, hidden=model.hidden[-1:], layer_norm=True)
+        self.prior_spec = dataclasses.replace(
+            spec, n_actions=model.members * spec.n_actions, model=one_layer
+        )
+        self.prior = _unit_prior(self.prior_spec)
+
+    def training_values(self, inputs: Tensor, noise: Tensor | None) -> Tensor:
+        members, rows = len(self.masks), len(inputs)
+        if type(self.network) is Mlp:
+            learned = self.network.layers[-1](self.network.features(inputs) * self.masks[:, None])
+        else:  # Nothing is known of what follows the layer, so each member makes a whole pass.
+            masks = {self._last: self.masks.repeat_interleave(rows, dim=0)}
+            with masking(self.network, masks), learning_pass(self.network):
+                learned = self.network(torch.cat([inputs] * members)).reshape(members, rows, -1)
+        prior = self.prior.forward(inputs).reshape(rows, members, -1).transpose(0, 1)
+        values: Tensor = learned + self.spec.model.prior_scale * prior
+        return values
+
+    def compiled_form(self) -> Form | None:
+        if type(self.network) is not Mlp:
+            return None
+        return HeadsForm(self.spec, self.prior_spec, self.masks.numpy())
+
+
+def _unit_prior(spec: Spec) -> Mlp:
+    """A frozen network whose outputs have a deviation of 1, whatever the size of its input.
+
+    LayerNorm and a ReLU leave a mean square of ½. Small biases let distinct inputs differ.
+    """
+    prior = Mlp(spec.input_shape, spec.n_actions, spec.model).requires_grad_(False)
+    first, last = cast(list[nn.Linear], prior.layers)
+    nn.init.normal_(first.weight)
+    nn.init.normal_(first.bias, std=0.3)
+    nn.init.normal_(last.weight, std=(2 / last.in_features) ** 0.5)
+    return prior
 
 
 class MaskPool(QModel):
@@ -28,10 +92,6 @@ class MaskPool(QModel):
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
         model = spec.model
-        if model.noise != "bernoulli":
-            raise UserError(
-                f"A pool holds Bernoulli masks, so its noise cannot be {model.noise!r}."
-            )
         self.network, self.prior = made_distinct([spec.network(), spec.network()])
         self.prior.requires_grad_(False)
         self.is_stochastic = bool(model.dropout)
