@@ -33,6 +33,7 @@ QUICK = {
     "evaluation_steps": 20,
     "device": "cpu",
 }
+KINDS = ["plain", "dropout", "noisy", "ensemble", "pool", "heads"]  # The last is a kind of pool.
 MODERN = {"optimizer": "adam", "target_update_every": 2, "double_q": True, "max_grad_norm": 0.5}
 MODERN |= {"layer_norm": True, "n_step": 2}
 
@@ -51,6 +52,8 @@ def compare(out="study", **settings):
 
 
 def make_model(config, kind, problem):
+    if kind == "heads":
+        config, kind = config.replace(dropout_layers="last", train_all_members=True), "pool"
     return build.make_model(kind, spec_of(config, problem))
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 import pytest
 import torch
-from support import MODERN, assert_same_state, filled_replay, make_model, transitions
+from support import KINDS, MODERN, assert_same_state, filled_replay, make_model, transitions
 from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -13,7 +13,6 @@ from rl_dropout import Config
 from rl_dropout.agents.build import make_agent, make_learner
 from rl_dropout.agents.devices import pack, place, unpack
 from rl_dropout.agents.policies import POLICIES
-from rl_dropout.agents.settings import Q_MODEL_NAMES
 from rl_dropout.agents.types import Problem
 from rl_dropout.config.precedence import layered
 
@@ -38,7 +37,7 @@ def lazy_device():
     return torch.device("lazy")
 
 
-@pytest.mark.parametrize("kind", Q_MODEL_NAMES)
+@pytest.mark.parametrize("kind", KINDS)
 def test_another_device_computes_the_same_with_no_stray_cpu_tensor(kind, lazy_device):
     learner, _ = trained_on(lazy_device, kind, torch._lazy.mark_step)
     reference, _ = trained_on(CPU, kind)
@@ -117,7 +116,7 @@ def test_a_recurrent_layer_learns_in_training_mode_without_its_noise():
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("kind", Q_MODEL_NAMES)
+@pytest.mark.parametrize("kind", KINDS)
 def test_cuda_computes_the_same_and_never_waits_in_an_update(kind):
     learner, replay = trained_on(torch.device("cuda"), kind)
     assert_same_state(learner, trained_on(CPU, kind)[0])

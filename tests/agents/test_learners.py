@@ -5,14 +5,13 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from support import MODERN, assert_same_state, filled_replay, make_model
+from support import KINDS, MODERN, assert_same_state, filled_replay, make_model
 
 from rl_dropout import Config
 from rl_dropout.agents.build import make_learner
 from rl_dropout.agents.learners.protocol import rescale_values
 from rl_dropout.agents.learners.reference import td_loss, td_targets
 from rl_dropout.agents.replay import Replay
-from rl_dropout.agents.settings import Q_MODEL_NAMES
 from rl_dropout.agents.types import Problem, Transition
 from rl_dropout.kernels.bits import derive
 from rl_dropout.kernels.draws import MEAN, PREDICTION, TARGET
@@ -47,7 +46,7 @@ def update(learner, replay, draw):
         "weight_decay": st.sampled_from([0, 0.1]),
     }),
 )  # fmt: skip
-@pytest.mark.parametrize("kind", Q_MODEL_NAMES)
+@pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(("optimizer", "rate"), [("sgd", 0.002), ("adam", 0.001)])
 def test_the_compiled_update_equals_the_torch_update(
     optimizer, rate, kind, inputs, actions, data, settings
@@ -68,7 +67,7 @@ def test_the_compiled_update_equals_the_torch_update(
         np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-5)
 
 
-@pytest.mark.parametrize("kind", Q_MODEL_NAMES)
+@pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("saver", [0, 1])
 def test_either_learner_continues_from_the_other(kind, saver):
     config, problem = Config().replace(**MODERN), Problem((9,), 3)
@@ -82,7 +81,7 @@ def test_either_learner_continues_from_the_other(kind, saver):
     assert_same_state(second, first)
 
 
-@pytest.mark.parametrize("kind", Q_MODEL_NAMES)
+@pytest.mark.parametrize("kind", KINDS)
 def test_rescaling_multiplies_what_was_learned(kind):
     config = Config().replace(prior_scale=0, **MODERN)
     for learner in both_learners(config, kind, Problem((4,), 3)):
@@ -154,6 +153,28 @@ def test_each_member_is_clipped_alone():
     # The members' gradients have the norms √10 and √28.
     for _, slopes in one_update(BY_HAND.replace(max_grad_norm=4), "ensemble", ENSEMBLE):
         assert slopes["network.biases.1"] == pytest.approx([-1, 0, -2 * 4 / 28**0.5, 0])
+
+
+def test_the_update_of_a_pool_that_trains_every_member_by_hand():
+    config = BY_HAND.replace(hidden=[4], dropout=0.5, prior_scale=0)
+    model = make_model(config, "heads", Problem((1,), 2))
+    start = {name: value.tolist() for name, value in model.state_dict().items()}
+    layers = {
+        "0.weight": [[1]] * 4,
+        "0.bias": [0] * 4,
+        "1.weight": [[1] * 4, [2] * 4],
+        "1.bias": [0, 0],
+    }
+    start |= {f"network.layers.{name}": value for name, value in layers.items()}
+    # A member whose mask sums to m predicts m, and its target is 1 + 4m / 2.
+    masks = model.masks.numpy()
+    errors = -1 - masks.sum(axis=1)
+    assert (masks[0] != masks[1]).any()
+    for loss, slopes in one_update(config, "heads", start):
+        assert loss == pytest.approx(np.mean(errors**2 / 2))
+        assert slopes["network.layers.1.bias"] == [errors.sum(), 0]
+        assert slopes["network.layers.1.weight"] == [*(errors @ masks), 0, 0, 0, 0]
+        assert slopes["network.layers.0.weight"] == list(errors @ masks)
 
 
 def test_the_noisy_update_by_hand():

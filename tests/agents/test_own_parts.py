@@ -126,6 +126,7 @@ def network(shape, n_actions):
         ({"policy": "bootstrap", "network": network}, "torch"),
         ({"policy": "bootstrap", "network": network((3,), 3), "prior_scale": 0}, "torch"),
         ({"policy": "deep-thompson", "network": network}, "torch"),
+        ({"policy": "deep-thompson", "network": network, "train_all_members": False}, "torch"),
     ],
 )
 def test_a_part_resumes_exactly_loads_and_is_unsure(parts, backend):

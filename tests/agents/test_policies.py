@@ -133,7 +133,7 @@ def test_ez_greedy_repeats_for_lengths_that_fall_as_their_square_until_an_episod
     assert max(lengths) == 50
 
 
-@pytest.mark.parametrize("kind", ["ensemble", "pool"])
+@pytest.mark.parametrize("kind", ["ensemble", "pool", "heads"])
 def test_samples_are_the_members_and_the_mean_is_theirs(kind):
     model = make_model(Config().replace(members=5), kind, Problem((4,), 3))
     with torch.no_grad():
@@ -152,6 +152,16 @@ def test_half_of_a_pool_adds_its_prior_and_half_subtracts_it():
         model.prior.layers[-1].bias.fill_(1.5)
         assert passed(model, torch.ones(100, 4), 1).unique().tolist() == [-3, 3]
         assert passed(model, torch.ones(1, 4), MEAN) == 0
+
+
+@pytest.mark.parametrize(
+    "inputs",
+    [torch.eye(400), 3 * torch.randn(400, 400, generator=torch.Generator().manual_seed(0))],
+)
+def test_a_pools_prior_has_a_deviation_of_one_for_any_input(inputs):
+    prior = make_model(Config(), "heads", Problem((400,), 8)).prior(inputs)
+    assert prior.std().item() == pytest.approx(1, abs=0.1)
+    assert prior.std(dim=0).mean() > 0.7  # Most of it differs from one input to the next.
 
 
 def test_the_ensemble_skips_zeros_without_changing_its_values():
