@@ -2,6 +2,7 @@
 
 import logging
 import operator
+import zlib
 
 import numpy as np
 
@@ -92,6 +93,7 @@ class Actor:
         self._view, self._actions = _View(q, seed), range(q.n_actions)
         self._rng = np.random.default_rng(Stream.RULE.key(seed))
         self._steps_held = 0
+        self._seen_while_held: set[int] = set()  # Checksums of observations.
         self._policy_observes = type(policy).observe is not Policy.observe
         self._has_been_overruled = False
 
@@ -102,10 +104,20 @@ class Actor:
     def _redraw_held(self) -> None:
         self._view.held_draws += 1
         self._steps_held = 0
+        self._seen_while_held.clear()
+
+    def _leave_any_loop(self, observation: Array) -> None:
+        """What is held acts alike on one observation, so it would repeat itself to the end."""
+        checksum = zlib.crc32(observation.data)
+        if checksum in self._seen_while_held:
+            self._redraw_held()
+        self._seen_while_held.add(checksum)
 
     def act(self, observation: Array, legal: Mask | None = None) -> int:
         if self._steps_held >= self.policy.settings.hold_steps:
             self._redraw_held()
+        if self.policy.settings.redraw_in_loops:
+            self._leave_any_loop(observation)
         self._steps_held += 1
         view = self._view
         view.observation, view.mask = observation, legal

@@ -98,6 +98,7 @@ class Agent(Actor):
         return self.own_parts_state() | {
             "step": self.step,
             "steps_held": self._steps_held,
+            "seen_while_held": sorted(self._seen_while_held),
             "fresh_draws": self._view.fresh_draws,
             "held_draws": self._view.held_draws,
             "unobserved_action": self._unobserved_action,
@@ -110,6 +111,7 @@ class Agent(Actor):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.step, self._steps_held = state["step"], state["steps_held"]
+        self._seen_while_held = set(state["seen_while_held"])
         self._view.fresh_draws, self._view.held_draws = state["fresh_draws"], state["held_draws"]
         self._unobserved_action, self._bonus_total = (
             state["unobserved_action"],

@@ -51,14 +51,14 @@ def require_device(device: str) -> None:
 
 
 def upload(arrays: Sequence[Array], device: torch.device) -> list[Tensor]:
-    """In one transfer, which does not wait for the work that is queued on the device."""
+    """In one transfer. With CUDA, it does not wait for the work that is queued."""
     tensors = [torch.from_numpy(np.ascontiguousarray(array)) for array in arrays]
     if device.type == "cpu":
         return tensors
     packed, places = pack(tensors)
-    if device.type == "cuda":
-        packed = packed.pin_memory()
-    return unpack(packed.to(device, non_blocking=True), places, tensors)
+    if device.type == "cuda":  # Only pinned memory is known to outlive a copy that does not wait.
+        return unpack(packed.pin_memory().to(device, non_blocking=True), places, tensors)
+    return unpack(packed.to(device), places, tensors)
 
 
 def pack(tensors: list[Tensor]) -> tuple[Tensor, list[slice]]:

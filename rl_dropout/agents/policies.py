@@ -198,7 +198,7 @@ class Noisy(Thompson):
 
 
 class _HeldMember(Policy):
-    reads = ("hold_steps", "acting_members")
+    reads = ("hold_steps", "redraw_in_loops", "acting_members")
 
     def act(self, q: QView, step: int, rng: np.random.Generator) -> int:
         values = q.held_samples(self.settings.acting_members)

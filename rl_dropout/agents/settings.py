@@ -38,6 +38,9 @@ class Exploration(Settings):
     hold_steps: int = setting(
         1000, "a held mask or member is also redrawn after this many steps", at_least=1
     )
+    redraw_in_loops: bool = setting(
+        False, "held masks or members are also redrawn when an observation comes round again"
+    )
     acting_members: int = setting(
         1, "held members, of which the most hopeful value counts", at_least=1, at_most=10_000
     )

@@ -25,7 +25,7 @@ def ignored_settings(config: Config) -> set[str]:
         if "reads" in vars(ancestor):
             read = set(policy.reads)
             if "hold_mask" in read and config.exploration.hold_mask:
-                read.add("hold_steps")
+                read |= {"hold_steps", "redraw_in_loops"}
             return ignored | (_RULE_SETTINGS - read)
         if any(map(inspect.isfunction, vars(ancestor).values())):
             break

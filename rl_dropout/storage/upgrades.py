@@ -30,6 +30,7 @@ _ADDED_SETTINGS: Table = {
     "bonus_scale": 0.1,
     "action_masks": False,
     "acting_members": 1,
+    "redraw_in_loops": False,
     "train_all_members": False,
     "layer_norm": False,
     "noisy_per_row": True,
@@ -89,7 +90,7 @@ def _checkpoint_to_2(content: Table) -> Table:
         content["config"]["backend"] = "torch"
     if training := content.get("training"):
         agent = training["agent"]
-        agent |= {"bonus": None, "bonus_total": 0.0, "scales": {}}
+        agent |= {"bonus": None, "bonus_total": 0.0, "scales": {}, "seen_while_held": []}
         agent["replay"] = _replay_to_2(agent["replay"])
         tracker, world = training["tracker"], training["world"]
         tracker["bad_episodes"] = tracker.pop("missed_prizes")
