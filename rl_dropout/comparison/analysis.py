@@ -52,7 +52,9 @@ class Analysis:
         window = self.study.window
         if not window or window[1] > last_step:
             window = (0, last_step)
-        return Scope(self.curve, window, last_step, min(episodes, default=math.inf), self._level())
+        shortest = min((run.steps for run in runs), default=0)
+        last_episode = min(episodes, default=math.inf)
+        return Scope(self.curve, window, last_step, shortest, last_episode, self._level())
 
     def _level(self) -> float:
         """The study's own; else nine tenths of the way from the curves' bottom to the best end."""

@@ -16,13 +16,16 @@ class Scope:
     curve: str  # "episode_return" or "average_reward"
     window: tuple[int, ...]  # The first and last step of `exploring`.
     last_step: int
+    shortest: int  # Less than `last_step` where runs end by their episodes.
     last_episode: float
     threshold: float
 
     def fill(self, text: str) -> str:
         first, last = self.window
         curve = self.curve.replace("_", " ")
-        return text.format(curve=curve, first=first, last=last, threshold=self.threshold)
+        return text.format(
+            curve=curve, first=first, last=last, threshold=self.threshold, shortest=self.shortest
+        )
 
 
 Measure = Callable[["StoredRun", Scope], float]
@@ -75,6 +78,11 @@ def success(run: "StoredRun", scope: Scope) -> float:
     # Some environments speak of success only when it happens.
     was_evaluated = "greedy_average_reward" in run.summary
     return float(run.summary.get("greedy_success", 0.0 if was_evaluated else math.nan))
+
+
+@metric("Coverage", "distinct cells visited in the first {shortest:,} steps", needs="coverage")
+def coverage(run: "StoredRun", scope: Scope) -> float:
+    return run.coverage_at(scope.shortest)
 
 
 @metric("Steps to {threshold:g}", "steps to reach an {curve} of {threshold:g}", -1, "reached")

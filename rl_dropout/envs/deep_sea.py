@@ -6,6 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rl_dropout.envs.base import DrawnEnv, Observation
+from rl_dropout.envs.chart import Axis, Chart, Place
 from rl_dropout.envs.task import Env, Info, Task
 from rl_dropout.errors import UserError
 
@@ -85,10 +86,18 @@ class DeepSeaEnv(DrawnEnv):
     def _observe(self) -> Observation:
         if self.render_mode == "human":
             self.render()
+        return self.observation_at(len(self._columns) - 1, self._columns[-1])
+
+    def observation_at(self, row: int, column: int) -> Observation:
         grid = np.zeros((self.size, self.size), np.float32)
-        if len(self._columns) <= self.size:
-            grid[len(self._columns) - 1, self._columns[-1]] = 1
+        if row < self.size:
+            grid[row, column] = 1
         return grid
+
+    def place(self) -> Place | None:
+        """The diver's column and row, until the episode is over."""
+        row = len(self._columns) - 1
+        return (self._columns[-1], row) if row < self.size else None
 
     def draw(self) -> "pygame.Surface":
         from rl_dropout.envs.drawing import draw_deep_sea
@@ -108,6 +117,15 @@ class DeepSeaTask(Task):
         # bsuite counts a size only if it is solved sooner than dithering would solve it.
         self._last_that_counts = 2**sea.size + 99
         self.episode_budget = min(5000 if sea.size > 20 else 2000, self._last_that_counts)
+
+    def usual_chart(self) -> Chart:
+        sea = cast(DeepSeaEnv, self.env.unwrapped)
+
+        def observation_at(column: float, row: float) -> Observation | None:
+            return sea.observation_at(round(row), round(column)) if column <= row else None
+
+        x, y = (Axis.of_whole_numbers(name, range(sea.size)) for name in ("column", "depth"))
+        return Chart(x, y, lambda agent: sea.place(), observation_at, y_grows_down=True)
 
     def is_success(self, reward: float, terminated: bool, info: Info) -> bool:
         return not info.get("missed_prize", True)

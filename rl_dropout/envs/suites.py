@@ -10,6 +10,7 @@ from gymnasium import spaces
 from gymnasium.wrappers import FrameStackObservation, MaxAndSkipObservation, TransformObservation
 from PIL import Image
 
+from rl_dropout.envs.chart import Axis, Chart, Place
 from rl_dropout.envs.task import Env, Info, Task
 from rl_dropout.errors import UserError
 
@@ -38,9 +39,8 @@ class SeededEpisodes(gymnasium.Wrapper[Any, Any, Any, Any]):
 class ReachingTask(Task):
     """Gymnasium's tasks that terminate only at their goal."""
 
-    id_prefixes = ("MountainCar-", "Acrobot-", "Taxi-", "CliffWalking-")
-    modules = (
-        "gymnasium.envs.classic_control.mountain_car",
+    id_prefixes: ClassVar[tuple[str, ...]] = ("Acrobot-", "Taxi-", "CliffWalking-")
+    modules: ClassVar[tuple[str, ...]] = (
         "gymnasium.envs.classic_control.acrobot",
         "gymnasium.envs.toy_text.taxi",
         "gymnasium.envs.toy_text.cliffwalking",
@@ -50,14 +50,49 @@ class ReachingTask(Task):
         return terminated
 
 
+class MountainCarTask(ReachingTask):
+    id_prefixes = ("MountainCar-",)
+    modules = ("gymnasium.envs.classic_control.mountain_car",)
+
+    def usual_chart(self) -> Chart:
+        car: Any = self.env.unwrapped
+        x = Axis("position", car.min_position, car.max_position)
+        y = Axis("velocity", -car.max_speed, car.max_speed)
+
+        def place(agent: int) -> Place:
+            return float(car.state[0]), float(car.state[1])
+
+        return Chart(x, y, place, lambda *state: np.array(state, np.float32))
+
+
 class PrizeTask(Task):
     """Tasks that can also end badly, and that pay only at their goal."""
 
-    id_prefixes: ClassVar[tuple[str, ...]] = ("FrozenLake",)
-    modules: ClassVar[tuple[str, ...]] = ("gymnasium.envs.toy_text.frozen_lake",)
-
     def is_success(self, reward: float, terminated: bool, info: Info) -> bool:
         return terminated and reward > 0
+
+
+class FrozenLakeTask(PrizeTask):
+    id_prefixes = ("FrozenLake",)
+    modules = ("gymnasium.envs.toy_text.frozen_lake",)
+
+    def usual_chart(self) -> Chart:
+        lake: Any = self.env.unwrapped
+
+        def place(agent: int) -> Place:
+            row, column = divmod(int(lake.s), lake.ncol)
+            return column, row
+
+        def observation_at(column: float, row: float) -> int:
+            return int(round(row) * lake.ncol + round(column))
+
+        return Chart(*_grid_axes(lake.ncol, lake.nrow), place, observation_at, y_grows_down=True)
+
+
+def _grid_axes(columns: int, rows: int) -> tuple[Axis, Axis]:
+    return Axis.of_whole_numbers("column", range(columns)), Axis.of_whole_numbers(
+        "row", range(rows)
+    )
 
 
 class MiniGridTask(PrizeTask):
@@ -69,6 +104,11 @@ class MiniGridTask(PrizeTask):
     @classmethod
     def register(cls) -> None:
         _package("minigrid", "minigrid")
+
+    def usual_chart(self) -> Chart:
+        grid: Any = self.env.unwrapped
+        axes = _grid_axes(grid.width, grid.height)
+        return Chart(*axes, lambda agent: grid.agent_pos, y_grows_down=True)
 
     @classmethod
     def preprocessed(cls, env: Env) -> Env:

@@ -1,12 +1,13 @@
 """`rl_dropout/Swingup-v0`: bsuite's cart-pole swing-up (Osband et al.), where idling is free."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from gymnasium import spaces
 
 from rl_dropout.envs.base import DrawnEnv, Observation
+from rl_dropout.envs.chart import Axis, Chart, Place
 from rl_dropout.envs.task import Task
 from rl_dropout.errors import UserError
 
@@ -72,10 +73,13 @@ class SwingupEnv(DrawnEnv):
     def _observe(self) -> Observation:
         if self.render_mode == "human":
             self.render()
-        x, speed, angle, spin = self.state
+        return self.observation_of(self.state, self.ticks)
+
+    def observation_of(self, state: list[float], ticks: int) -> Observation:
+        x, speed, angle, spin = state
         flags = 1 if abs(x) < self.widest else -1, 1 if abs(spin) < 1 else -1
         motion = x / EDGE, speed / EDGE, math.sin(angle), math.cos(angle), spin
-        return np.array([*motion, self.ticks / TICKS, *flags], np.float32)
+        return np.array([*motion, ticks / TICKS, *flags], np.float32)
 
     def draw(self) -> "pygame.Surface":
         from rl_dropout.envs.drawing import draw_swingup
@@ -87,3 +91,16 @@ class SwingupTask(Task):
     id_prefixes = ("rl_dropout/Swingup",)
     modules = (__name__,)
     action_names = ("push left", "do nothing", "push right")
+
+    def usual_chart(self) -> Chart:
+        cart = cast(SwingupEnv, self.env.unwrapped)
+
+        def place(agent: int) -> Place:
+            return math.degrees(cart.state[2]) % 360 - 180, cart.state[3]
+
+        def observation_at(degrees: float, spin: float) -> Observation:
+            """With the cart at rest in the middle, half way through an episode."""
+            return cart.observation_of([0, 0, math.radians(degrees + 180), spin], TICKS // 2)
+
+        x, y = Axis("degrees from hanging", -180, 180), Axis("angular speed", -12, 12)
+        return Chart(x, y, place, observation_at)

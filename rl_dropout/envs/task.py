@@ -1,5 +1,6 @@
 """A task holds all that is particular to an environment, or to a family of them."""
 
+import functools
 import hashlib
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 import gymnasium
 import numpy as np
 
+from rl_dropout.envs.chart import Chart, own_chart
 from rl_dropout.errors import UserError
 
 if TYPE_CHECKING:
@@ -59,6 +61,14 @@ class Task:
 
     def is_success(self, reward: float, terminated: bool, info: Info) -> bool | None:
         """From an episode's last step. None if the task does not say what success is."""
+        return None
+
+    @functools.cached_property
+    def chart(self) -> Chart | None:
+        """Where a state lies, if the environment or its task says."""
+        return own_chart(self.env) or self.usual_chart()
+
+    def usual_chart(self) -> Chart | None:
         return None
 
     def data_digest(self, env_kwargs: Mapping[str, Any]) -> str:

@@ -4,7 +4,14 @@ from typing import Any
 
 from rl_dropout.envs.deep_sea import DeepSeaTask
 from rl_dropout.envs.forage.task import ForageTask
-from rl_dropout.envs.suites import AtariTask, MinAtarTask, MiniGridTask, PrizeTask, ReachingTask
+from rl_dropout.envs.suites import (
+    AtariTask,
+    FrozenLakeTask,
+    MinAtarTask,
+    MiniGridTask,
+    MountainCarTask,
+    ReachingTask,
+)
 from rl_dropout.envs.swingup import SwingupTask
 from rl_dropout.envs.task import Env, Task
 
@@ -13,7 +20,8 @@ TASKS: tuple[type[Task], ...] = (
     DeepSeaTask,
     SwingupTask,
     ReachingTask,
-    PrizeTask,
+    MountainCarTask,
+    FrozenLakeTask,
     MiniGridTask,
     MinAtarTask,
     AtariTask,

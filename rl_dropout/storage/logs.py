@@ -37,7 +37,11 @@ class Logs:
             EPISODES: ["step", "return", "length"],
             EVALUATIONS: ["step", "greedy_average_reward", "greedy_episode_return"],
         }
-        self._files = {name: _CsvLog(folder / name, headers[name], step) for name in headers}
+        last_steps = {METRICS: step - step % LOG_EVERY, EPISODES: step, EVALUATIONS: step}
+        self._files = {
+            name: _CsvLog(folder / name, header, last_steps[name])
+            for name, header in headers.items()
+        }
         self._shown_steps = shown_steps(total, LOG_EVERY)
         self.board = Board(folder)
         for name in (METRICS, EVALUATIONS):
@@ -71,8 +75,10 @@ class Logs:
             raise WriteFailed(f"Cannot write to {self._folder}: {error.strerror}.") from error
 
     def _show(self, name: str, row: Row) -> None:
-        if name == EVALUATIONS or (name == METRICS and row["step"] in self._shown_steps):
-            self.board.row(int(row["step"] or 0), row, self._counters)
+        step = int(row["step"] or 0)
+        is_shown = step in self._shown_steps or step < LOG_EVERY
+        if name == EVALUATIONS or (name == METRICS and is_shown):
+            self.board.row(step, row, self._counters)
 
     def flush(self, to_disk: bool) -> None:
         for file in self._files.values():

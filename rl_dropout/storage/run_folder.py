@@ -21,12 +21,14 @@ from rl_dropout.storage import checkpoint
 from rl_dropout.storage.events import EVENT_FILES
 from rl_dropout.storage.logs import EPISODES, EVALUATIONS, METRICS
 from rl_dropout.storage.upgrades import FORMAT, UNRECORDED, read_config, upgraded
+from rl_dropout.storage.visits import VISITS
 
 CONFIG, CHECKPOINT, BEST, SUMMARY = "config.toml", "checkpoint.pt", "best.pt", "summary.json"
 PROVENANCE, FIGURE = "run.json", "reward.png"
 ERROR = "error.txt"  # Its first line is "failed: CAUSE" or "diverged: CAUSE".
 STUDY = "study.json"  # Marks a study's folder.
-RUN_FILES = (CHECKPOINT, CONFIG, BEST, SUMMARY, METRICS, EPISODES, EVALUATIONS, FIGURE, PROVENANCE)
+_LOGS = (METRICS, EPISODES, EVALUATIONS)
+RUN_FILES = (CHECKPOINT, CONFIG, BEST, SUMMARY, *_LOGS, FIGURE, PROVENANCE, VISITS)
 
 
 class Failure(NamedTuple):

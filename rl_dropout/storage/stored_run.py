@@ -13,6 +13,7 @@ from rl_dropout.errors import UserError
 from rl_dropout.storage.logs import LOG_EVERY, METRICS, WINDOW, Columns, read_log
 from rl_dropout.storage.run_folder import CHECKPOINT, CONFIG, Failure, Provenance, RunFolder
 from rl_dropout.storage.study_folder import SET_ASIDE, TUNING
+from rl_dropout.storage.visits import Visits
 
 _CORE_COLUMNS = ("step", "average_reward", "episode_return", "total_reward")
 
@@ -37,7 +38,7 @@ class StoredRun:
             return cls(config, path, provenance, failure)
         summary = folder.read_summary()
         metrics = _on_every_step(path / METRICS, int(summary.get("steps", 0)))
-        if not len(metrics["step"]) and not summary.get("finished"):
+        if metrics["step"].max(initial=0) < LOG_EVERY and not summary.get("finished"):
             failure = Failure("failed", "It stopped before its first logged step.")
         return cls(config, path, provenance, failure, metrics, summary)
 
@@ -60,8 +61,19 @@ class StoredRun:
         """The steps of the rows that the log should have, and has not."""
         return self.metrics["step"][np.isnan(self.metrics["total_reward"])]
 
+    def visits(self) -> Visits | None:
+        """None without a chart, and for a run that was killed."""
+        return Visits.read(self.folder) if "coverage" in self.summary else None
+
+    def coverage_at(self, step: int) -> float:
+        """By the last row up to `step`. NaN if unknown."""
+        counts = self.heights("coverage")[self.metrics["step"] <= step]
+        return float(counts[-1]) if len(counts) else math.nan
+
     def heights(self, curve: str) -> NDArray[np.float64]:
         """A first episode that outlasts the window counts with what it has earned so far."""
+        if curve == "coverage":
+            return self.metrics.get(curve, math.nan * self.metrics["step"])
         is_open = np.isnan(self.metrics[curve]) & (self.metrics["step"] > WINDOW)
         return np.where(is_open, self.metrics["total_reward"], self.metrics[curve])
 
@@ -90,6 +102,8 @@ def _on_every_step(path: Path, last_step: int) -> Columns:
     for name in _CORE_COLUMNS:
         if name not in logged:
             raise UserError(f"{path} has no {name} column.")
+    if len(logged["step"]) == 1 and logged["step"][0] == last_step < LOG_EVERY:
+        return logged
     rows = logged["step"] / LOG_EVERY - 1
     if (rows < 0).any() or (rows != rows.round()).any():
         raise UserError(f"{path} has been edited: its steps are not multiples of {LOG_EVERY}.")

@@ -98,6 +98,7 @@ def _checkpoint_to_2(content: Table) -> Table:
         tracker["returns"] = [(step, value, None) for step, value in tracker["returns"]]
         tracker |= {"has_cost": min(tracker["rewards"], default=0) < 0, "said_success": None}
         tracker |= {"knows_success": False, "reports_returns": False}
+        training["coverage"] = None
         training["recorder"] = {"logged_updates": training.pop("logged_updates")}
         training["evaluator"] = {"evaluations": training.pop("evaluations")}
         if world:

@@ -103,6 +103,20 @@ def _mark(values: Array, sizes: Array, starts: Array, one_hots: Array) -> bool:
     return True
 
 
+def _divisors(space: Description, model: Model) -> Array:
+    """What each feature of a flat encoding has been divided by."""
+    if space["kind"] == "parts":
+        return np.concatenate([_divisors(part, model) for part in space["parts"].values()])
+    if space["kind"] == "discrete":
+        return np.ones(sum(space["sizes"]), np.float32)
+    bounds: Array = space["bounds"].ravel()
+    if space["is_image"]:
+        return bounds
+    if not model.scale_observations or model.standardises:
+        return np.ones_like(bounds)
+    return np.where((bounds >= 1) & (bounds <= _USABLE_BOUND), np.float32(1), bounds)
+
+
 def _flat_encoder(space: Description, model: Model) -> tuple[Encode, int]:
     """A function that gives a new vector of floats, and that vector's length."""
     if space["kind"] == "parts":
@@ -122,11 +136,8 @@ def _flat_encoder(space: Description, model: Model) -> tuple[Encode, int]:
             return encoded
 
         return one_hot, total
-    bounds = space["bounds"].ravel()
-    if not space["is_image"]:
-        bounds = np.where((bounds >= 1) & (bounds <= _USABLE_BOUND), np.float32(1), bounds)
-    by_bounds = model.scale_observations and not model.standardises
-    divides = (by_bounds or space["is_image"]) and (bounds != 1).any()
+    bounds = _divisors(space, model)
+    divides = (bounds != 1).any()
     # A small change in a large value, such as a clock's, survives only until it is standardised.
     dtype = np.float64 if model.standardises and space.get("is_wide") else np.float32
 
@@ -182,10 +193,12 @@ class Encoder:
             if model.memory:
                 raise UserError("The one-step memory cannot hold images. Pass --no-memory.")
             self._encode, shape = _image_encoder(space)
+            self.divisors: Array = np.ones(math.prod(shape))
         else:
             self._encode, size = _flat_encoder(space, model)
             if size > MAX_FEATURES:
                 raise UserError(f"An observation has {size:,} features; the limit is 10 million.")
+            self.divisors = _divisors(space, model)
             if model.memory:
                 self.memory = Memory(size, n_actions, model.memory_action_scale)
             shape = (2 * size + n_actions if model.memory else size,)

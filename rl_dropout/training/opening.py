@@ -17,6 +17,7 @@ from rl_dropout.storage import checkpoint
 from rl_dropout.storage.folder import locked, new_folder
 from rl_dropout.storage.run_folder import Provenance, RunFolder
 from rl_dropout.training.assembly import Assembly, assemble
+from rl_dropout.training.coverage import coverage_of, restored
 from rl_dropout.training.interrupts import deferred_signals
 from rl_dropout.training.session import Session
 from rl_dropout.training.tracker import Tracker
@@ -46,7 +47,8 @@ def start(
             closing.enter_context(locked(folder.path))
             folder.require_no_run()  # Again, now that no one else can be starting one.
             tracker, provenance = Tracker(world.task, config.learns_from), Provenance(code.digests)
-            trainees.append(Trainee(config, agent, tracker, folder, provenance, closing))
+            coverage = coverage_of(world, len(trainees))
+            trainees.append(Trainee(config, agent, tracker, coverage, folder, provenance, closing))
         yield closing.enter_context(Session(world, trainees, stop_request).guarded())
 
 
@@ -75,11 +77,14 @@ def resume(
         world.load_state_dict(state["world"])  # An error here is the environment's own.
         if world.needs_reset:
             tracker.abandon_episode()
+        coverage = coverage_of(world, 0)
+        with checkpoint.interpreting(folder.checkpoint):
+            coverage = restored(coverage, state["coverage"], world)
         provenance = folder.read_provenance()
         provenance.continue_with(code.digests)
 
         stop_request = closing.enter_context(deferred_signals())
-        trainee = Trainee(config, agent, tracker, folder, provenance, closing)
+        trainee = Trainee(config, agent, tracker, coverage, folder, provenance, closing)
         with checkpoint.interpreting(folder.checkpoint):
             trainee.recorder.load_state_dict(state["recorder"])
             trainee.evaluator.load_state_dict(state["evaluator"])

@@ -10,6 +10,7 @@ from rl_dropout.errors import Diverged
 from rl_dropout.kernels.bits import derive
 from rl_dropout.storage.checkpoint import require_savable
 from rl_dropout.storage.logs import LOG_EVERY, Logs, Row
+from rl_dropout.training.coverage import Coverage
 from rl_dropout.training.tracker import Tracker
 
 SPREAD_SAMPLES = 16
@@ -37,13 +38,16 @@ def metrics_row(agent: Agent, tracker: Tracker, **measured: float | None) -> Row
         row["bonus"] = None
     row |= {name: value for name, value in measured.items() if name in row}
     row |= tracker.counters | agent.policy.schedule(tracker.step)
+    row["coverage"] = measured.get("coverage")
     return row | {"success": tracker.success} if tracker.knows_success else row
 
 
 class Recorder:
-    def __init__(self, config: Config, agent: Agent, tracker: Tracker, logs: Logs) -> None:
+    def __init__(
+        self, config: Config, agent: Agent, tracker: Tracker, coverage: Coverage, logs: Logs
+    ) -> None:
         self._config, self._agent, self._tracker, self._logs = config, agent, tracker, logs
-        self._logged_updates = 0
+        self._coverage, self._logged_updates = coverage, 0
         self._all_used_by = config.learns_from + config.learning.update_every + LOG_EVERY
 
     def record(self, transition: Transition) -> None:
@@ -55,18 +59,23 @@ class Recorder:
 
     def _write_row(self, observation: Array) -> None:
         agent, step = self._agent, self._tracker.step
-        updates, self._logged_updates = (
-            agent.learner.updates - self._logged_updates,
-            agent.learner.updates,
-        )
+        updates = agent.learner.updates - self._logged_updates
+        self._logged_updates += updates
         if not math.isfinite(loss := agent.learner.take_loss()):
             what = "The loss became NaN" if math.isnan(loss) else "The loss became infinite"
             raise diverged(what, step, self._config)
         if step <= self._all_used_by:  # Not only when the first checkpoint is due.
             require_savable(agent.own_parts_state())
         means = {"loss": loss / updates, "bonus": agent.take_bonus() / updates} if updates else {}
-        spread = self._spread(observation)
-        self._logs.write_metrics(metrics_row(agent, self._tracker, q_spread=spread, **means))
+        measured = {"q_spread": self._spread(observation), "coverage": self._coverage.count}
+        self._logs.write_metrics(metrics_row(agent, self._tracker, **measured, **means))
+
+    def finish(self) -> None:
+        """A run that ends before its first row gets one, which resuming takes back."""
+        if 0 < self._tracker.step < LOG_EVERY:
+            row = metrics_row(self._agent, self._tracker, coverage=self._coverage.count)
+            self._logs.write_metrics(row)
+            self._logs.flush(to_disk=True)
 
     def _spread(self, observation: Array) -> float | None:
         """The deviation of sampled Q-values, averaged over the actions."""

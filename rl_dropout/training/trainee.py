@@ -11,6 +11,7 @@ from rl_dropout.config.user_code import name_of, q_model_of, recorded
 from rl_dropout.storage.figures import draw_run
 from rl_dropout.storage.logs import Logs
 from rl_dropout.storage.run_folder import Provenance, RunFolder
+from rl_dropout.training.coverage import Coverage
 from rl_dropout.training.environments import wrapper_cautions
 from rl_dropout.training.evaluation import Examination
 from rl_dropout.training.evaluator import Evaluator
@@ -27,12 +28,14 @@ class Trainee:
         config: Config,
         agent: Agent,
         tracker: Tracker,
+        coverage: Coverage,
         folder: RunFolder,
         provenance: Provenance,
         closing: contextlib.ExitStack,
     ) -> None:
         """Opens the folder's logs, cut back to the tracker's step, until `closing` closes them."""
         self.config, self.agent, self.tracker, self.folder = config, agent, tracker, folder
+        self.coverage = coverage
         self._provenance, self._spaces = provenance, describe(tracker.task.env)
         self._episode_limit = config.max_episodes or math.inf
         if config.until_solved and not config.max_episodes:
@@ -45,11 +48,16 @@ class Trainee:
             closing.callback(self.logs.close)
             self.logs.board.text("config", config.toml())
         examination = Examination(config, agent.q, tracker, closing)
-        self.recorder = Recorder(config, agent, tracker, self.logs)
+        self.recorder = Recorder(config, agent, tracker, coverage, self.logs)
         self.evaluator = Evaluator(
             config, tracker, self.logs, folder, examination.score, self._saved_agent
         )
-        self.listeners = (tracker.record, self.recorder.record, self.evaluator.record)
+        self.listeners = (
+            tracker.record,
+            coverage.record,
+            self.recorder.record,
+            self.evaluator.record,
+        )
         for text in wrapper_cautions(tracker.task.env, is_resumed=tracker.step > 0):
             self.caution(text)
 
@@ -85,6 +93,7 @@ class Trainee:
         training = {
             "agent": self.agent.state_dict(),
             "tracker": self.tracker.state_dict(),
+            "coverage": self.coverage.state_dict(),
             "recorder": self.recorder.state_dict(),
             "evaluator": self.evaluator.state_dict(),
             "origin": self.folder.origin(self.config),
@@ -122,8 +131,13 @@ class Trainee:
             "device": learner.device.type,
             "race": is_race,
         }
+        if self.coverage.count is not None:
+            summary["coverage"] = self.coverage.count
         title = f"{summary['policy']} on {summary['env']}, seed {config.seed}"
         with self.folder.writing():
+            self.recorder.finish()
+            if visits := self.coverage.visits():
+                visits.write(self.folder.path)
             draw_run(self.folder, title, tracker.curve, summary, config.exploration.burn_in)
             self.logs.board.image("reward", tracker.step, self.folder.figure)
         self.folder.write_summary(summary)

@@ -11,6 +11,7 @@ import numpy as np
 
 from rl_dropout.agents.types import Array, Mask, Transition
 from rl_dropout.config.tree import Config
+from rl_dropout.envs.chart import Place
 from rl_dropout.envs.task import Task
 from rl_dropout.errors import UserError
 from rl_dropout.training.environments import OLD_API
@@ -33,6 +34,7 @@ class GymWorld:
             self._masks = MaskReader(task.env, self.encoder.problem.n_actions)
         self.legal: list[Mask | None] = [None]
         self.observations: list[Array] = []
+        self.starts: list[Place | None] = [None]  # On the task's chart, of the present episode.
         self.needs_reset = True
         self._seed = seed % 2**31  # Some environments hand it on to 32-bit generators.
         self._step, self._can_snapshot = task.step, task.can_snapshot
@@ -55,6 +57,8 @@ class GymWorld:
         raw, info = outcome
         self.legal = [self._masks.read(raw, info, is_last=False) if self._masks else None]
         self.observations, self.needs_reset = [self.encoder.start(raw)], False
+        if chart := self.task.chart:
+            self.starts = [chart.place(0)]
 
     def step(self, actions: Sequence[int]) -> list[Transition]:
         action, masks, legal = actions[0], self._masks, None
@@ -148,6 +152,7 @@ class SharedWorld:
         self.encoders = [Encoder(describe(task.env), config.model) for config in configs]
         self.legal: list[Mask | None] = [None] * len(configs)
         self.observations: list[Array] = []
+        self.starts: list[Place | None] = []
         self.needs_reset = True
         self._rng = np.random.default_rng(seed)
 
@@ -155,6 +160,8 @@ class SharedWorld:
         self.arena.start(self._rng, len(self.encoders))
         sights = zip(self.encoders, self.arena.sights, strict=True)
         self.observations = [encoder.start(raw) for encoder, raw in sights]
+        if chart := self.task.chart:
+            self.starts = [chart.place(agent) for agent in range(len(self.encoders))]
         self.needs_reset = False
 
     def step(self, actions: Sequence[int]) -> list[Transition]:

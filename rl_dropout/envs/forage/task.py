@@ -5,12 +5,15 @@ from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker
 
+from rl_dropout.envs.chart import Axis, Chart, Place
 from rl_dropout.envs.forage.env import ForageEnv
 from rl_dropout.envs.forage.physics import ACTION_NAMES
 from rl_dropout.envs.task import Env, SharedArena, Task
 
 if TYPE_CHECKING:
     import pygame
+
+CELL = 20  # Pixels: the width of an agent.
 
 
 class ForageTask(Task):
@@ -29,6 +32,15 @@ class ForageTask(Task):
         self._is_bare = type(env) is ForageEnv  # Nothing around it holds state of its own.
         if self._is_bare:
             self.step = env.step
+
+    def usual_chart(self) -> Chart:
+        arena, (width, height) = self._arena, self._arena.map.size
+
+        def place(agent: int) -> Place:
+            return arena.poses.item(agent, 0), arena.poses.item(agent, 1)
+
+        x, y = Axis("x", 0, width, width // CELL), Axis("y", 0, height, height // CELL)
+        return Chart(x, y, place, y_grows_down=True, lines=arena.map.walls.tolist())
 
     def data_digest(self, env_kwargs: Mapping[str, Any]) -> str:
         return self._arena.map.digest

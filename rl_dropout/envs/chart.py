@@ -1,0 +1,77 @@
+"""A chart: the two coordinates by which a task says where a state lies."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from rl_dropout.errors import UserError
+
+CELLS, MOST_CELLS = 32, 256  # Along an axis: of an interval, and of a range.
+
+Place = tuple[float, float]
+
+
+class Axis(NamedTuple):
+    name: str
+    low: float
+    high: float
+    cells: int = CELLS
+
+    @classmethod
+    def of_whole_numbers(cls, name: str, values: range) -> "Axis":
+        return cls(name, values.start - 0.5, values.stop - 0.5, min(len(values), MOST_CELLS))
+
+    def centres(self) -> list[float]:
+        width = (self.high - self.low) / self.cells
+        return [self.low + (cell + 0.5) * width for cell in range(self.cells)]
+
+
+@dataclass(frozen=True)
+class Chart:
+    x: Axis
+    y: Axis
+    place: Callable[[int], Place | None]  # Of the agent with this index, now. None is nowhere.
+    observation_at: Callable[[float, float], Any] | None = None
+    y_grows_down: bool = False
+    lines: Sequence[Sequence[float]] = ()  # Walls, each as x0, y0, x1, y1.
+
+
+def own_chart(env: Any) -> Chart | None:
+    """From the `map_axes`, `map_position` and any `map_observation` of a user's environment."""
+    if not env.has_wrapper_attr("map_axes") and not env.has_wrapper_attr("map_position"):
+        return None
+    try:
+        axes, position = env.get_wrapper_attr("map_axes"), env.get_wrapper_attr("map_position")
+        if not (isinstance(axes, Mapping) and len(axes) == 2 and callable(position)):
+            raise ValueError(f"map_axes is {axes!r}, and map_position is {position!r}")
+        x, y = (_own_axis(str(name), extent) for name, extent in axes.items())
+    except (AttributeError, TypeError, ValueError) as error:
+        raise UserError(
+            'A map needs map_axes, such as {"stock": range(21), "price": (0.0, 9.5)}, and a '
+            f"method map_position() that returns those two coordinates: {error}."
+        ) from error
+
+    def place(agent: int) -> Place:
+        given = position()
+        try:
+            first, second = map(float, given)
+        except (TypeError, ValueError):
+            first = second = math.nan
+        if not math.isfinite(first + second):
+            raise UserError(f"map_position() must return two finite numbers, not {given!r}.")
+        return first, second
+
+    has_observations = env.has_wrapper_attr("map_observation")
+    return Chart(x, y, place, env.get_wrapper_attr("map_observation") if has_observations else None)
+
+
+def _own_axis(name: str, extent: Any) -> Axis:
+    if isinstance(extent, range) and extent.step == 1:
+        axis = Axis.of_whole_numbers(name, extent)
+    else:
+        low, high = map(float, extent)
+        axis = Axis(name, low, high)
+    if not 0 < axis.high - axis.low < math.inf:
+        raise ValueError(f"{name} is {extent!r}")
+    return axis

@@ -1,0 +1,175 @@
+"""The listener that counts the distinct cells that an agent has visited."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from rl_dropout.agents.types import Array, Transition
+from rl_dropout.envs.chart import Chart, Place
+from rl_dropout.kernels.cells import cell_of
+from rl_dropout.kernels.jit import typed_like
+from rl_dropout.storage.visits import Visits
+from rl_dropout.training.worlds import GymWorld, SharedWorld
+
+MOST_KEYS = 50_000  # Beyond this many cells, the count is estimated from a sample of them.
+FINEST = 16  # Cells along a bounded feature, where there are at most four continuous ones.
+
+
+class Coverage:
+    """This one counts nothing. It serves a run that began without a count."""
+
+    @property
+    def count(self) -> int | None:
+        return None
+
+    def record(self, transition: Transition) -> None:
+        """Called after each step."""
+
+    def visits(self) -> Visits | None:
+        return None
+
+    def state_dict(self) -> dict[str, Any] | None:
+        return None
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Takes what `state_dict` gave."""
+
+
+def coverage_of(world: GymWorld | SharedWorld, agent: int) -> Coverage:
+    if chart := world.task.chart:
+        return ChartCoverage(chart, world, agent)
+    return ObservationCoverage(_grid(world.env.observation_space, world.encoders[agent].divisors))
+
+
+def restored(coverage: Coverage, state: dict[str, Any] | None, world: GymWorld) -> Coverage:
+    """A count cannot go on if there was none, or if an edit has changed the cells."""
+    if state is None or state["cells"] != (coverage.state_dict() or {})["cells"]:
+        return Coverage()
+    coverage.load_state_dict(state | {"is_starting": world.needs_reset})
+    return coverage
+
+
+class ChartCoverage(Coverage):
+    """Counts each visit to each cell of a chart. A place beyond an edge counts as on it."""
+
+    def __init__(self, chart: Chart, world: GymWorld | SharedWorld, agent: int) -> None:
+        self._chart, self._world, self._agent, self._place = chart, world, agent, chart.place
+        self._x, self._y = (
+            (axis.low, axis.cells / (axis.high - axis.low), axis.cells)
+            for axis in (chart.x, chart.y)
+        )
+        self._counts = [0] * (chart.x.cells * chart.y.cells)
+        self._earlier: dict[int, Array] = {}  # The counts at steps 100, 200, 400 and so on.
+        self._step, self._next_copy, self._is_starting = 0, 100, True
+
+    @property
+    def count(self) -> int:
+        return len(self._counts) - self._counts.count(0)
+
+    def record(self, transition: Transition) -> None:
+        if self._is_starting:
+            self._visit(self._world.starts[self._agent])
+        self._is_starting = transition.terminated or transition.truncated
+        self._visit(self._place(self._agent))
+        self._step += 1
+        if self._step == self._next_copy:
+            self._earlier[self._step] = np.array(self._counts)
+            self._next_copy *= 2
+
+    def _visit(self, place: Place | None) -> None:
+        if place is None:
+            return
+        (left, x_gain, columns), (top, y_gain, rows) = self._x, self._y
+        column, row = int((place[0] - left) * x_gain), int((place[1] - top) * y_gain)
+        if not (0 <= column < columns and 0 <= row < rows):
+            column, row = min(max(column, 0), columns - 1), min(max(row, 0), rows - 1)
+        self._counts[row * columns + column] += 1
+
+    def visits(self) -> Visits:
+        chart, counts = self._chart, self._earlier | {self._step: np.array(self._counts)}
+        shape = len(counts), chart.y.cells, chart.x.cells
+        stacked = np.reshape(list(counts.values()), shape)
+        lines = np.reshape(chart.lines, (-1, 4))
+        return Visits(chart.x, chart.y, chart.y_grows_down, lines, np.array(list(counts)), stacked)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "cells": repr((self._x, self._y)),
+            "counts": np.array(self._counts),
+            "earlier": dict(self._earlier),
+            "step": self._step,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._counts, self._earlier = state["counts"].tolist(), dict(state["earlier"])
+        self._step, self._is_starting = state["step"], state["is_starting"]
+        self._next_copy = 100 * 2 ** len(self._earlier)
+
+
+class ObservationCoverage(Coverage):
+    """Counts the cells of a grid over the observations, by Wegman's adaptive sampling."""
+
+    def __init__(self, grid: Array) -> None:
+        self._grid, self._is_starting = grid, True
+        self._keys: set[int] = set()
+        self._sampling = 1  # Only the keys that this divides are kept.
+        self._least = 0  # The count when the sample last shrank. It must never fall.
+        self._cell_of: Any = None  # Compiled for the first observation.
+
+    @property
+    def count(self) -> int:
+        return max(self._least, len(self._keys) * self._sampling)
+
+    def record(self, transition: Transition) -> None:
+        if self._is_starting:
+            first = transition.observation.ravel()
+            self._cell_of = self._cell_of or typed_like(cell_of, first, self._grid)
+            self._visit(first)
+        self._is_starting = transition.terminated or transition.truncated
+        self._visit(transition.next_observation.ravel())
+
+    def _visit(self, inputs: Array) -> None:
+        key = self._cell_of(inputs, self._grid)
+        if key % self._sampling == 0:
+            self._keys.add(key)
+            if len(self._keys) > MOST_KEYS:
+                self._least, self._sampling = self.count, 2 * self._sampling
+                self._keys = {key for key in self._keys if key % self._sampling == 0}
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "cells": repr(len(self._grid)),
+            "keys": np.array(sorted(self._keys), np.int64),
+            "sampling": self._sampling,
+            "least": self._least,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._keys, self._sampling = set(state["keys"].tolist()), state["sampling"]
+        self._least, self._is_starting = state["least"], state["is_starting"]
+        self._cell_of = cell_of
+
+
+def _grid(space: spaces.Space[Any], divisors: Array) -> Array:
+    """From the declared space alone, so that it is the same for every arm and seed."""
+    low, high, is_whole = _features(space).T
+    is_continuous = is_whole == 0
+    fineness = min(1, 4 / max(is_continuous.sum(), 1))
+    is_bounded = is_continuous & (high - low > 0) & (high - low < 1e30)
+    even = is_whole.copy()
+    even[is_bounded] = max(2, FINEST * fineness) / (high - low)[is_bounded]
+    # Growing steps serve a feature whose bounds are missing, or far wider than its values.
+    growing = 2 * fineness * is_continuous
+    return np.column_stack([divisors, 0.5 * is_whole, even, growing])
+
+
+def _features(space: spaces.Space[Any]) -> Array:
+    """For each of the encoder's features: its bounds, and whether it is a whole number."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        parts = space.values() if isinstance(space, spaces.Dict) else space
+        return np.concatenate([_features(part) for part in parts])
+    flat = spaces.flatten_space(space)
+    assert isinstance(flat, spaces.Box)
+    is_whole = np.full(flat.shape, flat.low.dtype.kind != "f")
+    return np.column_stack([flat.low, flat.high, is_whole]).astype(float).clip(-1e300, 1e300)
