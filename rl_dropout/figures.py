@@ -1,5 +1,8 @@
-"""Learning curves on a logarithmic step axis."""
+"""What all figures share: their look, their step axis, and saving them."""
 
+import functools
+import logging
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -7,11 +10,16 @@ from rl_dropout.files import replacing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 CURVE_LABELS = {
     "average_reward": "Average reward (last 1,000 steps)",
     "episode_return": "Episode return",
+    "coverage": "Cells visited",
 }
+FONT = "DejaVu Sans"
+
+logger = logging.getLogger(__name__)
 
 
 def plain(text: str) -> str:
@@ -20,31 +28,88 @@ def plain(text: str) -> str:
     return "\N{ZERO WIDTH SPACE}" + escaped if text.startswith("_") else escaped
 
 
-def new_axes(title: str, x_label: str, y_label: str) -> "Axes":
+def new_figure(width: float = 8, height: float = 4.6) -> "Figure":
     from matplotlib.figure import Figure  # Slow to import, and not needed until a run ends.
 
-    axes = Figure(figsize=(8, 4.6), dpi=120, layout="constrained").subplots()
-    axes.set(xlabel=x_label, ylabel=y_label)
-    axes.set_title(plain(title), loc="left")
+    return Figure(figsize=(width, height), dpi=120, layout="constrained")
+
+
+def tidy(axes: "Axes") -> None:
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(color="0.9")
     axes.set_axisbelow(True)
+
+
+def new_axes(title: str, x_label: str, y_label: str) -> "Axes":
+    axes = new_figure().subplots()
+    axes.set(xlabel=x_label, ylabel=y_label)
+    axes.set_title(plain(title), loc="left")
+    tidy(axes)
     return axes
 
 
-def curve_axes(title: str, curve: str, steps: int, burn_in: int) -> "Axes":
-    axes = new_axes(title, "Steps", CURVE_LABELS[curve])
-    axes.set(xscale="log", xlim=(100, steps) if steps > 200 else (max(steps, 1) / 2, 200))
+def step_axis(axes: "Axes", curve: str, steps: int, burn_in: int) -> None:
+    """Logarithmic without episodes, as in the 2015 figure."""
+    from matplotlib.ticker import EngFormatter
+
+    if curve == "average_reward":
+        axes.set(xscale="log", xlim=(100, steps) if steps > 200 else (max(steps, 1) / 2, 200))
+    else:
+        axes.set_xlim(0, max(steps, 1))
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     if burn_in > 100:
-        axes.axvspan(100, burn_in, color="0.5", alpha=0.15, linewidth=0, label="random burn-in")
-    return axes
+        first = axes.get_xlim()[0]
+        axes.axvspan(first, burn_in, color="0.5", alpha=0.15, linewidth=0, label="random burn-in")
 
 
-def save(axes: "Axes", path: Path) -> None:
+def save_with_legend(axes: "Axes", path: Path) -> None:
     figure = axes.get_figure(root=True)
     assert figure
     if labels := axes.get_legend_handles_labels()[1]:
         columns = max(1, min(len(labels), 100 // (max(map(len, labels)) + 8)))
         figure.legend(loc="outside lower center", ncols=columns, frameon=False)
-    with replacing(path) as file:
-        figure.savefig(file, format="png")
+    save(figure, path)
+
+
+def save(figure: "Figure", path: Path) -> None:
+    import matplotlib
+    from matplotlib.text import Text
+
+    for text in figure.findobj(Text):
+        if not text.get_text().isascii():
+            text.set_fontfamily(_fonts_for(text.get_text()))
+    # Publishers refuse the Type 3 fonts that a PDF would otherwise have.
+    with (
+        replacing(path) as file,
+        matplotlib.rc_context({"pdf.fonttype": 42}),
+        warnings.catch_warnings(),
+    ):
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure.savefig(file, format=path.suffix[1:])
+
+
+def _fonts_for(text: str) -> list[str]:
+    fonts = [_font_with(letter) for letter in text if letter.isprintable()]
+    if "" in fonts:
+        _say_a_font_is_missing()
+    return list(dict.fromkeys([FONT, *filter(None, fonts)]))
+
+
+@functools.cache
+def _font_with(letter: str) -> str:
+    """The name of an installed font that has this letter, if any has."""
+    from matplotlib import font_manager
+
+    for font in sorted(font_manager.fontManager.ttflist, key=lambda font: font.name != FONT):
+        is_usable = "Last Resort" not in font.name and Path(font.fname).exists()
+        if is_usable and font_manager.get_font(font.fname).get_char_index(ord(letter)):
+            return font.name
+    return ""
+
+
+@functools.cache
+def _say_a_font_is_missing() -> None:
+    logger.warning(
+        "No font that matplotlib knows has all the letters of a name, so figures show boxes for "
+        "them. Install one, such as Noto Sans for that script, and clear matplotlib's cache."
+    )

@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import shlex
+import subprocess
 import tempfile
 import tomllib
 from collections.abc import Iterator
@@ -30,6 +32,12 @@ def expanded(path: PathLike) -> Path:
     if not os.fspath(path):
         raise UserError("A path is empty. Give a name, or . for the working folder.")
     return Path(os.path.expanduser(path))  # noqa: PTH111 (Path's own raises for an unknown ~name)
+
+
+def quoted(path: PathLike) -> str:
+    """A path for a command that can be pasted into this system's shell."""
+    text = os.fspath(path)
+    return subprocess.list2cmdline([text]) if os.name == "nt" else shlex.quote(text)
 
 
 def find(name_or_path: PathLike, folder: str, suffix: str, kind: str) -> Path:

@@ -21,6 +21,11 @@ def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", sys.path.copy())  # Importing a user's module adds this folder.
 
 
+@pytest.fixture(autouse=True)
+def short_random_play(monkeypatch):
+    monkeypatch.setattr("rl_dropout.comparison.floor.STEPS", 2000)
+
+
 @pytest.fixture
 def started(monkeypatch):
     """Runs jobs in this process, which saves starting workers. Lists the folders of those run."""
@@ -33,7 +38,8 @@ def started(monkeypatch):
             self.close = lambda: None
 
         def run(self, job, report):
-            folders.append(str(job.folder.path))
+            if "random-floor" not in job.folder.path.parts:
+                folders.append(str(job.folder.path))
             try:
                 list(jobs.carry_out(job, job.folder, bool))
             except (Exception, SystemExit) as error:

@@ -6,7 +6,7 @@ import numpy as np
 
 from rl_dropout.agents.actor import Actor, QFunction
 from rl_dropout.agents.bonuses.base import Bonus, checked_rewards
-from rl_dropout.agents.learners.protocol import rescale_values
+from rl_dropout.agents.learners.protocol import multiply
 from rl_dropout.agents.policies import Policy, random_action
 from rl_dropout.agents.replay import Replay
 from rl_dropout.agents.types import Array, Batch, Mask, Stream, Transition
@@ -60,11 +60,16 @@ class Agent(Actor):
                 self.learn()
 
     def _refit_scales(self) -> None:
-        has_learned = self.learner.updates > 0
+        model, has_learned = self.learner.model, self.learner.updates > 0
         if self.scales.refit_inputs(has_learned) and has_learned:
             self.learner.forget_inputs()
         if (factor := self.scales.refit_reward(has_learned)) != 1:
-            rescale_values(self.learner, factor)
+            # Q-values keep their meaning, as in PopArt (van Hasselt et al. 2016).
+            multiply(self.learner, [*model.output_parameters(), *model.prior_parameters()], factor)
+        if not has_learned and self.step > self._learning.learning_starts:
+            # Only a prior as large as the returns can outweigh what exploring costs.
+            size = self.scales.size_of_returns(self.step, self._learning.gamma)
+            multiply(self.learner, model.prior_parameters(), size)
 
     def learn(self) -> None:
         learner, scales = self.learner, self.scales

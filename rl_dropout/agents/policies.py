@@ -207,7 +207,7 @@ class _HeldMember(Policy):
 
 class Bootstrap(_HeldMember):
     q_model = "ensemble"
-    defaults: ClassVar = {"members": 10}
+    defaults: ClassVar = {"members": 10, "prior_scale": 0.3, "redraw_in_loops": True}
 
 
 class DeepThompson(_HeldMember):
@@ -217,7 +217,8 @@ class DeepThompson(_HeldMember):
         "dropout": 0.8,
         "dropout_layers": "last",
         "train_all_members": True,
-        "prior_scale": 1.0,
+        "prior_scale": 0.3,
+        "redraw_in_loops": True,
     }
 
 

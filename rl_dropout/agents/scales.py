@@ -8,6 +8,8 @@ import numpy as np
 from rl_dropout.agents.types import Array, Problem, Transition
 from rl_dropout.kernels.scaling import DRIFT, GAIN, accumulate, refit, standardised
 
+LONGEST_HORIZON = 100
+
 
 class Scales:
     def __init__(self, problem: Problem, of_observations: bool, of_rewards: bool) -> None:
@@ -20,6 +22,8 @@ class Scales:
         # The root mean square of the rewards that are not zero, so a rare one is of size 1 too.
         self.reward = 1.0
         self._reward_squares, self._reward_count, self._has_reward = 0.0, 0, False
+        self._last_reward: float | None = None
+        self._reward_changes = 0.0
 
     def observe(self, transition: Transition) -> None:
         if self._size:
@@ -28,9 +32,16 @@ class Scales:
                 accumulate(self._moments, transition.observation, 1)
             self._count += 1
             accumulate(self._moments, transition.next_observation, self._count)
-        if self._of_rewards and transition.reward:
-            self._reward_squares += transition.reward**2
+        if self._of_rewards:
+            self._observe_reward(transition.reward)
+
+    def _observe_reward(self, reward: float) -> None:
+        if reward:
+            self._reward_squares += reward**2
             self._reward_count += 1
+        if self._last_reward is not None:
+            self._reward_changes += abs(reward - self._last_reward)
+        self._last_reward = reward
 
     def refit_inputs(self, is_settled: bool) -> bool:
         """Whether they changed. Until learning starts nothing is settled, and they always fit."""
@@ -47,6 +58,14 @@ class Scales:
         self.reward, self._has_reward = new, True
         return old / new if has_learned else 1.0
 
+    def size_of_returns(self, steps: int, gamma: float) -> float:
+        """In scaled rewards, and at least 1: what the choices within the horizon could change.
+
+        A reward that is the same at every step counts for nothing, as no action avoids it.
+        """
+        horizon = 1 / max(1 - gamma, 1 / LONGEST_HORIZON)
+        return max(1.0, horizon * self._reward_changes / steps / self.reward)
+
     def inputs(self, observations: Array) -> Array:
         """One observation or a batch, as the network takes them. Lists of ones need nothing."""
         if self._size and observations.dtype.kind != "i":
@@ -59,12 +78,13 @@ class Scales:
             "count": self._count,
             "transform": self._transform,
             "rewards": (self.reward, self._reward_squares, self._reward_count, self._has_reward),
+            "reward_changes": (self._last_reward, self._reward_changes),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         if self.is_active:
             self._moments[:], self._transform[:] = state["moments"], state["transform"]
             self._count = state["count"]
-            self.reward, self._reward_squares, self._reward_count, self._has_reward = state[
-                "rewards"
-            ]
+            rewards = state["rewards"]
+            self.reward, self._reward_squares, self._reward_count, self._has_reward = rewards
+            self._last_reward, self._reward_changes = state["reward_changes"]

@@ -1,13 +1,13 @@
 """`compare-agents`"""
 
 import dataclasses
-import shlex
 import sys
 from collections.abc import Sequence
 
 from rl_dropout.cli.command import Parser, command
 from rl_dropout.cli.flags import add_flag, add_setting_flags, given_settings
 from rl_dropout.comparison.settings import STUDY_KEYS, Study
+from rl_dropout.files import quoted
 
 
 def _parser() -> Parser:
@@ -20,6 +20,7 @@ def _parser() -> Parser:
     add = parser.add_argument
     add("runs", nargs="*", metavar="RUN", help="folders of, or holding, existing runs")
     add("--policies", nargs="+", metavar="NAME", help="an arm for each; also module:Class")
+    add("--envs", nargs="+", metavar="ID", help="compare over several environments")
     add("--config", metavar="NAME_OR_FILE", help="a name from configs/, or TOML with [arms.NAME]")
     add("--workers", type=int, metavar="N", help="runs at a time [one for each core]")
     add("--ray", metavar="ADDRESS", help="run on this Ray cluster: host:port, or auto")
@@ -38,11 +39,13 @@ def main(arguments: Sequence[str] | None) -> int:
 
     from rl_dropout.comparison.compare import compare
     from rl_dropout.comparison.report.markup import terminal
+    from rl_dropout.storage.study_folder import WINNER
 
     study = {name: value for name, value in vars(parsed).items() if name in STUDY_KEYS}
     comparison = compare(
         parsed.config,
         policies=parsed.policies,
+        envs=parsed.envs,
         runs=parsed.runs or None,
         out=parsed.out,
         workers=parsed.workers,
@@ -51,8 +54,11 @@ def main(arguments: Sequence[str] | None) -> int:
         **given_settings(parsed),
     )
     console = Console(width=None if sys.stdout.isatty() else 200)
-    console.print(terminal(comparison.table))
     print(comparison.verdict, *(f"Note: {note}" for note in comparison.notes), sep="\n")
-    print(f"The report is {comparison.folder / 'report.md'}, with curves.png beside it. Next:")
-    print(f"  tensorboard --logdir {shlex.quote(str(comparison.folder))}")
+    console.print(terminal(comparison.table))
+    print(f"The report is {comparison.folder / 'report.md'}, with its figures beside it. Next:")
+    winner = comparison.folder / WINNER
+    if winner.exists() and comparison.decision != "nothing learned":
+        print(f"  train-agent --config {quoted(winner)}")
+    print(f"  tensorboard --logdir {quoted(comparison.folder)}")
     return int(any(row["status"] == "failed" for row in comparison.results))

@@ -1,16 +1,23 @@
 """From the arms' runs to figures for each run, curves for each arm, and findings."""
 
+import dataclasses
 import functools
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
+from rl_dropout.comparison.decision import Decision, decide, merit
+from rl_dropout.comparison.floor import Floor, floor_of
 from rl_dropout.comparison.metrics import METRICS, Metric, Scope
 from rl_dropout.comparison.settings import Study
 from rl_dropout.comparison.statistics import Doubles, interquartile_mean, interval, judge
+from rl_dropout.config.tree import differences
 from rl_dropout.errors import UserError
 from rl_dropout.storage.stored_run import StoredRun
+
+USUAL_MARGIN = 0.05  # Of what the leader gains on random play.
+_OF_THE_WORLD = {"env", "env_kwargs"}
 
 
 @dataclass(frozen=True)
@@ -22,17 +29,22 @@ class Band:
 
 
 class Analysis:
-    def __init__(self, arms: dict[str, list[StoredRun]], study: Study) -> None:
-        self.arms, self.study = arms, study
+    def __init__(
+        self, arms: dict[str, list[StoredRun]], study: Study, random: StoredRun | None = None
+    ) -> None:
+        """`random` is a run of random play. Without one, the arms' burn-ins are the floor."""
+        self.arms, self.study, self.random = arms, study, random
+        self.looks = study.looks(len(arms))
         self.baseline = study.baseline or next(iter(arms))
         self.whole = {name: [run for run in arms[name] if not run.failure] for name in arms}
         runs = [run for runs in self.whole.values() for run in runs]
         self.curve = "episode_return" if any(run.has_episodes for run in runs) else "average_reward"
-        self.bands = {name: _band(runs, self.curve) for name, runs in self.whole.items() if runs}
+        self._runs = runs
         self.metrics = [metric for metric in METRICS.values() if _applies(metric, runs)]
         self.metric = self._deciding_metric(has_runs=bool(runs))
         self.longest = max((run.steps for run in runs), default=0)
         self.shorter = _shorter(runs)
+        self.bands = self.bands_of(self.curve)
         self.scope = self._scope(runs)
 
     def _deciding_metric(self, has_runs: bool) -> Metric:
@@ -76,28 +88,108 @@ class Analysis:
         values = np.array([self.figure(run, metric) for run in self.arms[arm]])
         return np.compress(~np.isnan(values), values)
 
-    def scores(self, arm: str) -> Doubles:
+    def scores_by_seed(self, arm: str) -> Doubles:
         """The deciding metric, turned so that more is better. A diverged run ranks last."""
         scores = []
         for run in self.arms[arm]:
-            if run.failure and run.failure.status == "diverged":
-                scores.append(-math.inf)
-            elif not math.isnan(figure := self.figure(run, self.metric)):
-                scores.append(self.metric.direction * figure)
+            has_diverged = run.failure and run.failure.status == "diverged"
+            score = self.metric.direction * self.figure(run, self.metric)
+            scores.append(-math.inf if has_diverged else score)
         return np.array(scores)
+
+    def scores(self, arm: str) -> Doubles:
+        scores = self.scores_by_seed(arm)
+        return np.compress(~np.isnan(scores), scores)
+
+    def bands_of(self, column: str) -> dict[str, Band]:
+        limits = self.limits("cells" if column == "coverage" else "curve")
+        return {name: _band(runs, column, limits) for name, runs in self.whole.items() if runs}
+
+    def limits(self, unit: str) -> tuple[float, float]:
+        """Where intervals end. For a return, that is the worst and the best of any episode."""
+        if unit == "curve":
+            return self._extreme_returns
+        return (0, 1) if unit == "success" else (0, math.inf)
+
+    @functools.cached_property
+    def _extreme_returns(self) -> tuple[float, float]:
+        returns = [run.episodes["return"] for run in self._runs]
+        if self.curve != "episode_return" or not any(map(len, returns)):
+            return -math.inf, math.inf
+        returns += [run.heights(self.curve) for run in self._runs]
+        returns.append(
+            np.array([run.summary.get("greedy_episode_return") for run in self._runs], float)
+        )
+        every = np.concatenate(returns)
+        return every[np.isfinite(every)].min(), every[np.isfinite(every)].max()
+
+    @functools.cached_property
+    def shares_an_environment(self) -> bool:
+        configs = [runs[0].config for runs in self.arms.values()]
+        return all(not differences(configs[0], each).keys() & _OF_THE_WORLD for each in configs)
+
+    @functools.cached_property
+    def floors(self) -> dict[str, Floor | None]:
+        """By the unit of a metric."""
+        if not self.shares_an_environment:
+            return {}
+        runs = [self.random] if self.random and not self.random.failure else self._runs
+        return {"curve": floor_of(runs, self.curve), "success": floor_of(runs, "success")}
+
+    def random_level(self, metric: Metric) -> float | None:
+        """What random play scores, where that is known."""
+        if floor := self.floors.get(metric.unit):
+            return floor.level
+        if metric.unit == "cells" and self.random and self.random.steps >= self.scope.shortest:
+            return self.figure(self.random, metric)
+        return None
+
+    def has_learned(self, arm: str) -> bool:
+        """False only if it is known that the arm has not."""
+        if self.metric.goal and not np.isfinite(self.scores(arm)).any():
+            return False
+        if self.metric.unit == "cells" or self.metric.goal == "solved":
+            return True
+        names = ["success"] if self.metric.unit == "success" else ["exploring", "final", "greedy"]
+        if not (floor := self.floors.get(METRICS[names[0]].unit)):
+            return True
+        return any(floor.is_passed_by(self.figures(arm, METRICS[name])) for name in names)
+
+    @functools.cached_property
+    def decision(self) -> Decision:
+        scores = {arm: self.scores_by_seed(arm)[None] for arm in self.arms}
+        looks = self.looks if self.study.seeds == "auto" else ()
+        decision = decide(scores, self._margin(), looks)
+        if self._runs and not any(map(self.has_learned, self.arms)):
+            return dataclasses.replace(decision, kind="nothing learned", best=decision.ranking)
+        return decision
+
+    def _margin(self) -> float:
+        if self.study.margin is not None:
+            return float(self.study.margin)
+        best = max(merit(self.scores(arm))[0] for arm in self.arms)
+        if self.metric.unit in ("time", "cells"):
+            gain = abs(best)
+        else:
+            random = self.random_level(self.metric)
+            gain = 0 if random is None else max(best - random, 0)
+        return USUAL_MARGIN * gain if math.isfinite(gain) else 0.0
 
     def best_arm(self) -> str:
         """For sweeps: the fewest runs lost or unsolved, and then the best interquartile mean."""
 
-        def merit(arm: str) -> tuple[int, float]:
+        def standing(arm: str) -> tuple[int, float]:
             scores = self.scores(arm)
             finite = scores[np.isfinite(scores)]
             return len(finite), interquartile_mean(finite) if len(finite) else -math.inf
 
-        return max(self.arms, key=merit)
+        return max(self.arms, key=standing)
 
     @functools.cached_property
     def findings(self) -> dict[str, tuple[str, float]]:
+        """Against the baseline. Where seeds were added for their results, there are none."""
+        if len(self.looks) > 1:
+            return {}
         return judge({name: self.scores(name) for name in self.arms}, self.baseline)
 
 
@@ -125,7 +217,7 @@ def _shorter(runs: list[StoredRun]) -> list[StoredRun]:
     ]
 
 
-def _band(runs: list[StoredRun], curve: str) -> Band:
+def _band(runs: list[StoredRun], curve: str, limits: tuple[float, float]) -> Band:
     """An arm's curve, as far as its shortest run goes."""
     steps = min((run.metrics["step"] for run in runs), key=len)
     rows = np.empty(0, int)
@@ -137,4 +229,4 @@ def _band(runs: list[StoredRun], curve: str) -> Band:
     steps, curves = steps[rows][known], curves[:, known]
     if not known.any():
         return Band(steps, steps, steps, steps)
-    return Band(steps, interquartile_mean(curves), *interval(curves))
+    return Band(steps, interquartile_mean(curves), *np.clip(interval(curves), *limits))

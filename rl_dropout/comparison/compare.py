@@ -1,6 +1,7 @@
 """`rl_dropout.compare`."""
 
 import contextlib
+import dataclasses
 import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -14,12 +15,16 @@ from rl_dropout.comparison.plan import PlannedArm, plan_arms
 from rl_dropout.comparison.preflight import Preflight
 from rl_dropout.comparison.report.publish import Comparison, publish
 from rl_dropout.comparison.settings import STUDY_KEYS, Study, read_study
-from rl_dropout.comparison.sizes import at_size, climb
-from rl_dropout.comparison.stored_runs import gather
-from rl_dropout.comparison.study import Conductor
+from rl_dropout.comparison.sizes import climb
+from rl_dropout.comparison.stored_runs import gather, stored_floor
+from rl_dropout.comparison.study import Conductor, planned_runs
+from rl_dropout.comparison.survey import Prepared, survey
 from rl_dropout.comparison.workers.dispatch import Dispatcher
+from rl_dropout.comparison.workers.forecast import Forecast
 from rl_dropout.comparison.workers.local_pool import LocalPool
 from rl_dropout.comparison.workers.ray_pool import RayPool
+from rl_dropout.config.files import ConfigFile, Table, parse_envs
+from rl_dropout.config.precedence import merged
 from rl_dropout.config.tree import Config, flatten
 from rl_dropout.config.user_code import short_name
 from rl_dropout.errors import UserError, unknown
@@ -37,6 +42,7 @@ def compare(
     *,
     policies: Sequence[Any] | None = None,
     arms: Mapping[str, dict[str, Any]] | None = None,
+    envs: Sequence[Any] | Mapping[str, dict[str, Any]] | None = None,
     runs: Sequence[PathLike] | None = None,
     out: PathLike | None = None,
     workers: int | None = None,
@@ -50,6 +56,7 @@ def compare(
         config: a name from `configs/`, a TOML file or a `Config`.
         policies: an arm for each: a name, `module:Class`, or a `Policy` class or object.
         arms: arms by name, each a dict of the settings that it overrides, with any `sweep`.
+        envs: several environments to compare over, or by name a dict of settings for each.
         runs: folders of existing runs to compare, in place of training new ones.
         out: the study's folder. The default, under `runs/`, is named after the study.
         workers: how many runs go on at once. The default is one for each core.
@@ -61,39 +68,68 @@ def compare(
     asked = {name: settings.pop(name) for name in STUDY_KEYS & settings.keys()}
     folder = None if out is None else expanded(out)
     if runs is not None:
-        if policies or arms or settings or ray or "seeds" in asked:
+        if policies or arms or settings or ray or envs or "seeds" in asked:
             raise UserError("Give either existing runs, or policies and settings for new ones.")
         sources = [runs] if isinstance(runs, str | Path) else runs
         return _compare_stored(sources, file.study, asked, folder)
     if workers is not None and not (isinstance(workers, int | np.integer) and workers >= 1):
         raise UserError(f"workers must be a whole number from 1, not {workers!r}.")
 
-    planned, notes = plan_arms(file, policies, arms, settings)
-    names = [arm.name for arm in planned]
-    study = _study_of(names, file.study, asked, chose_arms=bool(policies or arms))
-    climbs = bool(study.sizes) and "size" not in flatten(settings).get("env_kwargs", {})
-    trials = [*planned, at_size(planned[0], max(study.sizes))] if climbs else planned
-    preflight = Preflight(study, is_local=not ray)
-    memory = max(each.memory for arm in trials for each in preflight.check(arm))
-    wanted = workers or cores()
+    def prepared(file: ConfigFile) -> Prepared:
+        planned, notes = plan_arms(file, policies, arms, settings)
+        names = [arm.name for arm in planned]
+        study = _study_of(names, file.study, asked, chose_arms=bool(policies or arms))
+        if "size" in flatten(settings).get("env_kwargs", {}):
+            study = dataclasses.replace(study, sizes=())
+        return Prepared(planned, study, Preflight(study, is_local=not ray), notes)
+
+    by_task = _files_by_task(file, envs, flatten(settings))
+    tasks = {name: prepared(each) for name, each in by_task.items()} or {"": prepared(file)}
+    if by_task and any(task.study.sizes for task in tasks.values()):
+        raise UserError("Give either --envs or --sizes. A size can be an environment of its own.")
+    first = next(iter(tasks.values()))
+    memory, wanted = max(task.memory_of_a_run() for task in tasks.values()), workers or cores()
     slots = wanted if ray else workers_that_fit(memory, wanted)
     if slots < wanted:
         logger.warning("There is memory for only %d runs at a time, and not %d.", slots, wanted)
-    folder = folder or _default_folder(config, planned)
+    folder = folder or _default_folder(config, first.arms, list(by_task))
     with (
         contextlib.closing(RayPool(ray, workers) if ray else LocalPool(slots)) as pool,
         locked(folder),
     ):
+        names, looks = [arm.name for arm in first.arms], first.study.looks(len(first.arms))
         logger.info(
-            "Comparing %s: %d seeds each, %d at a time, folder %s",
-            *(", ".join(names), study.seeds, pool.slots, folder),
+            "Comparing %s: %s seeds each, %d at a time, folder %s",
+            *(", ".join(names), " or ".join(map(str, looks)), pool.slots, folder),
         )
-        for note in notes:
+        for note in dict.fromkeys(note for task in tasks.values() for note in task.notes):
             logger.warning(note)
-        conductor = Conductor(study, Dispatcher(pool, progress), file.bundled_name, preflight)
-        if climbs:
-            return climb(conductor, planned, folder, notes)
-        return conductor.conduct(planned, folder, notes)
+        dispatcher = Dispatcher(pool, progress, _forecast(list(tasks.values())))
+        if by_task:
+            return survey(tasks, dispatcher, file.bundled_name, folder)
+        conductor = Conductor(first.study, dispatcher, file.bundled_name, first.preflight)
+        if first.study.sizes:
+            return climb(conductor, first.arms, folder, first.notes)
+        return conductor.conduct(first.arms, folder, first.notes)[1]
+
+
+def _files_by_task(file: ConfigFile, envs: Any, overrides: Table) -> dict[str, ConfigFile]:
+    """The config as each of several environments sees it. Empty for a study of one."""
+    if "env" in overrides:
+        if envs is not None:
+            raise UserError("Give either --env or --envs.")
+        return {}
+    files = {}
+    for name, table in (file.envs if envs is None else parse_envs(envs, file.envs)).items():
+        study = file.study | {key: table[key] for key in table.keys() & STUDY_KEYS}
+        own = flatten({key: value for key, value in table.items() if key not in STUDY_KEYS})
+        files[name] = dataclasses.replace(file, settings=merged(file.settings, own), study=study)
+    return files
+
+
+def _forecast(tasks: Sequence[Prepared]) -> Forecast:
+    runs = sum(planned_runs(task.arms, task.study) for task in tasks)
+    return Forecast(runs, any(task.study.seeds == "auto" or task.study.sizes for task in tasks))
 
 
 def _study_of(
@@ -114,7 +150,8 @@ def _compare_stored(
     if not sources:
         raise UserError("runs is empty. List the folders of the runs to compare.")
     arms, notes = gather(sources)
-    analysis = Analysis(arms, _study_of(list(arms), table, asked, chose_arms=True))
+    study = _study_of(list(arms), table | {"seeds": 1}, asked, chose_arms=True)
+    analysis = Analysis(arms, study, stored_floor(sources, arms))
     out = out or new_folder("comparison")
     if study_folder.holds_runs(out):  # An arm's aggregate could land in a run's own folder.
         raise UserError(f"{out} holds runs. Choose another --out for the comparison.")
@@ -125,8 +162,13 @@ def _compare_stored(
         return publish(analysis, out, notes)
 
 
-def _default_folder(config: PathLike | Config | None, arms: Sequence[PlannedArm]) -> Path:
+def _default_folder(
+    config: PathLike | Config | None, arms: Sequence[PlannedArm], tasks: list[str]
+) -> Path:
     """The same for the same command, so that repeating it resumes."""
     is_file = config is not None and not isinstance(config, Config)
     name = Path(str(config)).stem if is_file else "-vs-".join(arm.folder for arm in arms)
-    return Path("runs", f"{slug(name)}-{slug(short_name(arms[0].config.env))}")
+    if is_file and tasks:  # Its tasks may be run a few at a time.
+        return Path("runs", slug(name))
+    where = "-".join(map(short_name, tasks or [arms[0].config.env]))
+    return Path("runs", f"{slug(name)}-{slug(where)}")

@@ -1,7 +1,8 @@
 """Going on with a study in a folder that already holds one.
 
 An arm whose code was edited starts again. Any other keeps the settings that it began with: what the
-user sets must agree with them, and a default that has changed since gives way.
+user sets must agree with them, and a default that has changed since gives way. Only its steps
+may grow.
 """
 
 import dataclasses
@@ -48,6 +49,8 @@ def _settings(config: Config) -> Table:
 
 def as_begun(arm: PlannedArm, now: Table, saved: Table, out: Path) -> tuple[PlannedArm, Table]:
     """The arm with the settings that it has in the folder, and those that overrode a default."""
+    if "steps" in now["asked"] and now["settings"]["steps"] > saved["settings"]["steps"]:
+        saved = saved | {"settings": saved["settings"] | {"steps": now["settings"]["steps"]}}
     fixed = _NEVER_ADOPTED | {*now["asked"], *saved["asked"], *_DECIDING}
     is_other_config = saved["config"] not in (None, now["config"])
     ours, theirs = _flat(now), _flat(saved)

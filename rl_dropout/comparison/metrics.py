@@ -39,6 +39,7 @@ class Metric:
     in_words: str
     direction: int  # 1 if more is better, and −1 if less is.
     goal: str  # Of a censored metric, which is infinite for a run that never got there.
+    unit: str  # "curve" for a reward or a return, "success", "cells" or "time".
     needs: str  # A key of the summary, without which a run's task has no such metric.
 
 
@@ -46,11 +47,11 @@ METRICS: dict[str, Metric] = {}
 
 
 def metric(
-    heading: str, in_words: str, direction: int = 1, goal: str = "", needs: str = ""
+    heading: str, in_words: str, unit: str = "curve", goal: str = "", needs: str = ""
 ) -> Callable[[Measure], Measure]:
     def register(measure: Measure) -> Measure:
-        name = measure.__name__
-        METRICS[name] = Metric(name, measure, heading, in_words, direction, goal, needs)
+        name, direction = measure.__name__, -1 if goal else 1
+        METRICS[name] = Metric(name, measure, heading, in_words, direction, goal, unit, needs)
         return measure
 
     return register
@@ -73,24 +74,12 @@ def greedy(run: "StoredRun", scope: Scope) -> float:
     return -math.inf if score is None else float(score)  # An episode that would not end.
 
 
-@metric("Success", "the share of the greedy policy's episodes that succeed", needs="greedy_success")
-def success(run: "StoredRun", scope: Scope) -> float:
-    # Some environments speak of success only when it happens.
-    was_evaluated = "greedy_average_reward" in run.summary
-    return float(run.summary.get("greedy_success", 0.0 if was_evaluated else math.nan))
-
-
-@metric("Coverage", "distinct cells visited in the first {shortest:,} steps", needs="coverage")
-def coverage(run: "StoredRun", scope: Scope) -> float:
-    return run.coverage_at(scope.shortest)
-
-
-@metric("Steps to {threshold:g}", "steps to reach an {curve} of {threshold:g}", -1, "reached")
+@metric("Steps to {threshold:g}", "steps to reach an {curve} of {threshold:g}", "time", "reached")
 def steps_to_threshold(run: "StoredRun", scope: Scope) -> float:
     return run.steps_to(scope.curve, scope.threshold, scope.last_step)
 
 
-@metric("Episodes to solve", "episodes to solve", -1, "solved", needs="episodes_to_solve")
+@metric("Episodes to solve", "episodes to solve", "time", "solved", needs="episodes_to_solve")
 def episodes_to_solve(run: "StoredRun", scope: Scope) -> float:
     if "episodes_to_solve" not in run.summary:  # It was killed.
         return math.nan
@@ -99,3 +88,22 @@ def episodes_to_solve(run: "StoredRun", scope: Scope) -> float:
     if episodes * length <= run.config.learns_from:  # The first release let luck solve a size.
         return math.nan
     return float(episodes) if episodes <= scope.last_episode else math.inf
+
+
+@metric(
+    "Success",
+    "the share of the greedy policy's episodes that succeed",
+    "success",
+    needs="greedy_success",
+)
+def success(run: "StoredRun", scope: Scope) -> float:
+    # Some environments speak of success only when it happens.
+    was_evaluated = "greedy_average_reward" in run.summary
+    return float(run.summary.get("greedy_success", 0.0 if was_evaluated else math.nan))
+
+
+@metric(
+    "Coverage", "distinct cells visited in the first {shortest:,} steps", "cells", needs="coverage"
+)
+def coverage(run: "StoredRun", scope: Scope) -> float:
+    return run.coverage_at(scope.shortest)

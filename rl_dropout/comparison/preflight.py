@@ -17,6 +17,7 @@ from rl_dropout.envs.task import Task
 from rl_dropout.envs.tasks import no_puzzle
 from rl_dropout.errors import UserError
 from rl_dropout.training.assembly import assemble
+from rl_dropout.training.environments import keeps_statistics
 from rl_dropout.training.evaluation import second_env
 
 
@@ -27,6 +28,9 @@ class Checked:
     wants_gpu: bool = False
     memory: float = 0  # Bytes that a run takes, beyond its process,
     disk: float = 0  # and that its checkpoint does.
+    resumes_exactly: bool = True
+    reference: float | None = None  # The task's own good score.
+    tuned: frozenset[str] = frozenset()  # The settings in which its sweep's candidates differ.
 
     def with_settings(self, **settings: int) -> "Checked":
         return dataclasses.replace(self, config=self.config.replace(**settings))
@@ -62,6 +66,7 @@ def _checked(arm: str, config: Config, study: Study, is_local: bool) -> Checked:
             if config.monitoring.evaluation_steps:
                 second_env(config, world.env).close()
             world.reset()
+            is_exact, reference = not keeps_statistics(world.env), world.task.reference_score
     except UserError as error:
         raise UserError(f"In the arm {arm!r}: {error}") from error
     except Exception:  # A fault in the user's code. Its runs will be reported as failed.
@@ -79,6 +84,8 @@ def _checked(arm: str, config: Config, study: Study, is_local: bool) -> Checked:
         wants_gpu=config.device == "cuda" or (may_choose and bool(need_for_gpu(model))),
         memory=2 * replay + 10 * weights,  # Resuming holds the replay twice.
         disk=replay + 6 * weights,
+        resumes_exactly=is_exact,
+        reference=reference,
     )
 
 

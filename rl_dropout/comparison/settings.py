@@ -1,21 +1,34 @@
 """The settings of a study as a whole."""
 
 import dataclasses
-import math
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 from rl_dropout.comparison.metrics import METRICS
 from rl_dropout.errors import UserError, unknown
 from rl_dropout.settings import Settings, setting
 
+MAX_SEEDS = 10_000
+
+
+@dataclass(frozen=True)
+class _Numbers(Settings):
+    """The limits of the settings that may also be a word, or left out."""
+
+    seeds: int = setting(1, "", at_least=1, at_most=MAX_SEEDS)
+    margin: float = setting(0.0, "", at_least=0)
+    threshold: float = setting(0.0, "")
+
 
 @dataclass(frozen=True)
 class Study(Settings):
     """The [study] table of a config."""
 
-    seeds: int = setting(10, "runs for each arm", at_least=1, at_most=10_000)
+    seeds: Any = setting(
+        10, "runs for each arm, or auto to add them until the answer is known", int
+    )
+    max_seeds: int = setting(30, "where --seeds auto stops", at_least=2, at_most=MAX_SEEDS)
+    margin: Any = setting(None, "a gap that does not matter, in the metric's units", float)
     tuning_seeds: int = setting(3, "runs for each candidate of a sweep", at_least=1, at_most=1000)
     tuning_steps: int = setting(0, "length of those runs; 0 is the full length", at_least=0)
     baseline: str = setting("", "the arm that the others are tested against; else the first")
@@ -30,12 +43,22 @@ class Study(Settings):
             raise unknown("metric", self.metric, ("auto", *METRICS))
         if self.window and (len(self.window) != 2 or self.window[0] >= self.window[1]):
             raise UserError(f"window must be [first step, last step], not {list(self.window)}.")
-        if self.threshold is not None:
-            is_number = isinstance(self.threshold, Real) and not isinstance(self.threshold, bool)
-            if not (is_number and math.isfinite(self.threshold)):
-                raise UserError(f"threshold must be a number, not {self.threshold!r}.")
-        elif self.metric == "steps_to_threshold":
+        if isinstance(self.seeds, str) and self.seeds != "auto":
+            raise UserError(f"seeds must be a number or auto, not {self.seeds!r}.")
+        numbers = {} if self.seeds == "auto" else {"seeds": self.seeds}
+        for name in ("margin", "threshold"):
+            if getattr(self, name) is not None:
+                numbers[name] = getattr(self, name)
+        for name in numbers:
+            object.__setattr__(self, name, getattr(_Numbers(**numbers), name))
+        if self.threshold is None and self.metric == "steps_to_threshold":
             raise UserError("The metric steps_to_threshold needs a threshold.")
+
+    def looks(self, arms: int) -> tuple[int, ...]:
+        """The numbers of seeds after which the study may stop."""
+        from rl_dropout.comparison.decision import looks_for  # SciPy would slow --help.
+
+        return looks_for(arms, self.max_seeds) if self.seeds == "auto" else (self.seeds,)
 
 
 STUDY_KEYS = frozenset(field.name for field in dataclasses.fields(Study))

@@ -10,7 +10,7 @@ import numpy as np
 
 from rl_dropout import figures
 from rl_dropout.comparison.plan import PlannedArm
-from rl_dropout.comparison.report.figures import style
+from rl_dropout.comparison.report.curves import style
 from rl_dropout.comparison.report.markup import escaped, markdown, write_csv
 from rl_dropout.comparison.report.publish import Comparison
 from rl_dropout.comparison.report.tables import censored_median
@@ -43,7 +43,7 @@ def climb(
             break
         is_in = any(arm.name == baseline for arm in arms)
         study = dataclasses.replace(conductor.study, baseline=baseline if is_in else "")
-        rung = dataclasses.replace(conductor, study=study).conduct(
+        _, rung = dataclasses.replace(conductor, study=study).conduct(
             [at_size(arm, size) for arm in arms], out / f"size-{size}", [], f"size {size}"
         )
         results += [{"size": size} | row for row in rung.results]
@@ -84,7 +84,7 @@ def climb(
     write_text(out / REPORT, "\n\n".join(paragraphs) + "\n")
     write_csv(out / RESULTS, results)
     _draw(env, episodes, solved, sizes, out)
-    return Comparison(out, verdict + ".", table, results, notes)
+    return Comparison(out, verdict + ".", table, results, notes, rung.decision, rung.best)
 
 
 def _draw(
@@ -111,4 +111,4 @@ def _draw(
             for heights, marker in ((counts[np.isfinite(counts)], "."), (unsolved, "x")):
                 places = np.full(len(heights), size + shift)
                 axes.plot(places, heights, marker, color=line["color"], alpha=0.6, markersize=5)
-    figures.save(axes, out / CURVES)
+    figures.save_with_legend(axes, out / CURVES)

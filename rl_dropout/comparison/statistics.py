@@ -1,5 +1,6 @@
 """Summaries over seeds, after Agarwal et al. 2021, and a test that holds its error rate."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -17,7 +18,9 @@ RELABELLINGS = 20_000  # Sampled, for more runs than that with ties.
 
 
 def interquartile_mean(scores: ArrayLike, axis: int = 0) -> Any:
-    return stats.trim_mean(scores, 0.25, axis=axis)
+    ordered = np.moveaxis(np.sort(scores, axis), axis, 0)
+    cut = len(ordered) // 4
+    return ordered[cut : len(ordered) - cut].mean(axis=0)
 
 
 def interval(scores: ArrayLike) -> tuple[Any, Any]:
@@ -31,9 +34,33 @@ def interval(scores: ArrayLike) -> tuple[Any, Any]:
         return centre * np.nan, centre * np.nan
     picks = np.random.default_rng(0).integers(seeds, size=(RESAMPLES, seeds))
     means = np.concatenate([interquartile_mean(scores[part], 1) for part in np.split(picks, 10)])
-    error = means.std(axis=0) * math.sqrt(seeds / (seeds - 1))
-    margin = stats.t.ppf(1 - ALPHA / 2, seeds - 1) * error
+    margin = _margin(means, seeds)
     return centre - margin, centre + margin
+
+
+def stratified_interval(tasks: Sequence[Doubles]) -> tuple[float, float]:
+    """The same over several tasks' scores together, resampling within each task."""
+    tasks = [scores for scores in tasks if len(scores)]
+    seeds = min(map(len, tasks), default=0)
+    if seeds < 2:
+        return math.nan, math.nan
+    rng, centre = np.random.default_rng(0), interquartile_mean(np.concatenate(tasks))
+    picks = [rng.choice(scores, (len(scores), RESAMPLES)) for scores in tasks]
+    # Few of the tasks may fall in the middle half, so only one task's degrees of freedom count.
+    margin = _margin(interquartile_mean(np.concatenate(picks)), seeds)
+    return centre - margin, centre + margin
+
+
+def gap_interval(ours: Doubles, theirs: Doubles) -> tuple[float, float]:
+    """The same for the difference of two arms' interquartile means."""
+    gap = interquartile_mean(ours) - interquartile_mean(theirs)
+    margin = math.hypot(*(np.ptp(interval(scores)) / 2 for scores in (ours, theirs)))
+    return gap - margin, gap + margin
+
+
+def _margin(resampled: Doubles, seeds: int) -> Any:
+    error = resampled.std(axis=0) * math.sqrt(seeds / (seeds - 1))
+    return stats.t.ppf(1 - ALPHA / 2, seeds - 1) * error
 
 
 def probability_of_improvement(ours: Doubles, theirs: Doubles) -> float:
@@ -43,12 +70,11 @@ def probability_of_improvement(ours: Doubles, theirs: Doubles) -> float:
 
 def p_value(ours: Doubles, theirs: Doubles) -> float:
     """Two-sided Mann-Whitney. It uses ranks alone, so a run that never got there can be −∞."""
-    ranks = (2 * stats.rankdata(np.concatenate([ours, theirs]))).astype(int)  # Ties give halves.
+    if len(ours) + len(theirs) <= MAX_EXACT_TEST:
+        return stratified_p_value([(ours, theirs)])
+    ranks = _doubled_ranks(ours, theirs)
     size, centre = len(ours), len(ours) * (len(ranks) + 1)
     distance = abs(ranks[:size].sum() - centre)
-    if len(ranks) <= MAX_EXACT_TEST:
-        ways = _ways_to_each_sum(ranks, size)
-        return float(ways[np.abs(np.arange(len(ways)) - centre) >= distance].sum() / ways.sum())
     tied_ranks, counts = np.unique(ranks, return_counts=True)
     if counts.max() == 1:
         return float(stats.mannwhitneyu(ranks[:size], ranks[size:], method="asymptotic").pvalue)
@@ -58,14 +84,34 @@ def p_value(ours: Doubles, theirs: Doubles) -> float:
     return float((as_far.sum() + 1) / (RELABELLINGS + 1))
 
 
-def _ways_to_each_sum(ranks: NDArray[np.int64], size: int) -> Doubles:
-    """By their sum, the number of ways to choose `size` of the ranks."""
-    ways = np.zeros((size + 1, ranks.sum() + 1))
+def stratified_p_value(tasks: Sequence[tuple[Doubles, Doubles]]) -> float:
+    """The same, exactly, with runs ranked and relabelled only within each task."""
+    if len(tasks) == 1 and sum(map(len, tasks[0])) > MAX_EXACT_TEST:
+        return p_value(*tasks[0])
+    chances, total, centre = np.ones(1), 0, 0
+    for ours, theirs in tasks:
+        ranks, size = _doubled_ranks(ours, theirs), len(ours)
+        chances = np.convolve(chances, _chance_of_each_sum(tuple(sorted(ranks.tolist())), size))
+        total, centre = total + ranks[:size].sum(), centre + size * (len(ranks) + 1)
+    return float(chances[np.abs(np.arange(len(chances)) - centre) >= abs(total - centre)].sum())
+
+
+def _doubled_ranks(ours: Doubles, theirs: Doubles) -> NDArray[np.int64]:
+    """Whole numbers, although ties share a rank."""
+    scores = np.concatenate([ours, theirs])
+    ordered = np.sort(scores)
+    return ordered.searchsorted(scores, "left") + ordered.searchsorted(scores, "right") + 1
+
+
+@functools.lru_cache(256)
+def _chance_of_each_sum(ranks: tuple[int, ...], size: int) -> Doubles:
+    """Of `size` of the ranks, chosen at random."""
+    ways = np.zeros((size + 1, sum(ranks) + 1))
     ways[0, 0] = 1
     for rank in ranks:
         ways[1:, rank:] += ways[:-1, :-rank].copy()
-    chosen: Doubles = ways[size]
-    return chosen
+    chances: Doubles = ways[size] / ways[size].sum()
+    return chances
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -81,6 +127,10 @@ def can_tell(seeds: int, baseline_seeds: int, tests: int) -> bool:
     """Whether even the clearest possible result would be significant."""
     enough = min(seeds, baseline_seeds) > 1
     return enough and 2 * tests / math.comb(seeds + baseline_seeds, seeds) <= ALPHA
+
+
+def seeds_to_tell(tests: int) -> int:
+    return next(seeds for seeds in range(2, 100) if can_tell(seeds, seeds, tests))
 
 
 def judge(scores: dict[str, Doubles], baseline: str) -> dict[str, tuple[str, float]]:

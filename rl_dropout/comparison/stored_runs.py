@@ -9,7 +9,9 @@ from rl_dropout.config.tree import PLACEMENT
 from rl_dropout.config.user_code import name_of, recorded
 from rl_dropout.errors import UserError
 from rl_dropout.files import PathLike, expanded
+from rl_dropout.storage.run_folder import RunFolder
 from rl_dropout.storage.stored_run import StoredRun, find_runs
+from rl_dropout.storage.study_folder import FLOOR
 from rl_dropout.storage.upgrades import UNRECORDED
 
 # Runs that differ only in these are seeds of one arm.
@@ -33,6 +35,21 @@ def gather(sources: Sequence[PathLike]) -> tuple[dict[str, list[StoredRun]], lis
     identities = [json.loads(key) for key in groups]
     names = [_arm_name(identity, identities) for identity in identities]
     return dict(zip(names, (list(seeds.values()) for seeds in groups.values()), strict=True)), notes
+
+
+def stored_floor(sources: Sequence[PathLike], arms: dict[str, list[StoredRun]]) -> StoredRun | None:
+    """The longest random play in these folders, of the environment that the arms had."""
+    first, fitting = next(iter(arms.values()))[0], []
+    for folder in [each for source in sources for each in expanded(source).glob(f"{FLOOR}/*/*")]:
+        run = StoredRun.read(folder) if RunFolder(folder).is_finished else None
+        if run and _world(run) == _world(first):
+            fitting.append(run)
+    return max(fitting, key=lambda run: run.steps, default=None)
+
+
+def _world(run: StoredRun) -> list[Any]:
+    code = [run.provenance.code.get(part) for part in _OF_THE_ENVIRONMENT]
+    return [recorded(run.config.env), recorded(run.config.env_kwargs), *code]
 
 
 def _identity(run: StoredRun) -> dict[str, Any]:

@@ -1,21 +1,25 @@
 """Carrying out a study in its folder: checks, then sweeps, then the runs that are reported."""
 
 import dataclasses
+import itertools
 import logging
 from collections.abc import Sequence
 from pathlib import Path
 
 from rl_dropout.comparison import continuation, tuning
 from rl_dropout.comparison.analysis import Analysis
+from rl_dropout.comparison.floor import random_play
 from rl_dropout.comparison.plan import PlannedArm
-from rl_dropout.comparison.preflight import Preflight
+from rl_dropout.comparison.preflight import Checked, Preflight
 from rl_dropout.comparison.report.publish import Comparison, publish
 from rl_dropout.comparison.settings import Study
 from rl_dropout.comparison.workers.dispatch import Dispatcher
+from rl_dropout.config.digests import ENV_DATA, code_of
 from rl_dropout.config.files import Table
 from rl_dropout.storage import study_folder
 from rl_dropout.storage.run_folder import changed_code
-from rl_dropout.storage.study_folder import TUNING
+from rl_dropout.storage.stored_run import StoredRun
+from rl_dropout.storage.study_folder import FLOOR, TUNING
 
 logger = logging.getLogger(__name__)
 
@@ -29,13 +33,35 @@ class Conductor:
 
     def conduct(
         self, arms: Sequence[PlannedArm], out: Path, notes: Sequence[str], label: str = "training"
-    ) -> Comparison:
+    ) -> tuple[Analysis, Comparison]:
         arms, settled = self.settle(arms, out)
         ready = {arm.name: self.preflight.check(arm) for arm in arms}
         chosen, table, tuned = tuning.tune(arms, ready, self.study, self.dispatcher, out)
+        notes = [*notes, *settled, *tuned]
+        random = self._play_at_random(chosen[arms[0].name], out)
         groups = {arm.name: (chosen[arm.name], out / arm.folder) for arm in arms}
-        runs, moved = self.dispatcher.run(groups, range(self.study.seeds), out, label)
-        return publish(Analysis(runs, self.study), out, [*notes, *settled, *tuned, *moved], table)
+        runs: dict[str, list[StoredRun]] = {name: [] for name in groups}
+        for first, last in itertools.pairwise((0, *self.study.looks(len(arms)))):
+            added, moved = self.dispatcher.run(groups, range(first, last), out, label)
+            runs = {name: runs[name] + added.get(name, []) for name in runs}
+            analysis = Analysis(runs, self.study, random)
+            notes += moved
+            if self.study.seeds == "auto":
+                decision = analysis.decision
+                has_failed = not any(len(analysis.scores(name)) for name in groups)
+                if decision.kind != "undecided" or has_failed:
+                    break
+                logger.info("Undecided after %d seeds: %s.", last, ", ".join(decision.unbeaten))
+                groups = {name: groups[name] for name in groups if name in decision.unbeaten}
+        return analysis, publish(analysis, out, notes, table)
+
+    def _play_at_random(self, arm: Checked, out: Path) -> StoredRun:
+        config = random_play(arm.config, is_whole=self.study.metric == "coverage")
+        checked = Checked(config, code_of(config, arm.code.digests.get(ENV_DATA, ""), False))
+        # A study may go on with another first seed or length, and each has its own floor.
+        groups = {"random": (checked, out / FLOOR / f"{config.steps}-steps")}
+        runs, _ = self.dispatcher.run(groups, range(1), out, "random play", weight=0)
+        return runs["random"][0]
 
     def settle(self, arms: Sequence[PlannedArm], out: Path) -> tuple[list[PlannedArm], list[str]]:
         """Agree the arms with what the folder holds, and record them. Returns notes as well."""
@@ -79,3 +105,10 @@ class Conductor:
         every = [each.code.digests for each in self.preflight.check(arm)]
         names = {name for digests in every for name in digests}
         return {name: ",".join(sorted({each.get(name, "") for each in every})) for name in names}
+
+
+def planned_runs(arms: Sequence[PlannedArm], study: Study) -> float:
+    """At most, counted in runs of full length."""
+    candidates = sum(len(arm.candidates) * tuning.tuning_weight(arm, study) for arm in arms)
+    runs = study.looks(len(arms))[-1] * len(arms) + study.tuning_seeds * candidates
+    return runs * max(len(study.sizes), 1)

@@ -1,17 +1,20 @@
 """Choosing each arm's candidate, on seeds that are not reported."""
 
+import dataclasses
 from collections.abc import Sequence
+from numbers import Real
 from pathlib import Path
 
 import numpy as np
 
 from rl_dropout.comparison.analysis import Analysis
-from rl_dropout.comparison.plan import PlannedArm
+from rl_dropout.comparison.plan import Candidate, PlannedArm
 from rl_dropout.comparison.preflight import Checked
 from rl_dropout.comparison.report.markup import Rows
 from rl_dropout.comparison.report.tables import estimate
 from rl_dropout.comparison.settings import Study
 from rl_dropout.comparison.workers.dispatch import Dispatcher
+from rl_dropout.config.tree import differences
 from rl_dropout.config.user_code import name_of, recorded
 from rl_dropout.storage.study_folder import TUNING
 
@@ -37,29 +40,57 @@ def tune(
                 each = each.with_settings(steps=study.tuning_steps)
             groups[trial] = each, out / TUNING / trial
     offsets = range(FIRST_TUNING_SEED, FIRST_TUNING_SEED + study.tuning_seeds)
-    runs, notes = dispatcher.run(groups, offsets, out, "tuning")
+    runs, notes = dispatcher.run(groups, offsets, out, "tuning", tuning_weight(swept[0], study))
 
     rows = [["Arm", "Candidate", "Deciding metric on the tuning seeds", ""]]
+    edges = []
     for arm in swept:
         trials = _trials(arm)
         analysis = Analysis({trial: runs[trial] for trial in trials}, study)
         best = analysis.best_arm()
-        chosen[arm.name] = ready[arm.name][trials.index(best)]
+        varied = frozenset(key for each in arm.configs for key in differences(arm.configs[0], each))
+        chosen[arm.name] = dataclasses.replace(ready[arm.name][trials.index(best)], tuned=varied)
+        edges += _at_edges(arm, arm.candidates[trials.index(best)])
         for trial, candidate in zip(trials, arm.candidates, strict=True):
             values = analysis.figures(trial, analysis.metric)
             values = values[np.isfinite(values)]
             lost = len(offsets) - len(values)
-            score = estimate(values) + (f" ({lost} without a result)" if lost else "")
+            score = estimate(values, analysis.limits(analysis.metric.unit)) + (
+                f" ({lost} without a result)" if lost else ""
+            )
             described = ", ".join(f"{key} = {_shown(v)}" for key, v in candidate.choice.items())
             rows.append([arm.name, described, score, "chosen" if trial == best else ""])
             for run in runs[trial]:
                 if run.failure:
                     status, cause, _ = run.failure
                     notes.append(f"The tuning run {run.folder} {status}: {cause}")
+    if edges:
+        notes.append(f"Tuned to the edge of a sweep, so better may lie beyond: {'; '.join(edges)}.")
     if len({len(arm.configs) for arm in arms}) > 1:
         budgets = ", ".join(f"{arm.name} {len(arm.configs)}" for arm in arms)
         notes.append(f"The arms had unequal numbers of candidates to tune: {budgets}.")
     return chosen, rows, notes
+
+
+def tuning_weight(arm: PlannedArm, study: Study) -> float:
+    """The length of a tuning run, as a share of a reported one's."""
+    return (study.tuning_steps or arm.config.steps) / arm.config.steps
+
+
+def _at_edges(arm: PlannedArm, winner: Candidate) -> list[str]:
+    edges = []
+    for name, value in winner.choice.items():
+        options = arm.sweep.get(name, [])
+        are_numbers = all(isinstance(each, Real) and not isinstance(each, bool) for each in options)
+        # Nothing lies below 0.
+        if (
+            are_numbers
+            and len(set(options)) > 1
+            and value
+            and value in (min(options), max(options))
+        ):
+            edges.append(f"{arm.name}, {name} = {value}")
+    return edges
 
 
 def _trials(arm: PlannedArm) -> list[str]:

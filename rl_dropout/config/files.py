@@ -8,7 +8,7 @@ from typing import Any
 
 from rl_dropout.agents.policies import POLICIES
 from rl_dropout.config.tree import SETTINGS, TABLES, Config, differences, flatten
-from rl_dropout.config.user_code import built_in_ancestor
+from rl_dropout.config.user_code import built_in_ancestor, name_of
 from rl_dropout.errors import UserError, unknown
 from rl_dropout.files import PathLike, bundled, find, read_toml
 
@@ -27,6 +27,7 @@ class ConfigFile:
     settings: Table = field(default_factory=dict)
     arms: dict[str, Arm] = field(default_factory=dict)
     study: Table = field(default_factory=dict)
+    envs: dict[str, Table] = field(default_factory=dict)  # Settings by task, the study's too.
     bundled_name: str = ""  # Its values are then ours and not the user's, and may be retuned.
 
     @property
@@ -85,6 +86,26 @@ def _parse_sweep(arm: str, table: Any) -> dict[str, list[Any]]:
     return {setting: list(candidates) for setting, candidates in sweep.items()}
 
 
+def parse_envs(given: Any, known: Mapping[str, Table]) -> dict[str, Table]:
+    """Tasks by name, from a table of their settings, or a list of `known` names, ids or makers."""
+    if isinstance(given, Mapping):
+        named = list(given.items())
+    elif isinstance(given, list | tuple) and given:
+        named = [(name_of(env), known.get(name_of(env), {"env": env})) for env in given]
+    else:
+        raise UserError(f"envs must list environments, as in ['CartPole-v1'], not {given!r}.")
+    envs = {}
+    for name, table in named:
+        if name in envs:
+            raise UserError(
+                f"Two environments are named {name!r}. Use a table with a name for each."
+            )
+        if not (isinstance(table, Mapping) and isinstance(name, str) and name.isprintable()):
+            raise UserError(f"The environment {name!r} must be a named table of settings.")
+        envs[name] = {"env": name} | dict(table)
+    return envs
+
+
 def read_config_file(source: PathLike) -> ConfigFile:
     """The file as it is written. `storage.upgrades.read_config` also allows for its age."""
     path = find(source, "configs", ".toml", "config")
@@ -94,9 +115,11 @@ def read_config_file(source: PathLike) -> ConfigFile:
         arms, study = tables.pop("arms", {}), tables.pop("study", {})
         if not isinstance(arms, dict) or not isinstance(study, dict):
             raise UserError("Write the arms as [arms.NAME] tables, and the study as [study].")
+        envs = tables.pop("envs", None) or study.pop("envs", None)
+        envs = {} if envs is None else parse_envs(envs, {})
         settings = flatten(tables)
         Config().replace(**settings)
         parsed = {name: parse_arm(name, table, is_bundled) for name, table in arms.items()}
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
-    return ConfigFile(settings, parsed, study, path.stem if is_bundled else "")
+    return ConfigFile(settings, parsed, study, envs, path.stem if is_bundled else "")

@@ -118,6 +118,10 @@ class DeepSeaTask(Task):
         self._last_that_counts = 2**sea.size + 99
         self.episode_budget = min(5000 if sea.size > 20 else 2000, self._last_that_counts)
 
+    @property
+    def reference_score(self) -> float | None:
+        return None if self._is_stochastic else 0.99
+
     def usual_chart(self) -> Chart:
         sea = cast(DeepSeaEnv, self.env.unwrapped)
 

@@ -63,6 +63,11 @@ class Task:
         """From an episode's last step. None if the task does not say what success is."""
         return None
 
+    @property
+    def reference_score(self) -> float | None:
+        """The return of a good agent. It is 1 where scores over several tasks are normalised."""
+        return self.env.spec.reward_threshold if self.env.spec else None
+
     @functools.cached_property
     def chart(self) -> Chart | None:
         """Where a state lies, if the environment or its task says."""

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rl_dropout.figures import curve_axes, save
+from rl_dropout.figures import CURVE_LABELS, new_axes, save_with_legend, step_axis
 from rl_dropout.palette import COLOURS
 from rl_dropout.storage.logs import EVALUATIONS, METRICS, read_log
 from rl_dropout.storage.run_folder import RunFolder
@@ -16,7 +16,8 @@ def draw_run(
 ) -> None:
     """The logged rows, and the summary's figures at the last step."""
     last = summary["steps"]
-    axes = curve_axes(title, curve, max(last, 1), burn_in)
+    axes = new_axes(title, "Steps", CURVE_LABELS[curve])
+    step_axis(axes, curve, last, burn_in)
     for label, log, column, colour in (
         ("exploring", METRICS, curve, COLOURS[0]),
         ("greedy", EVALUATIONS, f"greedy_{curve}", COLOURS[2]),
@@ -30,4 +31,4 @@ def draw_run(
             style = "-" if log == METRICS and len(steps) > 1 else "o"
             heights = [points[step] for step in steps]
             axes.plot(steps, heights, style, color=colour, clip_on=False, label=label)
-    save(axes, folder.figure)
+    save_with_legend(axes, folder.figure)

@@ -207,7 +207,7 @@ class RunFolder:
         for name in sorted(files, key=lambda name: (name == SUMMARY, name == CHECKPOINT)):
             with replacing(self.path / Path(name).name) as file:
                 file.write(files[name])
-        for outdated in [*self.path.glob(EVENT_FILES), self.path / ERROR]:
+        for outdated in [*self.path.glob(EVENT_FILES), self.path / ERROR, self.path / SUMMARY]:
             if outdated.name not in files:
                 outdated.unlink(missing_ok=True)
 

@@ -1,5 +1,6 @@
 """A run as its folder tells it. Comparisons read runs through this alone."""
 
+import functools
 import math
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,9 +11,9 @@ from numpy.typing import NDArray
 
 from rl_dropout.config.tree import Config
 from rl_dropout.errors import UserError
-from rl_dropout.storage.logs import LOG_EVERY, METRICS, WINDOW, Columns, read_log
+from rl_dropout.storage.logs import EPISODES, LOG_EVERY, METRICS, WINDOW, Columns, read_log
 from rl_dropout.storage.run_folder import CHECKPOINT, CONFIG, Failure, Provenance, RunFolder
-from rl_dropout.storage.study_folder import SET_ASIDE, TUNING
+from rl_dropout.storage.study_folder import UNREPORTED
 from rl_dropout.storage.visits import Visits
 
 _CORE_COLUMNS = ("step", "average_reward", "episode_return", "total_reward")
@@ -60,6 +61,15 @@ class StoredRun:
     def lost_steps(self) -> NDArray[np.float64]:
         """The steps of the rows that the log should have, and has not."""
         return self.metrics["step"][np.isnan(self.metrics["total_reward"])]
+
+    @functools.cached_property
+    def episodes(self) -> Columns:
+        """The `step` at which each ended, its `return`, and any `success`."""
+        none = {"step": np.empty(0), "return": np.empty(0)}
+        if self.failure or not (self.folder / EPISODES).exists():
+            return none
+        logged = read_log(self.folder / EPISODES)
+        return logged if logged.keys() >= none.keys() else none
 
     def visits(self) -> Visits | None:
         """None without a chart, and for a run that was killed."""
@@ -115,12 +125,12 @@ def _on_every_step(path: Path, last_step: int) -> Columns:
 
 
 def find_runs(root: Path) -> list[StoredRun]:
-    """The runs in and under `root`, without a study's tuning runs and those it has set aside."""
+    """The runs in and under `root`, without those of a study that it does not report."""
     folders = [
         config.parent
         for config in sorted(root.rglob(CONFIG))
         if any(config.with_name(name).exists() for name in (METRICS, CHECKPOINT))
-        and not {TUNING, SET_ASIDE} & set(config.relative_to(root).parts)
+        and not UNREPORTED & set(config.relative_to(root).parts)
     ]
     if not folders:
         raise UserError(

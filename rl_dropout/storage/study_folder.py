@@ -13,14 +13,18 @@ from rl_dropout.storage.run_folder import CONFIG, RUN_FILES, STUDY
 from rl_dropout.storage.upgrades import FORMAT, upgraded
 
 REPORT, RESULTS, CURVES = "report.md", "results.csv", "curves.png"
-TUNING, SET_ASIDE = "tuning", "set-aside"  # Their runs are never reported.
+WINNER, COVERAGE, OVERVIEW = "winner.toml", "coverage.png", "overview.png"
+PAPER_CURVES, CURVE_POINTS, PAPER_TABLE = "curves.pdf", "curves.csv", "table.tex"
+TUNING, SET_ASIDE, FLOOR = "tuning", "set-aside", "random-floor"
+UNREPORTED = {TUNING, SET_ASIDE, FLOOR}  # Their runs belong to no arm.
+_OUTPUTS = (REPORT, RESULTS, WINNER, COVERAGE, OVERVIEW, PAPER_CURVES, CURVE_POINTS, PAPER_TABLE)
 
 SavedArms = dict[str, dict[str, Any]]
 
 
 def arm_folders(names: Sequence[str]) -> list[str]:
     """A safe folder for each arm, distinct even where case is ignored."""
-    taken, folders = {TUNING, SET_ASIDE, STUDY, REPORT, RESULTS, CURVES}, []
+    taken, folders = {*UNREPORTED, *_OUTPUTS, STUDY, CURVES}, []
     for name in names:
         folder = next(option for option in numbered(slug(name)) if option.casefold() not in taken)
         taken.add(folder.casefold())
@@ -31,7 +35,7 @@ def arm_folders(names: Sequence[str]) -> list[str]:
 def read_arms(out: Path) -> SavedArms:
     """Empty for a folder that is free to hold a study."""
     if not (out / STUDY).exists():
-        for name in (*RUN_FILES, REPORT, RESULTS):
+        for name in (*RUN_FILES, *_OUTPUTS):
             if os.path.lexists(out / name):
                 raise UserError(
                     f"{out} holds a {name} that is not a study's. Choose another --out."
@@ -67,4 +71,5 @@ def set_aside(out: Path, folders: Iterable[str | Path]) -> tuple[int, Path]:
 
 
 def count_runs(out: Path) -> int:
-    return sum(SET_ASIDE not in path.relative_to(out).parts for path in out.rglob(CONFIG))
+    places = [set(path.relative_to(out).parts) for path in out.rglob(CONFIG)]
+    return sum(not place & {SET_ASIDE, FLOOR} for place in places)

@@ -28,6 +28,11 @@ def wrappers_of(env: Env) -> list[Env]:
     return layers
 
 
+def keeps_statistics(env: Env) -> bool:
+    normalising = gymnasium.wrappers.NormalizeObservation | gymnasium.wrappers.NormalizeReward
+    return any(isinstance(layer, normalising) for layer in wrappers_of(env))
+
+
 def wrapper_cautions(env: Env, is_resumed: bool) -> Iterator[str]:
     """For wrappers whose running statistics differ from one run to the next."""
     wrappers = gymnasium.wrappers
@@ -39,7 +44,7 @@ def wrapper_cautions(env: Env, is_resumed: bool) -> Iterator[str]:
                 "Its rewards are in the moving units of NormalizeReward, so its scores do not "
                 "compare. Remove that wrapper, or put RecordEpisodeStatistics inside it."
             )
-    if is_resumed and {wrappers.NormalizeObservation, wrappers.NormalizeReward} & set(kinds):
+    if is_resumed and keeps_statistics(env):
         yield "It was resumed, and the statistics of its normalising wrapper started again."
 
 

@@ -40,7 +40,8 @@ def start(
         world, agents, codes = _ready(configs, closing, rendered, planned)
         for chosen in filter(None, paths):
             RunFolder(chosen).require_no_run()
-        stop_request, trainees = closing.enter_context(deferred_signals()), []
+        stop_request = closing.enter_context(deferred_signals())
+        trainees: list[Trainee] = []
         for config, agent, code, path in zip(configs, agents, codes, paths, strict=True):
             name = f"{short_name(config.policy)}-{short_name(config.env)}-seed{config.seed}"
             folder = RunFolder(path or new_folder(name))
@@ -89,6 +90,8 @@ def resume(
             trainee.recorder.load_state_dict(state["recorder"])
             trainee.evaluator.load_state_dict(state["evaluator"])
             session = Session(world, [trainee], stop_request, state["seconds"])
+        if world.needs_reset and state["world"]["observation"] is not None:
+            trainee.caution("It was not resumed exactly, so a fresh run would differ.")
         del saved, state  # They hold a second copy of the replay.
         yield closing.enter_context(session.guarded())
 

@@ -9,7 +9,7 @@ from support import KINDS, MODERN, assert_same_state, filled_replay, make_model
 
 from rl_dropout import Config
 from rl_dropout.agents.build import make_learner
-from rl_dropout.agents.learners.protocol import rescale_values
+from rl_dropout.agents.learners.protocol import multiply
 from rl_dropout.agents.learners.reference import td_loss, td_targets
 from rl_dropout.agents.replay import Replay
 from rl_dropout.agents.types import Problem, Transition
@@ -86,7 +86,9 @@ def test_rescaling_multiplies_what_was_learned(kind):
     config = Config().replace(prior_scale=0, **MODERN)
     for learner in both_learners(config, kind, Problem((4,), 3)):
         before = learner.values(np.ones(4, np.float32), 5, 2)
-        rescale_values(learner, 0.25)
+        multiply(
+            learner, [*learner.model.output_parameters(), *learner.model.prior_parameters()], 0.25
+        )
         assert learner.values(np.ones(4, np.float32), 5, 2) == pytest.approx(before / 4)
 
 

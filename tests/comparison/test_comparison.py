@@ -36,8 +36,8 @@ def test_a_real_gap_gets_a_verdict_and_every_output(started):
     )
     assert "right is better than wrong (p = 0.029)" in result.verdict
     assert [row[:3] + row[5:6] for row in result.table[1:]] == [
-        ["wrong", "4", "0.000 ± 0.000", "not reached (0/4)"],
-        ["right", "4", "7.000 ± 0.000", "1,000 (4/4)"],
+        ["wrong", "4", "0.000 [0.000, 0.000]", "not reached (0/4)"],
+        ["right", "4", "7.000 [7.000, 7.000]", "1,000 (4/4)"],
     ]
     assert "| right | 1.00 |  |" in Path("study/report.md").read_text()
     assert len(Path("study/results.csv").read_text().splitlines()) == 9
@@ -57,7 +57,7 @@ def test_a_real_gap_gets_a_verdict_and_every_output(started):
 def test_the_same_call_resumes_and_other_settings_are_refused(started):
     result = compare(policies=["greedy", "thompson"], seeds=1)
     assert "Too few seeds" in result.verdict
-    assert "±" not in str(result.table)
+    assert "[" not in "".join(result.table[1])
     assert "| policy | greedy | thompson |" in Path("study/report.md").read_text()
 
     started.clear()

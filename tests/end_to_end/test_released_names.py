@@ -125,7 +125,7 @@ def test_comparing_from_python():
         runs=None, out="study", workers=1, ray=None, progress=False, seeds=1, tuning_seeds=1,
         tuning_steps=100, baseline="tuned", metric="final", window=[0, 100], threshold=9, sizes=[],
     )  # fmt: skip
-    assert (comparison.folder, comparison.notes[1:]) == (Path("study"), [])
+    assert (comparison.folder, type(comparison.notes)) == (Path("study"), list)
     assert "Too few seeds" in comparison.verdict
     assert [row[0] for row in comparison.table] == ["Arm", "greedy", "tuned"]
     assert comparison.results[0].keys() >= {

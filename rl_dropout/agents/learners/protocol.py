@@ -1,8 +1,10 @@
 """What the two learners have in common."""
 
+from collections.abc import Iterable
 from typing import Any, Protocol
 
 import torch
+from torch import nn
 
 from rl_dropout.agents.models.base import QModel
 from rl_dropout.agents.types import Array, Batch
@@ -46,11 +48,11 @@ def decays(name: str, parameter: torch.Tensor) -> bool:
     return parameter.ndim > 1 and not any(word in name for word in ("bias", ".gains.", ".shifts."))
 
 
-def rescale_values(learner: Learner, factor: float) -> None:
-    """Multiply what the network has learned, as PopArt does (van Hasselt et al. 2016)."""
-    outputs, state = set(learner.model.output_parameters()), learner.state_dict()
+def multiply(learner: Learner, parameters: Iterable[nn.Parameter], factor: float) -> None:
+    """Scale some of the model's parameters, in the online network and in its target."""
+    chosen, state = set(parameters), learner.state_dict()
     for name, parameter in learner.model.named_parameters():
-        if parameter in outputs:
+        if parameter in chosen:
             state["weights"][name] *= factor
             state["target"][name] *= factor
     learner.load_state_dict(state)

@@ -79,12 +79,16 @@ class QModel(nn.Module):
         """Those that the values are proportional to. They follow a change of the rewards' scale."""
         return last_layer_parameters(self)
 
+    def prior_parameters(self) -> list[nn.Parameter]:
+        """Those that a frozen prior is proportional to. They follow the size of the returns."""
+        return []
+
     def compiled_form(self) -> "Form | None":
         """How the compiled learner computes this model, if it can."""
         return None
 
 
-def last_layer_parameters(network: nn.Module) -> list[nn.Parameter]:
+def last_layer_parameters(network: nn.Module, is_frozen: bool = False) -> list[nn.Parameter]:
     linear = [layer for layer in network.modules() if isinstance(layer, nn.Linear)]
-    trained = [layer for layer in linear if layer.weight.requires_grad]
-    return list(trained[-1].parameters()) if trained else []
+    chosen = [layer for layer in linear if layer.weight.requires_grad != is_frozen]
+    return list(chosen[-1].parameters()) if chosen else []

@@ -41,9 +41,8 @@ class Ensemble(Members):
         self.prior = StackedMlps(spec.input_shape, spec.n_actions, spec.model).requires_grad_(False)
 
     def training_values(self, inputs: Tensor, noise: Tensor | None) -> Tensor:
-        return self.network.forward(inputs) + self.spec.model.prior_scale * self.prior.forward(
-            inputs
-        )
+        learned, prior = self.network.forward(inputs), self.prior.forward(inputs)
+        return learned + self.spec.model.prior_scale * prior
 
     def clip_gradients(self, largest_norm: float) -> None:
         """Each member alone: clipped together, more members would mean smaller steps."""
@@ -57,6 +56,9 @@ class Ensemble(Members):
 
     def output_parameters(self) -> list[nn.Parameter]:
         return [self.network.weights[-1], self.network.biases[-1]]
+
+    def prior_parameters(self) -> list[nn.Parameter]:
+        return [self.prior.weights[-1], self.prior.biases[-1]]
 
     def compiled_form(self) -> Form:
         return EnsembleForm(self.spec)
@@ -84,3 +86,7 @@ class EnsembleOfOwn(Members):
 
     def output_parameters(self) -> list[nn.Parameter]:
         return [each for network in self.networks for each in last_layer_parameters(network)]
+
+    def prior_parameters(self) -> list[nn.Parameter]:
+        layers = [last_layer_parameters(prior, is_frozen=True) for prior in self.priors]
+        return [each for layer in layers for each in layer]

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from rl_dropout.agents.learners.forms import Form, HeadsForm, PoolForm
-from rl_dropout.agents.models.base import QModel, Spec
+from rl_dropout.agents.models.base import QModel, Spec, last_layer_parameters
 from rl_dropout.agents.models.dropout import by_layer, masks_of
 from rl_dropout.agents.models.ensemble import Members
 from rl_dropout.agents.models.layers import Mlp
@@ -60,6 +60,9 @@ class HeadPool(Members):
         prior = self.prior.forward(inputs).reshape(rows, members, -1).transpose(0, 1)
         values: Tensor = learned + self.spec.model.prior_scale * prior
         return values
+
+    def prior_parameters(self) -> list[nn.Parameter]:
+        return last_layer_parameters(self.prior, is_frozen=True)
 
     def compiled_form(self) -> Form | None:
         if type(self.network) is not Mlp:
@@ -119,6 +122,9 @@ class MaskPool(QModel):
             learned: Tensor = self.network(inputs)
             prior: Tensor = signs * self.prior(inputs)
         return learned + self.spec.model.prior_scale * prior
+
+    def prior_parameters(self) -> list[nn.Parameter]:
+        return last_layer_parameters(self.prior, is_frozen=True)
 
     def compiled_form(self) -> Form | None:
         return PoolForm(self.spec) if type(self.network) is Mlp else None

@@ -1,6 +1,10 @@
-"""Tables of plain text, written as Markdown, as CSV or to the terminal. Text stays text."""
+"""Tables of plain text, written as Markdown, CSV, LaTeX, HTML or to the terminal.
+
+Text stays text.
+"""
 
 import csv
+import html
 import io
 import math
 import re
@@ -16,6 +20,18 @@ from rl_dropout.files import write_text
 
 Rows = Sequence[Sequence[str]]  # The first row is the header.
 
+_IN_LATEX = {
+    **{letter: f"\\{letter}" for letter in "&%$#_{}"},
+    **{letter: f"{{{letter}}}" for letter in "[]*"},  # After a row's end they would be options.
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "ε": r"$\varepsilon$",
+}
+
 
 def escaped(text: str) -> str:
     text = re.sub(r"([\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", " ".join(text.split()))
@@ -27,6 +43,32 @@ def markdown(rows: Rows) -> str:
     return "\n".join([lines[0], "|" + "---|" * len(rows[0]), *lines[1:]])
 
 
+def latex(rows: Rows, caption: str) -> str:
+    """A tabular that needs no package. The caption is a comment."""
+
+    def cell(text: str) -> str:
+        text = "".join(_IN_LATEX.get(letter, letter) for letter in " ".join(text.split()))
+        return re.sub(r"(?<!\w)-(?=\d)", "$-$", text).replace("--", "-{}-")
+
+    header, *body = (" & ".join(map(cell, row)) + r" \\" for row in rows)
+    begin = rf"\begin{{tabular}}{{l{'r' * (len(rows[0]) - 1)}}}"
+    lines = [f"% {one_line(caption)}", begin, r"\hline", header, r"\hline", *body, r"\hline"]
+    return "\n".join([*lines, r"\end{tabular}", ""])
+
+
+def html_table(rows: Rows) -> str:
+    def line(row: Sequence[str], tag: str) -> str:
+        return "".join(f"<{tag}>{html.escape(text)}</{tag}>" for text in row)
+
+    lines = [line(rows[0], "th"), *(line(row, "td") for row in rows[1:])]
+    return f"<table><tr>{'</tr><tr>'.join(lines)}</tr></table>"
+
+
+def one_line(text: str) -> str:
+    """For a comment, which a line break would end."""
+    return "".join(letter if letter.isprintable() else " " for letter in text)
+
+
 def terminal(rows: Rows) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for heading in rows[0]:
@@ -36,7 +78,7 @@ def terminal(rows: Rows) -> Table:
     return table
 
 
-def write_csv(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
+def write_csv(path: Path, rows: Sequence[Mapping[str, Any]], columns: Sequence[str] = ()) -> None:
     def cell(value: Any) -> Any:
         if isinstance(value, str):  # A spreadsheet would run these as formulas.
             return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
@@ -45,7 +87,17 @@ def write_csv(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
         return value
 
     text = io.StringIO()
-    writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
+    writer = csv.DictWriter(text, columns or _columns(rows), lineterminator="\n")
     writer.writeheader()
     writer.writerows({name: cell(value) for name, value in row.items()} for row in rows)
     write_text(path, text.getvalue())
+
+
+def _columns(rows: Sequence[Mapping[str, Any]]) -> list[str]:
+    return list(dict.fromkeys(name for row in rows for name in row))
+
+
+def document(title: str, sections: Mapping[str, str]) -> str:
+    """Markdown, without the sections that are empty."""
+    body = "".join(f"\n## {heading}\n\n{text}\n" for heading, text in sections.items() if text)
+    return f"# {escaped(title)}\n{body}"

@@ -1,63 +1,115 @@
-"""A comparison in words and tables: `report.md` and `results.csv`."""
+"""Writing all of a comparison's files."""
 
+import base64
+import html
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from rl_dropout.comparison.analysis import Analysis
-from rl_dropout.comparison.report import figures, tables
-from rl_dropout.comparison.report.markup import Rows, escaped, markdown, write_csv
-from rl_dropout.comparison.report.verdict import cautions, verdict
-from rl_dropout.config.user_code import name_of
+from rl_dropout.comparison.report import tables
+from rl_dropout.comparison.report.cautions import cautions
+from rl_dropout.comparison.report.coverage import write_coverage
+from rl_dropout.comparison.report.curves import log_bands, write_curves
+from rl_dropout.comparison.report.markup import (
+    Rows,
+    document,
+    escaped,
+    html_table,
+    latex,
+    markdown,
+    one_line,
+    write_csv,
+)
+from rl_dropout.comparison.report.verdict import verdict
+from rl_dropout.config.user_code import is_object, name_of
 from rl_dropout.files import write_text
-from rl_dropout.storage.study_folder import CURVES, REPORT, RESULTS
+from rl_dropout.storage.study_folder import (
+    COVERAGE,
+    CURVES,
+    OVERVIEW,
+    PAPER_TABLE,
+    REPORT,
+    RESULTS,
+    WINNER,
+)
 
+_FIGURES = (
+    "Figures are interquartile means over seeds, with a 95% interval (Student's t on the "
+    "bootstrap's standard error, cut at the best and worst of any episode). Steps and episodes "
+    "are medians, where a run that never got there counts as last."
+)
 _METHOD = (
-    "Figures are interquartile means over seeds, ± a 95% interval (Student's t on the bootstrap's "
-    "standard error); steps and episodes are medians, where a run that never got there counts "
-    "as last. Exploring and last quarter are what the agent earned in training. Greedy scores the "
-    "final weights on fresh seeds. Each arm is tested against the baseline on the deciding metric "
-    "alone, by a two-sided Mann-Whitney test with Holm's correction at 5%. There a diverged run "
-    "ranks last, and a run that failed for another reason is left out."
+    f"{_FIGURES} Exploring and last quarter are what the agent earned in training. Greedy scores "
+    "the final weights on fresh seeds. The decision tests every pair of arms on the deciding "
+    "metric by a two-sided Mann-Whitney test, with 5% split among all pairs and all looks. The "
+    "tests against the baseline alone are fewer, and use Holm's correction. A diverged run ranks "
+    "last, and a run that failed for another reason is left out."
 )
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """What a study found. The folder holds the report, the figure and the runs."""
+    """What a study found. The folder holds the report, the figures and the runs."""
 
     folder: Path
     verdict: str
     table: Rows  # As in the report; the first row is the header.
     results: list[dict[str, Any]]  # A row for each run, as in results.csv.
     notes: list[str]  # Failed, diverged and shorter runs, and other cautions.
+    decision: str = "undecided"  # Or "winner", "equal" or "nothing learned".
+    best: list[str] = field(default_factory=list)  # The leader, and any that are not beaten.
+
+    def _repr_html_(self) -> str:
+        lines = [*self.verdict.splitlines(), *(f"Note: {note}" for note in self.notes)]
+        parts = [*(f"<p>{html.escape(line)}</p>" for line in lines), html_table(self.table)]
+        for picture in (self.folder / OVERVIEW, self.folder / CURVES):
+            if picture.exists():
+                encoded = base64.b64encode(picture.read_bytes()).decode()
+                parts.append(f'<img alt="{picture.stem}" src="data:image/png;base64,{encoded}">')
+        return "".join(parts)
 
 
 def publish(analysis: Analysis, out: Path, notes: Sequence[str], tuning: Rows = ()) -> Comparison:
-    found, table, results = (
-        verdict(analysis),
-        tables.summary_table(analysis),
-        tables.result_rows(analysis),
-    )
+    found, table = verdict(analysis), tables.summary_table(analysis)
+    results, decision = tables.result_rows(analysis), analysis.decision
     notes = [*notes, *cautions(analysis)]
     differences, (first, last) = tables.differences_table(analysis), analysis.scope.window
     env = name_of(analysis.arms[analysis.baseline][0].config.env)
+    write_curves(analysis, env, out)
+    write_coverage(analysis, env, out)
+    log_bands(analysis, out)
     sections = {
         "Verdict": "\n\n".join(map(escaped, found)),
         "Cautions": "\n".join(f"- Note: {escaped(note)}" for note in notes),
         "Results": f"Rewards are the {analysis.curve.replace('_', ' ')}. Exploring covers steps "
         f"{first:,} to {last:,}. (k/n) says how many runs got there."
         f"\n\n{markdown(table)}\n\n![Learning curves]({CURVES})",
+        "Coverage": f"![Where each arm went]({COVERAGE})" if (out / COVERAGE).exists() else "",
         "Probability of improvement": "The chance that a run of the row's arm beats a run of the "
         f"column's, on the deciding metric.\n\n{markdown(tables.improvement_table(analysis))}",
         "Settings that differ": markdown(differences) if len(differences) > 1 else "None.",
         "Tuning": markdown(tuning) if tuning else "",
         "Method": _METHOD,
     }
-    body = "".join(f"\n## {title}\n\n{text}\n" for title, text in sections.items() if text)
-    write_text(out / REPORT, f"# Comparison on {escaped(env)}\n{body}")
+    write_text(out / REPORT, document(f"Comparison on {env}", sections))
+    write_text(out / PAPER_TABLE, latex(tables.paper_table(analysis), f"{env}. {_FIGURES}"))
     write_csv(out / RESULTS, results)
-    figures.draw_curves(analysis, env, out)
-    figures.log_bands(analysis, out)
-    return Comparison(out, "\n".join(found), table, results, notes)
+    _write_winner(analysis, found[0], out / WINNER)
+    return Comparison(out, "\n".join(found), table, results, notes, decision.kind, decision.best)
+
+
+def _write_winner(analysis: Analysis, headline: str, path: Path) -> None:
+    leader = analysis.decision.ranking[0]
+    if not analysis.whole[leader]:
+        path.unlink(missing_ok=True)
+        return
+    config = analysis.whole[leader][0].config
+    comments = [f"The leading arm, {leader}. Train it with: train-agent --config {WINNER}"]
+    if analysis.decision.kind != "winner":
+        comments += ["Its lead is not significant.", headline]
+    if objects := [f"{name}=..." for name, value in config.flat().items() if is_object(value)]:
+        call = f'rl_dropout.train("{WINNER}", {", ".join(objects)})'
+        comments.append(f"A file cannot hold Python objects, so pass them again: {call}")
+    write_text(path, "".join(f"# {one_line(line)}\n" for line in comments) + config.toml())

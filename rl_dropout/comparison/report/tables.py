@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rl_dropout.comparison.analysis import Analysis
-from rl_dropout.comparison.metrics import Metric
+from rl_dropout.comparison.metrics import METRICS, Metric
 from rl_dropout.comparison.report.markup import Rows
 from rl_dropout.comparison.statistics import (
     Doubles,
@@ -18,17 +18,32 @@ from rl_dropout.config.tree import PLACEMENT
 from rl_dropout.config.user_code import name_of, recorded
 
 
-def estimate(values: Doubles) -> str:
+def digits_for(*values: float) -> int:
+    """Decimals that show the largest of these to about four figures."""
+    largest = max((abs(value) for value in values if math.isfinite(value)), default=0)
+    if largest >= 10:
+        return 1 if largest < 1000 else 0
+    return 3 if largest >= 0.1 or largest < 1e-12 else 2 - math.floor(math.log10(largest))
+
+
+def number(value: float) -> str:
+    return f"{value:z,.{digits_for(value)}f}"
+
+
+def with_interval(centre: float, low: float, high: float) -> str:
+    digits = digits_for(centre, low, high)
+    middle, lowest, highest = (f"{value:z,.{digits}f}" for value in (centre, low, high))
+    return middle if math.isnan(low) else f"{middle} [{lowest}, {highest}]"
+
+
+def estimate(values: Doubles, limits: tuple[float, float]) -> str:
     if not len(values):
         return "n/a"
     centre = interquartile_mean(values)
-    digits = 3 if abs(centre) < 10 else 1
     if cut_off := np.isinf(values).sum():
-        known = f"{centre:,.{digits}f}" if math.isfinite(centre) else "n/a"
+        known = number(centre) if math.isfinite(centre) else "n/a"
         return f"{known} ({cut_off}/{len(values)} never ended)"
-    low, high = interval(values)
-    margin = f" ± {(high - low) / 2:,.{digits}f}" if len(values) > 1 else ""
-    return f"{centre:,.{digits}f}{margin}"
+    return with_interval(centre, *np.clip(interval(values), *limits))
 
 
 def censored_median(values: Doubles, goal: str) -> str:
@@ -39,11 +54,23 @@ def censored_median(values: Doubles, goal: str) -> str:
     return f"{median:,.0f} ({reached})" if math.isfinite(median) else f"not {goal} ({reached})"
 
 
-def summary_table(analysis: Analysis) -> Rows:
-    def cell(arm: str, metric: Metric) -> str:
-        values = analysis.figures(arm, metric)
-        return censored_median(values, metric.goal) if metric.goal else estimate(values)
+def cell(analysis: Analysis, arm: str, metric: Metric) -> str:
+    values = analysis.figures(arm, metric)
+    if metric.goal:
+        return censored_median(values, metric.goal)
+    return estimate(values, analysis.limits(metric.unit))
 
+
+def paper_table(analysis: Analysis) -> Rows:
+    """Narrow enough for a page: the deciding metric, and what was earned and learned."""
+    metrics = dict.fromkeys([analysis.metric, METRICS["exploring"], METRICS["greedy"]])
+    rows = [["Arm", "Seeds", *(analysis.scope.fill(metric.heading) for metric in metrics)]]
+    for arm, runs in analysis.arms.items():
+        rows.append([arm, str(len(runs)), *(cell(analysis, arm, metric) for metric in metrics)])
+    return rows
+
+
+def summary_table(analysis: Analysis) -> Rows:
     # Of the metrics that count up to a goal, the task's own says enough.
     counting = [metric for metric in analysis.metrics if metric.goal]
     metrics = [m for m in analysis.metrics if m not in counting[:-1] or m == analysis.metric]
@@ -53,18 +80,21 @@ def summary_table(analysis: Analysis) -> Rows:
         count = str(len(runs)) if len(whole) == len(runs) else f"{len(whole)} of {len(runs)}"
         times = [run.summary["seconds"] for run in whole if "seconds" in run.summary]
         seconds = f"{np.median(times):,.1f}" if times else "n/a"
-        rows.append([arm, count, *(cell(arm, metric) for metric in metrics), seconds])
+        rows.append([arm, count, *(cell(analysis, arm, metric) for metric in metrics), seconds])
     return rows
 
 
 def improvement_table(analysis: Analysis) -> Rows:
     scores = {arm: analysis.scores(arm) for arm in analysis.arms}
 
-    def cell(ours: str, theirs: str) -> str:
+    def chance(ours: str, theirs: str) -> str:
         is_known = ours != theirs and len(scores[ours]) and len(scores[theirs])
         return f"{probability_of_improvement(scores[ours], scores[theirs]):.2f}" if is_known else ""
 
-    return [["", *scores], *([ours, *(cell(ours, theirs) for theirs in scores)] for ours in scores)]
+    return [
+        ["", *scores],
+        *([ours, *(chance(ours, theirs) for theirs in scores)] for ours in scores),
+    ]
 
 
 def differences_table(analysis: Analysis) -> Rows:

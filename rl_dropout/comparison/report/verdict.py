@@ -1,22 +1,82 @@
-"""What a comparison found, and the reasons to doubt it."""
+"""What a comparison found, in plain words. The decision comes first."""
 
-import math
-from collections import defaultdict
+import numpy as np
 
 from rl_dropout.comparison.analysis import Analysis
-from rl_dropout.comparison.report.tables import differences_table
-from rl_dropout.comparison.statistics import can_tell
-from rl_dropout.storage.stored_run import StoredRun
+from rl_dropout.comparison.decision import MOST_SEEDS, Decision
+from rl_dropout.comparison.report.tables import cell, number, with_interval
+from rl_dropout.comparison.statistics import gap_interval, interquartile_mean, seeds_to_tell
 
 
 def verdict(analysis: Analysis) -> list[str]:
-    baseline, findings = analysis.baseline, analysis.findings
-    if not findings:
-        return ["There is only one arm, so there is nothing to compare."]
-    needed = next(n for n in range(2, 100) if can_tell(n, n, len(findings)))
-    sentences = [f"Judged on {analysis.scope.fill(analysis.metric.in_words)}:"]
+    decision = analysis.decision
+    if not any(len(analysis.scores(arm)) for arm in analysis.arms):
+        return ["No decision: no run has a score. The notes say why."]
+    seeds = len(analysis.arms[decision.ranking[0]])
+    sentences = [headline(decision, seeds), _scores(analysis)]
+    if decision.kind != "nothing learned":
+        sentences += _against_the_baseline(analysis)
+    if len(analysis.looks) > 1:
+        counts = ", ".join(f"{arm} {len(runs)}" for arm, runs in analysis.arms.items())
+        sentences.append(
+            f"Seeds were added until it was known, or up to {analysis.looks[-1]}: {counts}."
+        )
+    return sentences
+
+
+def headline(decision: Decision, seeds: int) -> str:
+    leader, *others = decision.ranking
+    if decision.kind == "nothing learned":
+        return (
+            "Nothing learned: no arm did better than random play or reached the goal, so there "
+            "is no winner. Try more --steps."
+        )
+    if not others:
+        return "There is only one arm, so there is nothing to compare."
+    if decision.kind == "winner":
+        rivals = "every other arm" if others[1:] else others[0]
+        return f"Best: {leader}. It beats {rivals} ({_p(decision.p_value)})."
+    beaten = [arm for arm in others if arm not in decision.best]
+    rest = f" Clearly beaten: {', '.join(beaten)}." if beaten else ""
+    if decision.kind == "equal":
+        names = _listed(decision.best)
+        return f"Practically equal: {names}, to within {number(decision.margin)}.{rest}"
+    more = decision.seeds_needed - seeds
+    how_many = f"{more} more seeds" if more > 1 else "1 more seed"
+    advice = f"About {how_many} would tell: --seeds {decision.seeds_needed}."
+    if not 0 < decision.seeds_needed < MOST_SEEDS:
+        advice = "More seeds are unlikely to tell. Say with --margin what gap would not matter."
+    close = _listed(decision.best[1:])
+    return f"Undecided: {leader} leads, but cannot be told from {close}. {advice}{rest}"
+
+
+def _scores(analysis: Analysis) -> str:
+    metric, two = analysis.metric, analysis.decision.ranking[:2]
+    figures = ", and ".join(f"{arm} has {cell(analysis, arm, metric)}" for arm in two)
+    random = analysis.random_level(metric)
+    floor = "" if random is None else f" Random play has {number(random)}."
+    return f"Judged on {analysis.scope.fill(metric.in_words)}: {figures}.{_gap(analysis)}{floor}"
+
+
+def _gap(analysis: Analysis) -> str:
+    """Between the leader and the next, where both are known."""
+    two = [analysis.figures(arm, analysis.metric) for arm in analysis.decision.ranking[:2]]
+    if len(two) < 2 or not all(map(len, two)):
+        return ""
+    ours, theirs = two
+    if analysis.metric.goal:
+        medians = np.median(theirs), np.median(ours)
+        return f" The gap is {np.subtract(*medians):,.0f}." if np.isfinite(medians).all() else ""
+    if not np.isfinite([*ours, *theirs]).all():
+        return ""
+    gap = interquartile_mean(ours) - interquartile_mean(theirs)
+    return f" The gap is {with_interval(gap, *gap_interval(ours, theirs))}."
+
+
+def _against_the_baseline(analysis: Analysis) -> list[str]:
+    baseline, findings, sentences = analysis.baseline, analysis.findings, []
     for arm, (finding, p_value) in findings.items():
-        p = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
+        needed, p = seeds_to_tell(len(findings)), _p(p_value)
         wordings = {
             "better": f"{arm} is better than {baseline} ({p}).",
             "worse": f"{arm} is worse than {baseline} ({p}).",
@@ -24,46 +84,12 @@ def verdict(analysis: Analysis) -> list[str]:
             "too few": f"Too few seeds to tell {arm} from {baseline}: use at least {needed}.",
         }
         sentences.append(wordings[finding])
-    return sentences
+    return [f"Against the baseline alone: {' '.join(sentences)}"] if sentences else []
 
 
-def cautions(analysis: Analysis) -> list[str]:
-    notes, seeds_by_caution = [], defaultdict(list)
-    for arm, runs in analysis.arms.items():
-        for run in runs:
-            if trouble := _trouble(analysis, run):
-                notes.append(f"{arm}, seed {run.config.seed} ({run.folder}), {trouble}")
-            for caution in run.provenance.cautions:
-                seeds_by_caution[arm, caution].append(str(run.config.seed))
-    for (arm, caution), seeds in seeds_by_caution.items():
-        notes.append(f"{arm}, {'seeds' if seeds[1:] else 'seed'} {', '.join(seeds)}: {caution}")
-    if analysis.shorter:
-        notes.append(
-            f"Exploring and last quarter cover the first {analysis.scope.last_step:,} steps of "
-            "every run. Greedy scores come from each run's own end."
-        )
-    if analysis.metric.goal == "solved" and math.isfinite(analysis.scope.last_episode):
-        notes.append(f"Only the first {analysis.scope.last_episode:,} episodes of each run count.")
-    if analysis.study.window and analysis.scope.window != analysis.study.window:
-        notes.append("The runs end before the study's window does, so all their steps are used.")
-    if any(row[0] in ("env", "env_kwargs") for row in differences_table(analysis)):
-        notes.append("The arms use different environments, so their rewards may not be comparable.")
-    return notes
+def _p(p_value: float) -> str:
+    return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
 
 
-def _trouble(analysis: Analysis, run: StoredRun) -> str:
-    if run.failure:
-        return f"{run.failure.status}: {run.failure.cause}"
-    figure, troubles = analysis.figure(run, analysis.metric), []
-    if len(lost := run.lost_steps):
-        troubles.append(f"has no log of steps {lost[0]:,.0f} to {lost[-1]:,.0f}")
-    if any(run is other for other in analysis.shorter):
-        if run.steps < analysis.longest:
-            troubles.append(f"is shorter: {run.steps:,} of {analysis.longest:,} steps")
-        else:
-            troubles.append("has not finished")
-    if math.isnan(figure):
-        troubles.append("lacks the deciding metric, and is left out")
-    if figure == -math.inf:
-        troubles.append("never ended an episode that was costing reward, and ranks last")
-    return "; ".join(troubles) + "." if troubles else ""
+def _listed(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

@@ -35,6 +35,11 @@ class Job:
     def config(self) -> Config:
         return self.checked.config
 
+    @property
+    def is_done(self) -> bool:
+        """A run that finished with fewer steps has more to do."""
+        return self.folder.is_finished and self.folder.read_config().steps == self.config.steps
+
 
 def carry_out(
     job: Job, folder: RunFolder, should_stop: Callable[[], bool]
