@@ -2,13 +2,25 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
 
-.PHONY: train test lint benchmark
+.PHONY: train test test-lowest test-python3.13 lint benchmark
 
 train: .venv/.installed
 	$(BIN)/train-agent --policy thompson
 
 test: .venv/.installed-dev
 	$(BIN)/pytest --numprocesses 2
+
+# Each ">=" of pyproject.toml becomes "==".
+test-lowest:
+	$(PYTHON) -m venv .venv-lowest
+	grep -oE '"[a-z0-9-]+>=[0-9.]+' pyproject.toml | tr -d '"' | sed 's/>=/==/' > .venv-lowest/pins.txt
+	.venv-lowest/bin/pip install --constraint .venv-lowest/pins.txt --editable ".[dev]"
+	NUMBA_CACHE_DIR=$(CURDIR)/.venv-lowest/numba .venv-lowest/bin/pytest --numprocesses 2
+
+test-python3.13:
+	python3.13 -m venv .venv-3.13
+	.venv-3.13/bin/pip install --constraint constraints.txt --editable ".[dev]"
+	.venv-3.13/bin/pytest --numprocesses 2
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check

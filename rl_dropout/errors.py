@@ -2,6 +2,7 @@
 
 import difflib
 import importlib
+import re
 from collections.abc import Iterable
 from types import ModuleType
 
@@ -24,6 +25,12 @@ def unknown(kind: str, name: object, known: Iterable[str], meant: str | None = N
     nearest = [meant] if meant in options else difflib.get_close_matches(str(name), options, n=1)
     hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(options)}."
     return UserError(f"Unknown {kind} {name!r}. {hint}")
+
+
+def wrong_value(name: str, expected: str, value: object) -> UserError:
+    is_quoted = isinstance(value, str) and re.fullmatch(r"-?[\d.]+|true|false", value)
+    hint = " Leave out the quotes." if is_quoted else ""
+    return UserError(f"{name} must be {expected}, not {repr(value)[:80]}.{hint}")
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

@@ -2,21 +2,29 @@
 
 import contextlib
 import os
+import re
 import shlex
 import subprocess
 import tempfile
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from bs4.dammit import UnicodeDammit
 
-from rl_dropout.errors import UserError, unknown
+from rl_dropout.errors import UserError, WriteFailed, unknown
 
 PathLike = str | os.PathLike[str]
 
 MAX_TOML_BYTES = 1_000_000
+MAX_DEPTH = 50
+TOO_DEEP = f"is nested more than {MAX_DEPTH} deep"
+TOO_LARGE = "has a whole number of more than 64 bits"
+# The parser's time and memory grow with the square of the number of parts in a dotted key.
+_KEY_PART = r"""\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
+_LONG_KEY = re.compile(f"(?:{_KEY_PART}){{{MAX_DEPTH}}}")
+_LOOKALIKES = {"\xa0": "a no-break space", "“": "a curly quote", "”": "a curly quote"}
 
 
 def bundled(folder: str, suffix: str) -> dict[str, Path]:
@@ -67,11 +75,37 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from error
     if len(content) > MAX_TOML_BYTES:
         raise UserError(f"{path} is over 1 MB, which is too large for a TOML file of settings.")
+    text = decoded(content).replace("\r\n", "\n").replace("\r", "\n")
+    if _LONG_KEY.search(text):
+        raise UserError(f"{path} {TOO_DEEP}.")
     try:
-        text = decoded(content)
-        return tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
+        return dict(parsed_within_limits(tomllib.loads, text, str(path)))
     except tomllib.TOMLDecodeError as error:
-        raise UserError(f"{path} is not valid TOML: {error}.") from error
+        odd = [name for letter, name in _LOOKALIKES.items() if letter in text]
+        hint = f" It has {odd[0]}: type a plain one in its place." if odd else ""
+        raise UserError(f"{path} is not valid TOML: {error}.{hint}") from error
+
+
+def parsed_within_limits(parse: Callable[[str], Any], text: str, source: str) -> Any:
+    """TOML or JSON that no later step can choke on. Errors of syntax pass through."""
+    try:
+        parsed = parse(text)
+    except RecursionError:
+        raise UserError(f"{source} {TOO_DEEP}.") from None
+    except ValueError as error:
+        if type(error) is not ValueError:
+            raise
+        raise UserError(f"{source} {TOO_LARGE}.") from None  # Python's limit on digits.
+    level = [parsed]
+    for _ in range(MAX_DEPTH):
+        if any(isinstance(value, int) and value.bit_length() > 64 for value in level):
+            raise UserError(f"{source} {TOO_LARGE}.")
+        tables = [value.values() for value in level if isinstance(value, dict)]
+        lists = [value for value in level if isinstance(value, list)]
+        level = [item for items in [*tables, *lists] for item in items]
+    if level:
+        raise UserError(f"{source} {TOO_DEEP}.")
+    return parsed
 
 
 def make_writable_folder(folder: Path) -> None:
@@ -83,15 +117,27 @@ def make_writable_folder(folder: Path) -> None:
 
 
 @contextlib.contextmanager
+def writing_to(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        # Windows cannot replace a file that a spreadsheet has open.
+        is_held = isinstance(error, PermissionError)
+        hint = " If another program has it open, close it and try again." if is_held else ""
+        raise WriteFailed(f"Cannot write to {path}: {error.strerror or error}.{hint}") from error
+
+
+@contextlib.contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Write a file that is either whole or as it was before, whenever the process dies."""
     partial = path.with_name(f".{path.name}.partial")
     try:
-        with partial.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
+        with writing_to(path):
+            with partial.open("wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
 

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from rl_dropout.errors import UserError, unknown
+from rl_dropout.errors import unknown, wrong_value
 
 T = TypeVar("T")
 
@@ -41,7 +41,7 @@ def _checked(name: str, value: Any, kind: Any, field: dataclasses.Field[Any]) ->
 
     def require(holds: bool, expected: str) -> None:
         if not holds:
-            raise UserError(f"{name} must be {expected}, not {value!r}.")
+            raise wrong_value(name, expected, value)
 
     if origin is Literal and value not in arguments:
         raise unknown(name, value, arguments)

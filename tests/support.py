@@ -10,6 +10,7 @@ from pathlib import Path
 
 import gymnasium
 import numpy as np
+import psutil
 import torch
 from gymnasium import spaces
 
@@ -150,3 +151,10 @@ def _signal_self(env):
 
 
 gymnasium.register("Signalling-v0", lambda: Toy(on_step=_signal_self))
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+import itertools
 import logging
 import sys
 from collections.abc import Callable, Sequence
@@ -21,6 +22,7 @@ class Parser(argparse.ArgumentParser):
 
     def parse(self, arguments: Sequence[str] | None) -> argparse.Namespace:
         self.allow_abbrev = False  # An abbreviation would break when a later release adds a flag.
+        self._refuse_habits(sys.argv[1:] if arguments is None else arguments)
         parsed, left_over = self.parse_known_args(arguments)
         if left_over and left_over[0].startswith("--"):
             flag = left_over[0].partition("=")[0]
@@ -28,6 +30,17 @@ class Parser(argparse.ArgumentParser):
         if left_over:
             self.error(f"unexpected argument {left_over[0]!r}")
         return parsed
+
+    def _refuse_habits(self, arguments: Sequence[str]) -> None:
+        """Values that other tools take, which argparse would blame on something else."""
+        words = [word for argument in arguments for word in argument.split("=", 1)]
+        for flag, value, after in itertools.zip_longest(words, words[1:], words[2:], fillvalue=""):
+            action = self._option_string_actions.get(flag)
+            is_switch = isinstance(action, argparse.BooleanOptionalAction)
+            if action and is_switch and value.lower() in ("true", "false", "yes", "no"):
+                self.error(f"{flag} takes no value. Write {' or '.join(action.option_strings)}")
+            if action and flag == "--seeds" and value.isdigit() and after.isdigit():
+                self.error("--seeds is how many, counted from --seed: 0 1 2 is --seeds 3")
 
 
 class _Notices(logging.Handler):

@@ -3,16 +3,21 @@
 import argparse
 import dataclasses
 import json
+import re
 import typing
 from collections.abc import Callable, Container
 from typing import Any, Literal
 
 from rl_dropout.config.tree import SECTIONS, SETTINGS
+from rl_dropout.errors import UserError
+from rl_dropout.files import parsed_within_limits
 
 
 def _json_object(text: str) -> Any:
     try:
-        return json.loads(text)
+        return parsed_within_limits(json.loads, text, "it")
+    except UserError as error:
+        raise argparse.ArgumentTypeError(str(error).rstrip(".")) from None
     except ValueError as error:
         raise argparse.ArgumentTypeError(
             f"""{text!r} is not JSON ({error}). Write it like '{{"size": 14, "on": false}}'"""
@@ -21,12 +26,24 @@ def _json_object(text: str) -> Any:
 
 def _number(text: str) -> Any:
     """Also 1e6 and 200_000. The setting itself refuses what is no number."""
+    if "," in text:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} has a comma. Write 100000 or 0.5, and separate several numbers with spaces"
+        )
     parsers: tuple[Callable[[str], Any], ...] = (int, float, str)
     for parse in parsers:
         try:
             return parse(text)
         except ValueError:
             continue
+
+
+def _whole_number(text: str) -> Any:
+    if re.fullmatch(r"\d{1,3}(\.\d{3})+", text):
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is ambiguous. Write {text.replace('.', '')} or {text.partition('.')[0]}"
+        )
+    return _number(text)
 
 
 def add_setting_flags(parser: argparse.ArgumentParser, without: Container[str] = ()) -> None:
@@ -44,10 +61,12 @@ def add_flag(group: argparse._ActionsContainer, field: dataclasses.Field[Any]) -
     options: dict[str, Any] = {"metavar": "ID" if field.name == "env" else "NAME"}
     if kind is bool:
         options = {"action": argparse.BooleanOptionalAction}
-    elif kind in (int, float):
-        options = {"type": _number, "metavar": "N" if kind is int else "X"}
+    elif kind is int:
+        options = {"type": _whole_number, "metavar": "N"}
+    elif kind is float:
+        options = {"type": _number, "metavar": "X"}
     elif origin is tuple:
-        options = {"type": _number, "metavar": "N", "nargs": "+"}
+        options = {"type": _whole_number, "metavar": "N", "nargs": "+"}
     elif origin is dict:
         options = {"type": _json_object, "metavar": "JSON"}
     elif origin is Literal:

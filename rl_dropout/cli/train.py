@@ -1,6 +1,5 @@
 """`train-agent`"""
 
-import shlex
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +7,7 @@ from rl_dropout.cli.command import Parser, command
 from rl_dropout.cli.flags import add_setting_flags, given_settings
 from rl_dropout.config.tree import CODE_SETTINGS
 from rl_dropout.config.user_code import name_of, names_module
+from rl_dropout.files import quoted
 
 if TYPE_CHECKING:
     from rl_dropout.training.trainee import Trainee
@@ -72,7 +72,7 @@ def main(arguments: Sequence[str] | None) -> None:
 
 def _next_commands(run: "Trainee") -> Iterator[str]:
     config, path = run.config, run.folder.path
-    folder = shlex.quote(str(path))
+    folder = quoted(path)
     if "rgb_array" in run.tracker.task.env.metadata.get("render_modes", ()):
         imports = any(names_module(config.flat()[name]) for name in CODE_SETTINGS)
         yield f"watch-agent {folder} --trust" if imports else f"watch-agent {folder}"

@@ -19,6 +19,7 @@ from rl_dropout.comparison.sizes import climb
 from rl_dropout.comparison.stored_runs import gather, stored_floor
 from rl_dropout.comparison.study import Conductor, planned_runs
 from rl_dropout.comparison.survey import Prepared, survey
+from rl_dropout.comparison.tuning import require_bounded
 from rl_dropout.comparison.workers.dispatch import Dispatcher
 from rl_dropout.comparison.workers.forecast import Forecast
 from rl_dropout.comparison.workers.local_pool import LocalPool
@@ -79,6 +80,7 @@ def compare(
         planned, notes = plan_arms(file, policies, arms, settings)
         names = [arm.name for arm in planned]
         study = _study_of(names, file.study, asked, chose_arms=bool(policies or arms))
+        require_bounded(planned, study)
         if "size" in flatten(settings).get("env_kwargs", {}):
             study = dataclasses.replace(study, sizes=())
         return Prepared(planned, study, Preflight(study, is_local=not ray), notes)

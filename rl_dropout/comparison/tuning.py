@@ -16,8 +16,10 @@ from rl_dropout.comparison.settings import Study
 from rl_dropout.comparison.workers.dispatch import Dispatcher
 from rl_dropout.config.tree import differences
 from rl_dropout.config.user_code import name_of, recorded
+from rl_dropout.errors import UserError
 from rl_dropout.storage.study_folder import TUNING
 
+MAX_TUNING_RUNS = 10_000
 FIRST_TUNING_SEED = 1_000_000  # Counted from the study's seed, far past any that is reported.
 
 
@@ -70,6 +72,14 @@ def tune(
         budgets = ", ".join(f"{arm.name} {len(arm.configs)}" for arm in arms)
         notes.append(f"The arms had unequal numbers of candidates to tune: {budgets}.")
     return chosen, rows, notes
+
+
+def require_bounded(arms: Sequence[PlannedArm], study: Study) -> None:
+    if (runs := study.tuning_seeds * sum(len(arm.candidates) for arm in arms)) > MAX_TUNING_RUNS:
+        raise UserError(
+            f"These sweeps need {runs:,} runs, and the limit is {MAX_TUNING_RUNS:,}. "
+            "List fewer candidates, or lower --tuning-seeds."
+        )
 
 
 def tuning_weight(arm: PlannedArm, study: Study) -> float:

@@ -45,7 +45,7 @@ class Board:
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         for earlier in folder.glob(EVENT_FILES):
-            earlier.unlink()
+            earlier.write_bytes(b"")  # TensorBoard's Python loader freezes if its file is removed.
         self._file = (folder / EVENT_FILES.replace("*", f"{time.time():.6f}")).open("wb")
         self._records = RecordWriter(self._file)
         self._last_log_step = -1

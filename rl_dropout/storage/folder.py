@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,7 +10,7 @@ from pathlib import Path
 import filelock
 
 from rl_dropout.errors import UserError
-from rl_dropout.files import make_writable_folder
+from rl_dropout.files import make_writable_folder, write_text
 
 
 def slug(text: str) -> str:
@@ -37,14 +38,17 @@ def new_folder(name: str) -> Path:
 def locked(folder: Path) -> Iterator[None]:
     """Be the folder's only writer. The system frees the lock however the process ends."""
     make_writable_folder(folder)
-    lock = filelock.FileLock(folder / ".lock")
+    lock, holder = filelock.FileLock(folder / ".lock"), folder / ".lock-holder"
     try:
         lock.acquire(blocking=False)
     except filelock.Timeout:
-        raise UserError(
-            f"Another process is writing to {folder}. Stop it or wait for it."
-        ) from None
+        process = "Another process"
+        with contextlib.suppress(OSError, ValueError):
+            process += f" (id {int(holder.read_bytes())})"
+        raise UserError(f"{process} is writing to {folder}. Stop it or wait for it.") from None
     try:
+        write_text(holder, str(os.getpid()))
         yield
     finally:
+        holder.unlink(missing_ok=True)
         lock.release()

@@ -7,7 +7,6 @@ import json
 import os
 import platform
 import traceback
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,8 +14,8 @@ from typing import Any, NamedTuple
 from rl_dropout.config.files import read_config_file
 from rl_dropout.config.tree import CODE_SETTINGS, Config
 from rl_dropout.config.user_code import name_of, names_module
-from rl_dropout.errors import Diverged, UserError, WriteFailed
-from rl_dropout.files import decoded, replacing, write_text
+from rl_dropout.errors import Diverged, UserError
+from rl_dropout.files import decoded, quoted, replacing, write_text, writing_to
 from rl_dropout.storage import checkpoint
 from rl_dropout.storage.events import EVENT_FILES
 from rl_dropout.storage.logs import EPISODES, EVALUATIONS, METRICS
@@ -115,7 +114,7 @@ class RunFolder:
         if self.can_resume:
             raise UserError(
                 f"{self.path} already holds a run. Choose another --out, or continue it with "
-                f"--resume {self.path}."
+                f"--resume {quoted(self.path)}."
             )
         for name in (*RUN_FILES, STUDY):
             if os.path.lexists(self.path / name):
@@ -129,12 +128,8 @@ class RunFolder:
         place = platform.node(), self.path.stat().st_ino
         return hashlib.sha256(repr((*place, names)).encode()).hexdigest()
 
-    @contextlib.contextmanager
-    def writing(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise WriteFailed(f"Cannot write to {self.path}: {error.strerror}.") from error
+    def writing(self) -> contextlib.AbstractContextManager[None]:
+        return writing_to(self.path)
 
     def begin(self, config: Config, provenance: Provenance) -> None:
         """Record what is about to run, and remove what said how it last ended."""
@@ -165,12 +160,10 @@ class RunFolder:
             return Provenance(dict(content["code"]), list(content["cautions"]))
 
     def write_checkpoint(self, content: dict[str, Any]) -> None:
-        with self.writing():
-            checkpoint.write(self.checkpoint, content)
+        checkpoint.write(self.checkpoint, content)
 
     def write_best(self, content: dict[str, Any]) -> None:
-        with self.writing():
-            checkpoint.write(self.path / BEST, content)
+        checkpoint.write(self.path / BEST, content)
 
     def read_best(self) -> dict[str, Any]:
         """Empty without a best.pt that can be read."""
@@ -212,13 +205,12 @@ class RunFolder:
                 outdated.unlink(missing_ok=True)
 
     def _write_json(self, name: str, content: dict[str, Any]) -> None:
-        with self.writing():
-            write_text(self.path / name, json.dumps(content, indent=2) + "\n")
+        write_text(self.path / name, json.dumps(content, indent=2) + "\n")
 
     def _read_json(self, name: str) -> dict[str, Any]:
         try:
             return dict(json.loads((self.path / name).read_bytes()))
         except FileNotFoundError:
             return {}
-        except (OSError, TypeError, ValueError) as error:
+        except (OSError, RecursionError, TypeError, ValueError) as error:
             raise UserError(f"Cannot read {self.path / name}: {error}.") from error

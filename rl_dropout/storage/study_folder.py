@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rl_dropout.errors import UserError
-from rl_dropout.files import make_writable_folder, write_text
+from rl_dropout.files import make_writable_folder, write_text, writing_to
 from rl_dropout.storage.folder import numbered, slug
 from rl_dropout.storage.run_folder import CONFIG, RUN_FILES, STUDY
 from rl_dropout.storage.upgrades import FORMAT, upgraded
@@ -45,7 +45,7 @@ def read_arms(out: Path) -> SavedArms:
         return dict(upgraded("study", json.loads((out / STUDY).read_bytes()), out / STUDY)["arms"])
     except UserError:
         raise
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
+    except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
         raise UserError(f"{out / STUDY} is damaged. Choose another --out.") from error
 
 
@@ -65,8 +65,9 @@ def set_aside(out: Path, folders: Iterable[str | Path]) -> tuple[int, Path]:
     for folder in folders:
         # The names come from study.json, which anyone could have written.
         if (out / folder).exists() and out.resolve() in (out / folder).resolve().parents:
-            (target / folder).parent.mkdir(parents=True, exist_ok=True)
-            (out / folder).rename(target / folder)
+            with writing_to(out / folder):
+                (target / folder).parent.mkdir(parents=True, exist_ok=True)
+                (out / folder).rename(target / folder)
     return count_runs(target), target
 
 

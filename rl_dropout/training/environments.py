@@ -1,6 +1,7 @@
 """Making the environment that a config names."""
 
 import contextlib
+import re
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -83,15 +84,14 @@ def make_env(config: Config, rendered: bool = False) -> Env:
             env = config.env(**kwargs)
     except (gymnasium.error.Error, ImportError) as error:
         name = name_of(config.env)
-        if (ours := f"rl_dropout/{name}") in gymnasium.registry:
-            raise unknown("env", name, gymnasium.registry, ours) from error
+        alike = [known for known in gymnasium.registry if _bare(known) == _bare(name)]
+        if alike and name not in alike and isinstance(error, gymnasium.error.NameNotFound):
+            raise unknown("env", name, gymnasium.registry, alike[-1]) from error
         raise UserError(f"Cannot make the environment {name!r}: {error}") from error
     except (TypeError, KeyError, ValueError, AssertionError) as error:
         if rendered and "'render_mode'" in str(error).partition(" was raised from")[0]:
             raise cannot_render from error
-        if "must inherit from the gymnasium.Env" in str(error) or "Gym is incompatible" in str(
-            error
-        ):
+        if re.search("must inherit from the gymnasium.Env|Gym is incompatible", str(error)):
             raise UserError(f"{name_of(config.env)} is not a gymnasium.Env. {OLD_API}") from error
         if isinstance(error, UserError) or not config.env_kwargs:
             raise
@@ -106,3 +106,8 @@ def make_env(config: Config, rendered: bool = False) -> Env:
     if rendered and "rgb_array" not in env.metadata.get("render_modes", ()):
         raise cannot_render
     return task_of(env).preprocessed(env) if config.model.preprocess else env
+
+
+def _bare(env_id: str) -> str:
+    """Without its namespace, version, capitals and punctuation."""
+    return re.sub(r".*/|-v\d+$|[-_ ]", "", env_id).casefold()

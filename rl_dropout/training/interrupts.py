@@ -22,13 +22,14 @@ class StopRequest:
 
 @contextlib.contextmanager
 def deferred_signals() -> Iterator[StopRequest]:
-    """A second Ctrl-C interrupts at once, for an environment that hangs."""
+    """A second signal stops at once, for an environment that hangs or a long evaluation."""
     request = StopRequest()
 
     def handle(number: int, frame: object) -> None:
-        if request.signal_number == number == signal.SIGINT:
+        if request.signal_number:
             raise KeyboardInterrupt("Interrupted twice, so stopped at the last checkpoint.")
         request.signal_number = number
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)  # No code can catch or delay this.
 
     is_main = threading.current_thread() is threading.main_thread()
     numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()

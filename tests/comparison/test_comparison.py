@@ -10,7 +10,7 @@ import psutil
 import pytest
 import tomli_w
 from PIL import Image
-from support import QUICK, Toy, assert_same_run, compare, launch, saved, train, wait_until
+from support import QUICK, Toy, assert_same_run, compare, is_alive, launch, saved, train, wait_until
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import rl_dropout
@@ -219,10 +219,3 @@ def test_stopping_the_command_saves_and_leaves_no_workers(number):
     wait_until(lambda: not any(map(is_alive, workers)))
     assert saved(run)["step"] >= 100
     assert not Path("study/epsilon-greedy").exists()
-
-
-def is_alive(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from rl_dropout import figures
 from rl_dropout.comparison.analysis import Analysis, Band
 from rl_dropout.comparison.report.markup import write_csv
+from rl_dropout.files import writing_to
 from rl_dropout.palette import COLOURS
 from rl_dropout.storage.events import Board, tag_of
 from rl_dropout.storage.study_folder import CURVE_POINTS, CURVES, PAPER_CURVES, arm_folders
@@ -139,7 +140,7 @@ def log_bands(analysis: Analysis, out: Path) -> None:
     for arm, folder in zip(analysis.arms, arm_folders(list(analysis.arms)), strict=True):
         if not (band := analysis.bands.get(arm)):
             continue
-        with contextlib.closing(Board(out / folder)) as board:
+        with writing_to(out), contextlib.closing(Board(out / folder)) as board:
             board.band(f"{tag_of(analysis.curve)}, with its 95% band", middle, low, high)
             for step, *values in zip(band.steps, band.middle, band.low, band.high, strict=True):
                 board.row(int(step), {analysis.curve: values[0]})

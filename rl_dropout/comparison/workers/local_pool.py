@@ -15,9 +15,10 @@ from collections.abc import Callable
 import cloudpickle
 
 from rl_dropout.comparison.workers.jobs import ONE_THREAD, Job
+from rl_dropout.comparison.workers.process import GRACE_SECONDS
 from rl_dropout.storage.run_folder import Failure
 
-GRACE_SECONDS = 15
+_OWN_GROUP_ON_WINDOWS = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
 
 
 class LocalPool:
@@ -40,6 +41,7 @@ class LocalPool:
                 stdout=subprocess.PIPE,
                 env=os.environ | ONE_THREAD | {"PYTHONPATH": search_path},
                 start_new_session=True,  # Ctrl-C reaches the parent alone, which winds all down.
+                creationflags=_OWN_GROUP_ON_WINDOWS,
             )
             self._all.append(worker)
             return worker

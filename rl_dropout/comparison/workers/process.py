@@ -10,6 +10,9 @@ import pickle
 import queue
 import sys
 import threading
+import time
+
+GRACE_SECONDS = 15  # For a worker to save, once it has been told to stop.
 
 
 def main() -> None:
@@ -27,6 +30,8 @@ def main() -> None:
                 jobs.put(pickle.load(reader))
         parent_is_gone.set()
         jobs.put(None)
+        time.sleep(GRACE_SECONDS)
+        os._exit(1)  # Its environment hangs.
 
     def reply(message: object) -> None:
         with contextlib.suppress(BrokenPipeError):
@@ -45,6 +50,8 @@ def main() -> None:
             reply(None)
         except (Exception, SystemExit) as error:
             reply(Failure.of(error))
+        except KeyboardInterrupt:
+            break
     sys.stdout.flush()
     os._exit(0)  # Threads that the user's code left running must not keep a worker alive.
 

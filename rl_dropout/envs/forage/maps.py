@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rl_dropout.errors import UserError, unknown
+from rl_dropout.errors import UserError, unknown, wrong_value
 from rl_dropout.files import PathLike, find, read_toml
 
 BORDER = 10
@@ -68,7 +68,7 @@ def _parse(fields: dict[str, Any]) -> Map:
         if value is None:
             raise UserError(f"{name} is missing. It must be {expected}.")
         if not is_valid(value):
-            raise UserError(f"{name} must be {expected}, not {str(value)[:80]}.")
+            raise wrong_value(name, expected, value)
         return value
 
     for name in sorted(fields.keys() - _FIELDS):
