@@ -3,7 +3,7 @@
 import contextlib
 import random
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -11,6 +11,8 @@ from gymnasium import spaces
 
 from rl_dropout.envs.task import Env
 from rl_dropout.training.environments import wrappers_of
+
+T = TypeVar("T")
 
 
 def spaces_of(env: Env) -> list[spaces.Space[Any]]:
@@ -56,6 +58,18 @@ class Generators:
             yield
         finally:
             self.restore(before)
+
+    def kept_for(self, steps: Iterator[T]) -> Iterator[T]:
+        """The same steps, which go on from the present state whatever is drawn between them."""
+
+        def undisturbed(state: list[Any]) -> Iterator[T]:
+            self.restore(state)
+            for step in steps:
+                state = self.state()
+                yield step
+                self.restore(state)
+
+        return undisturbed(self.state())
 
 
 def rng_state(rng: Any) -> Any:

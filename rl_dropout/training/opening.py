@@ -18,7 +18,7 @@ from rl_dropout.storage.folder import locked, new_folder
 from rl_dropout.storage.run_folder import Provenance, RunFolder
 from rl_dropout.training.assembly import Assembly, assemble
 from rl_dropout.training.coverage import coverage_of, restored
-from rl_dropout.training.interrupts import deferred_signals
+from rl_dropout.training.interrupts import StopRequest, deferred_signals
 from rl_dropout.training.session import Session
 from rl_dropout.training.tracker import Tracker
 from rl_dropout.training.trainee import Trainee
@@ -34,13 +34,18 @@ def start(
     paths: Sequence[Path | None],
     rendered: bool = False,
     planned: Code | None = None,
+    stop_request: StopRequest | None = None,
 ) -> Iterator[Session]:
-    """New runs; several share one world. A path of None is a new folder under `runs/`."""
+    """New runs; several share one world. A path of None is a new folder under `runs/`.
+
+    A caller with several sessions listens for signals itself, and gives each its `stop_request`.
+    """
     with contextlib.ExitStack() as closing:
         world, agents, codes = _ready(configs, closing, rendered, planned)
         for chosen in filter(None, paths):
             RunFolder(chosen).require_no_run()
-        stop_request, trainees = closing.enter_context(deferred_signals()), []
+        stop_request = stop_request or closing.enter_context(deferred_signals())
+        trainees: list[Trainee] = []
         for config, agent, code, path in zip(configs, agents, codes, paths, strict=True):
             name = f"{short_name(config.policy)}-{short_name(config.env)}-seed{config.seed}"
             folder = RunFolder(path or new_folder(name))

@@ -83,7 +83,7 @@ class Session:
         is_race = len(self.trainees) > 1
         self.summaries = [trainee.summarise(self.seconds, is_race) for trainee in self.trainees]
         if self.stop_request.signal_number:
-            raise Interrupted(self._saved_notice(), self.stop_request.signal_number)
+            raise Interrupted(self.saved_notice(), self.stop_request.signal_number)
 
     def _rescue(self, error: BaseException) -> None:
         """Save, unless the error left a state that is not worth more than the last checkpoint."""
@@ -96,17 +96,17 @@ class Session:
         if is_whole and not isinstance(error, WriteFailed):
             with contextlib.suppress(UserError):
                 self.save()
-                error.add_note(self._saved_notice())
+                error.add_note(self.saved_notice())
                 return
         error.add_note(f"The last checkpoint is intact. {self._resume_advice()}")
 
-    def _saved_notice(self) -> str:
+    def saved_notice(self) -> str:
         return f"Saved at step {self.lead.tracker.step:,}. {self._resume_advice()}"
 
     def _resume_advice(self) -> str:
         folder, settings = str(self.lead.folder.path), self.lead.config.flat()
         if len(self.trainees) > 1:
-            return "A race cannot be resumed."
+            return "A race in one arena cannot be resumed."
         if all(isinstance(settings[name], str) for name in CODE_SETTINGS):
             return f"Continue with: train-agent --resume {shlex.quote(folder)}"
         return f"Continue with rl_dropout.train(resume={folder!r}, ...) and your objects."
