@@ -26,6 +26,19 @@ class Axis(NamedTuple):
         width = (self.high - self.low) / self.cells
         return [self.low + (cell + 0.5) * width for cell in range(self.cells)]
 
+    def ends(self) -> tuple[float, float]:
+        """As they are labelled: an axis of whole numbers reaches half a cell beyond its own."""
+        is_whole = self.high - self.low == self.cells and self.low % 1 == 0.5
+        return (self.low + 0.5, self.high - 0.5) if is_whole else (self.low, self.high)
+
+
+class Landmark(NamedTuple):
+    """A place that the viewer marks and names, above any overlay."""
+
+    name: str
+    place: Place
+    colour: str = "#ffffff"
+
 
 @dataclass(frozen=True)
 class Chart:
@@ -35,6 +48,9 @@ class Chart:
     observation_at: Callable[[float, float], Any] | None = None
     y_grows_down: bool = False
     lines: Sequence[Sequence[float]] = ()  # Walls, each as x0, y0, x1, y1.
+    is_over_picture: bool = False  # Whether the axes span exactly the task's picture.
+    landmarks: Sequence[Landmark] = ()
+    story: str = ""  # The task in two lines, for someone who watches it for the first time.
 
 
 def own_chart(env: Any) -> Chart | None:
@@ -62,8 +78,19 @@ def own_chart(env: Any) -> Chart | None:
             raise UserError(f"map_position() must return two finite numbers, not {given!r}.")
         return first, second
 
-    has_observations = env.has_wrapper_attr("map_observation")
-    return Chart(x, y, place, env.get_wrapper_attr("map_observation") if has_observations else None)
+    def observation_at(*centre: float) -> Any:
+        """Along a range the environment gets whole numbers, which it can index with."""
+        pairs = zip(centre, axes.values(), strict=True)
+        given = [round(value) if isinstance(extent, range) else value for value, extent in pairs]
+        return env.get_wrapper_attr("map_observation")(*given)
+
+    return Chart(x, y, place, observation_at if env.has_wrapper_attr("map_observation") else None)
+
+
+def gives_observations(chart: Chart, env: Any) -> bool:
+    """A task's usual chart knows only the observations that no wrapper has changed."""
+    is_unchanged = env.observation_space == env.unwrapped.observation_space
+    return bool(chart.observation_at and (is_unchanged or env.has_wrapper_attr("map_observation")))
 
 
 def _own_axis(name: str, extent: Any) -> Axis:

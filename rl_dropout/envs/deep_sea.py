@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rl_dropout.envs.base import DrawnEnv, Observation
-from rl_dropout.envs.chart import Axis, Chart, Place
+from rl_dropout.envs.chart import Axis, Chart, Landmark, Place
 from rl_dropout.envs.task import Env, Info, Task
 from rl_dropout.errors import UserError
 
@@ -99,10 +99,10 @@ class DeepSeaEnv(DrawnEnv):
         row = len(self._columns) - 1
         return (self._columns[-1], row) if row < self.size else None
 
-    def draw(self) -> "pygame.Surface":
+    def draw(self, side: int = 480) -> "pygame.Surface":
         from rl_dropout.envs.drawing import draw_deep_sea
 
-        return draw_deep_sea(self.size, self._columns[: self.size])
+        return draw_deep_sea(self.size, self._columns[: self.size], side)
 
 
 class DeepSeaTask(Task):
@@ -125,7 +125,24 @@ class DeepSeaTask(Task):
             return sea.observation_at(round(row), round(column)) if column <= row else None
 
         x, y = (Axis.of_whole_numbers(name, range(sea.size)) for name in ("column", "depth"))
-        return Chart(x, y, lambda agent: sea.place(), observation_at, y_grows_down=True)
+        return Chart(
+            x,
+            y,
+            lambda agent: sea.place(),
+            observation_at,
+            y_grows_down=True,
+            is_over_picture=True,
+            landmarks=[
+                Landmark("start", (0, 0)),
+                Landmark("prize", (sea.size - 1,) * 2, "#f2c200"),
+            ],
+            story="An episode is one dive (the black line). Every step sinks a row, and goes left "
+            "or right.\n"
+            "Going right costs a little, and only going right every time finds the prize.",
+        )
+
+    def picture(self, size: tuple[int, int]) -> "pygame.Surface":
+        return cast(DeepSeaEnv, self.env.unwrapped).draw(min(size))
 
     def is_success(self, reward: float, terminated: bool, info: Info) -> bool:
         return not info.get("missed_prize", True)

@@ -1,6 +1,7 @@
 """What the worlds draw with, and the pictures of Deep Sea and the swing-up."""
 
 import functools
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -12,7 +13,8 @@ from rl_dropout.display import open_window, pygame
 from rl_dropout.errors import UserError
 
 FLOOR = "#fbfaf7"
-SEA, PRIZE, DIVER = "#0f3557", "#f2c200", "#ffffff"
+SEA, PRIZE, DIVER = "#0f3557", "#f2c200", "#22262b"
+SHALLOWS, DEPTHS = "#e0f0fa", "#cbe3f4"
 
 Point = tuple[float, float]
 
@@ -43,28 +45,34 @@ def fitted(image: NDArray[Any], size: tuple[int, int]) -> pygame.Surface:
     if image.dtype.kind == "f" and image.max() <= 1:
         image = image * 255
     image = np.atleast_3d(image)[..., :3]
-    rgb = np.broadcast_to(image, (*image.shape[:2], 3)).astype(np.uint8).tobytes()
-    picture = pygame.image.frombytes(rgb, (image.shape[1], image.shape[0]), "RGB")
+    rgb = np.ascontiguousarray(np.broadcast_to(image, (*image.shape[:2], 3)), np.uint8)
+    # Copied to 32 bits a pixel, which pygame scales several times as fast as 24.
+    picture = pygame.Surface((image.shape[1], image.shape[0]), depth=32)
+    picture.blit(pygame.image.frombuffer(rgb.data, picture.size, "RGB"))
     size = picture.get_rect().fit((0, 0, *size)).size
     is_tiny = size[0] > 3 * picture.width  # Its pixels are cells, and should stay sharp.
     return (pygame.transform.scale if is_tiny else pygame.transform.smoothscale)(picture, size)
 
 
-def draw_deep_sea(size: int, columns: Sequence[int]) -> pygame.Surface:
+def draw_deep_sea(size: int, columns: Sequence[int], side: int) -> pygame.Surface:
     """The cells that can be reached, the prize, and the path so far: a column for each row."""
-    cell = 480 // size
+    cell = max(1, side // size)
     picture = pygame.Surface((cell * size, cell * size))
     picture.fill(FLOOR)
-    gap = 1 if cell > 5 else 0
-    for row in range(size):
-        water = pygame.Color("#6db3e0").lerp(SEA, row / (size - 1))
-        for column in range(row + 1):
-            picture.fill(water, (column * cell, row * cell, cell - gap, cell - gap))
-    draw_disc(picture, PRIZE, ((size - 0.5) * cell, (size - 0.5) * cell), 0.4 * cell)
+    for row in range(size):  # Pale water, so that the viewer's overlays show on it.
+        water = pygame.Color(SHALLOWS).lerp(DEPTHS, row / (size - 1))
+        picture.fill(water, (0, row * cell, (row + 1) * cell, cell))
+    if cell > 5:
+        for edge in range(cell - 1, picture.width, cell):
+            picture.fill(FLOOR, (edge, 0, 1, picture.height))
+            picture.fill(FLOOR, (0, edge, picture.width, 1))
+    prize = ((size - 0.5) * cell,) * 2
+    draw_disc(picture, SEA, prize, 0.48 * cell)
+    draw_disc(picture, PRIZE, prize, 0.48 * cell - 1.5)
     path = [((column + 0.5) * cell, (row + 0.5) * cell) for row, column in enumerate(columns)]
-    if len(path) > 1:
-        pygame.draw.aalines(picture, DIVER, False, path)
-    draw_disc(picture, DIVER, path[-1], 0.3 * cell)
+    for start, end in itertools.pairwise(path):
+        pygame.draw.aaline(picture, DIVER, start, end, 2)
+    draw_disc(picture, DIVER, path[-1], 0.25 * cell)
     return picture
 
 

@@ -2,7 +2,7 @@
 
 import importlib
 from types import ModuleType
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import gymnasium
 import numpy as np
@@ -13,6 +13,9 @@ from PIL import Image
 from rl_dropout.envs.chart import Axis, Chart, Place
 from rl_dropout.envs.task import Env, Info, Task
 from rl_dropout.errors import UserError
+
+if TYPE_CHECKING:
+    import pygame
 
 _GRID_LEARNER = {"hidden": [128, 128], "batch_size": 64, "learning_rate": 0.0005}
 
@@ -86,7 +89,16 @@ class FrozenLakeTask(PrizeTask):
         def observation_at(column: float, row: float) -> int:
             return int(round(row) * lake.ncol + round(column))
 
-        return Chart(*_grid_axes(lake.ncol, lake.nrow), place, observation_at, y_grows_down=True)
+        axes = _grid_axes(lake.ncol, lake.nrow)
+        return Chart(*axes, place, observation_at, y_grows_down=True, is_over_picture=True)
+
+    def picture(self, size: tuple[int, int]) -> "pygame.Surface":
+        """Without the margin that is left where the tiles do not divide Gymnasium's window."""
+        from rl_dropout.envs.drawing import fitted
+
+        lake: Any = self.env.unwrapped
+        width, height = lake.ncol * lake.cell_size[0], lake.nrow * lake.cell_size[1]
+        return fitted(np.asarray(self.env.render())[:height, :width], size)
 
 
 def _grid_axes(columns: int, rows: int) -> tuple[Axis, Axis]:
@@ -108,7 +120,10 @@ class MiniGridTask(PrizeTask):
     def usual_chart(self) -> Chart:
         grid: Any = self.env.unwrapped
         axes = _grid_axes(grid.width, grid.height)
-        return Chart(*axes, lambda agent: grid.agent_pos, y_grows_down=True)
+        shows_all = not grid.agent_pov
+        return Chart(
+            *axes, lambda agent: grid.agent_pos, y_grows_down=True, is_over_picture=shows_all
+        )
 
     @classmethod
     def preprocessed(cls, env: Env) -> Env:

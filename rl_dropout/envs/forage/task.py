@@ -40,7 +40,8 @@ class ForageTask(Task):
             return arena.poses.item(agent, 0), arena.poses.item(agent, 1)
 
         x, y = Axis("x", 0, width, width // CELL), Axis("y", 0, height, height // CELL)
-        return Chart(x, y, place, y_grows_down=True, lines=arena.map.walls.tolist())
+        walls = arena.map.walls.tolist()
+        return Chart(x, y, place, y_grows_down=True, lines=walls, is_over_picture=True)
 
     def data_digest(self, env_kwargs: Mapping[str, Any]) -> str:
         return self._arena.map.digest
