@@ -1,41 +1,67 @@
-"""The whole picture: the world, the graph under it, and the agents' cards beside it."""
+"""The whole picture, drawn in full for a recording, or within a time for the window."""
+
+import math
+import time
+from collections import deque
+from collections.abc import Callable
 
 from rl_dropout.display import pygame
-from rl_dropout.palette import COLOURS
+from rl_dropout.training.generators import Generators
 from rl_dropout.viewer.canvas import BACKGROUND, FAINT_INK, Canvas
-from rl_dropout.viewer.panels import draw_card, draw_graph
+from rl_dropout.viewer.layouts import SIZE, OneWorld, SideBySide
 from rl_dropout.viewer.scene import Scene
-
-SIZE = (1104, 720)
-WORLD = pygame.Rect(12, 8, 700, 500)
-GRAPH = pygame.Rect(22, 516, 700, 172)
-CARDS = pygame.Rect(736, 58, 350, 612)
-MAX_AGENTS = 4
+from rl_dropout.viewer.world_view import draw_world
 
 
 class Frame:
-    def __init__(self, scene: Scene) -> None:
-        self.scene, self._canvas = scene, Canvas(SIZE)
-        encoder = scene.world.encoders[0]
-        numbers = range(encoder.first_action, encoder.first_action + encoder.problem.n_actions)
-        self._actions = scene.world.task.action_names or [f"action {n}" for n in numbers]
+    def __init__(
+        self,
+        scene: Scene,
+        budget: float = math.inf,
+        clock: Callable[[], float] = time.perf_counter,
+    ) -> None:
+        """Measuring uncertainty and redrawing worlds each stop after `budget` seconds.
+
+        The next frame goes on from there.
+        """
+        self.scene, self._budget, self._clock = scene, budget, clock
+        self.layout = OneWorld(scene) if len(scene.stages) == 1 else SideBySide(scene)
+        self._canvas = Canvas(SIZE)
+        self._worlds = [Canvas(area.size) for area in self.layout.worlds]
+        for world in self._worlds:
+            world.surface.fill(BACKGROUND)
+        self._turns = deque(range(len(self._worlds)))
+        self._generators = Generators(scene.task.env)
 
     def draw(self, status: str = "", keys: str = "") -> pygame.Surface:
-        canvas, scene = self._canvas, self.scene
+        canvas = self._canvas
         canvas.surface.fill(BACKGROUND)
-        picture = scene.world.task.picture(WORLD.size)
-        canvas.surface.blit(picture, picture.get_rect(center=WORLD.center))
-        draw_graph(canvas, GRAPH, scene)
-        canvas.text(f"Step {scene.step:,}", 24, bottomleft=(CARDS.left, 44))
-        canvas.text(status, 14, FAINT_INK, bottomright=(CARDS.right, 41))
-        for index, seat in enumerate(scene.seats):
-            draw_card(canvas, self.card(index), seat, COLOURS[index], scene.curve, self._actions)
-        caption = "Q-values: mean ± 1 deviation.  ▶ the action taken"
-        canvas.text(caption, 12, FAINT_INK, topleft=CARDS.bottomleft)
-        canvas.text(keys, 13, FAINT_INK, midbottom=(SIZE[0] / 2, SIZE[1] - 7))
+        # The user's code may take random numbers to draw, and training must not notice.
+        with self._generators.seeded(0):
+            self._measure_uncertainty()
+            self._redraw_worlds()
+            self.layout.draw(canvas, status)
+        for world, area in zip(self._worlds, self.layout.worlds, strict=True):
+            canvas.surface.blit(world.surface, area)
+        canvas.text(keys, 13, FAINT_INK, midbottom=(SIZE[0] / 2, SIZE[1] - 4))
         return canvas.surface
 
-    def card(self, index: int) -> pygame.Rect:
-        count = len(self.scene.seats)
-        height = CARDS.height if count == 1 else min(240, CARDS.height // count)
-        return pygame.Rect(CARDS.left, CARDS.top + index * height, CARDS.width, height)
+    def _measure_uncertainty(self) -> None:
+        """Before any world is drawn, as all the maps decide the colour scale."""
+        seats = self.scene.seats
+        for seat in seats if "uncertainty" in self.scene.overlays else []:
+            seat.uncertainty.refresh(self._timer(self._budget / len(seats)))
+
+    def _redraw_worlds(self) -> None:
+        has_time = self._timer(self._budget)
+        for _ in self._worlds:
+            index = self._turns[0]
+            self._turns.rotate(-1)
+            if self.scene.stages[index].seats[0].latest:  # Else it has yet to be reset.
+                draw_world(self._worlds[index], self.scene, index)
+            if not has_time():
+                return
+
+    def _timer(self, seconds: float) -> Callable[[], bool]:
+        deadline = self._clock() + seconds
+        return lambda: self._clock() < deadline

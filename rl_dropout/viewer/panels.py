@@ -1,75 +1,58 @@
-"""The reward graph, and each agent's card with its Q-values."""
+"""What is written about each agent: its name, its figures and its Q-values."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from rl_dropout.display import pygame
 from rl_dropout.envs.drawing import draw_disc
-from rl_dropout.figures import CURVE_LABELS
-from rl_dropout.palette import COLOURS
-from rl_dropout.viewer.canvas import BACKGROUND, FAINT_INK, INK, RULE, SHADE, Canvas
-from rl_dropout.viewer.scene import FIRST_PLOTTED_STEP, Scene, Seat
+from rl_dropout.viewer.canvas import FAINT_INK, INK, RULE, Canvas, tint
+from rl_dropout.viewer.scene import Seat, Stage
 
 
-def tint(colour: str, strength: float) -> pygame.Color:
-    return pygame.Color(BACKGROUND).lerp(colour, strength)
+def draw_heading(canvas: Canvas, area: pygame.Rect, seat: Seat, colour: str) -> int:
+    """The agent's colour, name and any caption. Returns the middle of the next line."""
+    x, y = area.left, area.top + 12
+    draw_disc(canvas.surface, colour, (x + 9, y), 9)
+    room = (area.width - 26) // 11
+    name = seat.name if len(seat.name) <= room else f"…{seat.name[1 - room :]}"
+    canvas.text(name, 18, midleft=(x + 26, y))
+    if not seat.caption:
+        return y + 26
+    canvas.line(seat.caption, 14, INK, area.width, midleft=(x, y + 24))
+    return y + 46
 
 
-def draw_graph(canvas: Canvas, area: pygame.Rect, scene: Scene) -> None:
-    canvas.text(CURVE_LABELS[scene.curve], topleft=area.topleft)
-    plot = pygame.Rect(area.left + 44, area.top + 26, area.width - 70, area.height - 46)
-    last = max(scene.total_steps or 10 ** math.ceil(math.log10(scene.step + 1)), 1000)
-    values = [value for seat in scene.seats for _, value in seat.history] or [0.0, 1.0]
-    span = max(max(values) - min(values), 0.01, abs(values[0]) / 100)  # Labels have 4 digits.
-    decade = math.pow(10, math.floor(math.log10(span / 4)))
-    tick = next(n * decade for n in (1, 2, 5, 10, 20) if 4 * n * decade >= span)
-    lowest, highest = math.floor(min(values) / tick), math.ceil(max(values) / tick)
-    if lowest == highest:  # A flat line goes in the middle.
-        lowest, highest = lowest - 1, highest + 1
+def draw_progress(canvas: Canvas, area: pygame.Rect, stage: Stage, colour: str) -> None:
+    """One line on an agent that has a world to itself."""
+    tracker = stage.seats[0].tracker
+    if tracker.episodes_to_solve:
+        text = f"Solved in {tracker.episodes_to_solve:,} episodes"
+        canvas.line(text, 16, colour, area.width, midleft=area.midleft)
+        return
+    parts = []
+    if tracker.curve == "episode_return":
+        parts.append(f"{tracker.episodes:,} episode{'' if tracker.episodes == 1 else 's'}")
+    if tracker.success is not None:
+        parts.append(f"{tracker.success:.0%} recent success")
+    else:
+        parts.append(_score(stage.seats[0], tracker.curve))
+    text = ("Ended: " if stage.is_finished else "") + ", ".join(parts)
+    canvas.line(text, 14, FAINT_INK, area.width, midleft=area.midleft)
 
-    def x_of(step: float) -> float:
-        share = math.log(step / FIRST_PLOTTED_STEP) / math.log(last / FIRST_PLOTTED_STEP)
-        return plot.left + plot.width * min(share, 1)
 
-    def y_of(value: float) -> float:
-        return plot.bottom - plot.height * (value / tick - lowest) / (highest - lowest)
-
-    if scene.burn_in > FIRST_PLOTTED_STEP:
-        canvas.surface.fill(SHADE, (*plot.topleft, x_of(scene.burn_in) - plot.left, plot.height))
-    for level in range(lowest, highest + 1):
-        y = y_of(level * tick)
-        pygame.draw.line(canvas.surface, RULE, (plot.left, y), (plot.right, y))
-        canvas.text(f"{level * tick:.4g}", 12, FAINT_INK, midright=(plot.left - 6, y))
-    for power in range(2, int(math.log10(last)) + 1):
-        x = x_of(10**power)
-        pygame.draw.line(canvas.surface, RULE, (x, plot.top), (x, plot.bottom))
-        canvas.text(f"{10**power:,}", 12, FAINT_INK, midtop=(x, plot.bottom + 5))
-    if scene.burn_in > FIRST_PLOTTED_STEP:
-        canvas.text("random burn-in", 12, FAINT_INK, topleft=(plot.left + 6, plot.top + 3))
-    for seat, colour in zip(scene.seats, COLOURS, strict=False):
-        if len(seat.history) > 1:
-            points = [(x_of(step), y_of(value)) for step, value in seat.history]
-            pygame.draw.lines(canvas.surface, colour, False, points, 2)
-            for edge in (-0.5, 1.0):  # Thick lines have no anti-aliasing of their own.
-                pygame.draw.aalines(
-                    canvas.surface, colour, False, [(x, y + edge) for x, y in points]
-                )
+def _score(seat: Seat, curve: str) -> str:
+    value = getattr(seat.tracker, curve)
+    score = f"so far {seat.tracker.return_so_far:z.2f}" if value is None else f"{value:z.2f}"
+    return f"{curve.replace('_', ' ')} {score}"
 
 
 def draw_card(
     canvas: Canvas, area: pygame.Rect, seat: Seat, colour: str, curve: str, actions: Sequence[str]
 ) -> None:
-    """The legend entry, the score, the items eaten, and the Q-values."""
-    tracker, x, y = seat.tracker, area.left, area.top + 12
-    draw_disc(canvas.surface, colour, (x + 9, y), 9)
-    name = seat.name if len(seat.name) <= 28 else f"…{seat.name[-27:]}"
-    canvas.text(name, 18, midleft=(x + 26, y))
-    y += 26
-    value = getattr(tracker, curve)
-    score = f"so far {tracker.return_so_far:.2f}" if value is None else f"{value:.2f}"
-    canvas.text(f"{curve.replace('_', ' ')} {score}", midleft=(x, y))
+    """The heading, the score, the task's counters, and the Q-values."""
+    tracker, x, y = seat.tracker, area.left, draw_heading(canvas, area, seat, colour)
+    canvas.text(_score(seat, curve), midleft=(x, y))
     if tracker.counters:
         for index, (counter, count) in enumerate(tracker.counters.items()):
             left = x + 200 + 80 * index

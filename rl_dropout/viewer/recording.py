@@ -1,7 +1,6 @@
 """Writing a scene to a GIF or an MP4, a frame at a time, with no display."""
 
 import contextlib
-import itertools
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -9,17 +8,20 @@ from typing import BinaryIO
 import numpy as np
 from PIL import GifImagePlugin, Image
 
+from rl_dropout.agents.types import Array
 from rl_dropout.display import pygame
 from rl_dropout.errors import UserError, import_extra
 from rl_dropout.files import make_writable_folder, replacing
-from rl_dropout.viewer.frame import SIZE, Frame
+from rl_dropout.viewer.frame import Frame
+from rl_dropout.viewer.layouts import SIZE
 from rl_dropout.viewer.scene import Scene
 
 FRAMES_PER_SECOND = 20
 CLIPS, CLIP_FRAMES = 8, 24
+LAST_FRAME_SECONDS = 3
 _UNCHANGED = 255  # The transparent index of a GIF.
 
-Writer = Callable[[bytes], object]  # Takes one frame's RGB bytes.
+Writer = Callable[[bytes, float], object]  # Takes a frame's RGB bytes, and its seconds in a GIF.
 
 
 def check_target(path: Path) -> None:
@@ -32,24 +34,34 @@ def check_target(path: Path) -> None:
     make_writable_folder(path.parent)
 
 
-def filmed_steps(stride: int, total: int | None) -> Callable[[int], bool]:
-    """Every `stride`th step; of a long run of `total` steps, short clips from start to end."""
+def evenly(stride: int) -> Callable[[int], bool]:
+    return lambda step: step % stride == 0
+
+
+def in_clips(stride: int, total: int | None) -> Callable[[int], bool]:
+    """Short clips from the start of a long run to its end, or if that is unknown, at doublings."""
     length = CLIP_FRAMES * stride
-    if not total or total <= max(CLIPS * length, 2000):
-        return lambda step: step % stride == 0
-    ends = np.geomspace(total / 50, total, CLIPS - 1).astype(int).tolist()
+    if total is None:
+        ends = [length * 2**doublings for doublings in range(1, 40)]
+    elif total <= max(CLIPS * length, 2000):
+        return evenly(stride)
+    else:
+        ends = np.geomspace(total / 50, total, CLIPS - 1).astype(int).tolist()
     filmed = {step for end in [length, *ends] for step in range(end, end - length, -stride)}
     return filmed.__contains__
 
 
 def record(scene: Scene, path: Path, is_filmed: Callable[[int], bool]) -> int:
-    """Returns the number of frames."""
+    """Returns the number of frames. The last shows how things ended, and a GIF rests on it."""
     frame, frames = Frame(scene), 0
     with replacing(path) as file, (_gif if path.suffix.lower() == ".gif" else _mp4)(file) as write:
         while scene.advance():
             if is_filmed(scene.step) or not frames:
-                write(pygame.image.tobytes(frame.draw(), "RGB"))
+                write(pygame.image.tobytes(frame.draw(), "RGB"), 1 / FRAMES_PER_SECOND)
                 frames += 1
+        if frames:
+            write(pygame.image.tobytes(frame.draw(), "RGB"), LAST_FRAME_SECONDS)
+            frames += 1
     return frames
 
 
@@ -61,39 +73,42 @@ def _mp4(file: BinaryIO) -> Iterator[Writer]:
         ffmpeg.write_frames(str(Path(file.name).resolve()), SIZE, **options)
     ) as encoder:
         encoder.send(None)
-        yield encoder.send
+        yield lambda rgb, seconds: encoder.send(rgb)
 
 
 @contextlib.contextmanager
 def _gif(file: BinaryIO) -> Iterator[Writer]:
     """Pillow's own writer holds every frame to the end. This keeps one, and writes what moved."""
-    palette, previous = None, np.full(SIZE[::-1], _UNCHANGED, np.uint8)
+    previous = None
 
-    def write(rgb: bytes) -> None:
-        nonlocal palette, previous
-        image = Image.frombytes("RGB", SIZE, rgb)
-        if palette is None:
-            palette = _palette_for(image)
-            file.writelines(GifImagePlugin.getheader(palette.resize(SIZE), info={"loop": 0})[0])
-        indices = np.asarray(image.quantize(palette=palette, dither=Image.Dither.NONE))
-        changes = Image.fromarray(np.where(indices == previous, _UNCHANGED, indices))
+    def write(rgb: bytes, seconds: float) -> None:
+        nonlocal previous
+        colours = np.frombuffer(rgb, np.uint8).reshape(SIZE[1], SIZE[0], 3)
+        if previous is None:
+            file.writelines(GifImagePlugin.getheader(Image.new("P", SIZE), info={"loop": 0})[0])
         chunks = GifImagePlugin.getdata(
-            changes, duration=1000 // FRAMES_PER_SECOND, transparency=_UNCHANGED, disposal=1
+            _changes(~colours if previous is None else previous, colours),
+            duration=round(1000 * seconds),
+            transparency=_UNCHANGED,
+            disposal=1,
+            include_color_table=True,
         )
         file.writelines(chunks)
         chunks.clear()  # Pillow keeps this list on a class, until the next garbage collection.
-        previous = indices
+        previous = colours
 
     yield write
     file.write(b";")
 
 
-def _palette_for(first: Image.Image) -> Image.Image:
-    """The first frame's commonest colours, and a coarse cube for whatever appears later."""
-    cube = list(itertools.product((0, 64, 128, 192, 255), repeat=3))
-    counted = sorted(first.getcolors(first.width * first.height) or [], reverse=True)
-    common = [colour for _, colour in counted[:50]]
-    blended = first.quantize(_UNCHANGED - len(cube) - 50, Image.Quantize.MAXCOVERAGE).getpalette()
-    palette = Image.new("P", (1, 1))
-    palette.putpalette([*np.ravel([*common, *cube]).tolist(), *(blended or [])][: 3 * _UNCHANGED])
-    return palette
+def _changes(before: Array, after: Array) -> Image.Image:
+    """With a palette of their own, as an overlay's colours are not in the first frame."""
+    differs = before != after
+    is_changed = differs[..., 0] | differs[..., 1] | differs[..., 2]
+    is_changed[0, 0] = True  # A palette needs at least one pixel.
+    changed = Image.fromarray(after[is_changed][None]).quantize(_UNCHANGED)
+    indices = np.full(is_changed.shape, _UNCHANGED, np.uint8)
+    indices[is_changed] = np.asarray(changed)[0]
+    image = Image.fromarray(indices)
+    image.putpalette(bytes(changed.getpalette() or []).ljust(3 * 256, b"\0"))
+    return image

@@ -1,16 +1,22 @@
-"""What the viewer shows: a world, its agents, and the steps that move them."""
+"""What the viewer shows: worlds, the agents in them, and the steps that move them."""
 
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from rl_dropout.agents.actor import QFunction
 from rl_dropout.agents.types import Array, Transition
+from rl_dropout.envs.chart import Place
+from rl_dropout.envs.task import Task
 from rl_dropout.kernels.draws import MEAN
+from rl_dropout.training.coverage import Coverage
 from rl_dropout.training.tracker import Tracker
 from rl_dropout.training.worlds import GymWorld, SharedWorld
+from rl_dropout.viewer.uncertainty import UncertaintyMap, deviations
 
-FIRST_PLOTTED_STEP = 100
-SPREAD_SAMPLES = 32
+TRAIL_STEPS = 100
+
+Curves = defaultdict[str, list[tuple[int, float]]]  # Steps and heights, by a metric's name.
 
 
 @dataclass
@@ -20,49 +26,100 @@ class Seat:
     name: str
     q: QFunction
     tracker: Tracker
-    history: list[tuple[int, float]] = field(default_factory=list)
+    coverage: Coverage
+    uncertainty: UncertaintyMap
+    curves: Curves = field(default_factory=lambda: defaultdict(list))
+    caption: str = ""
     latest: Transition | None = None
+    # Each of the latest moves on the task's chart, as from where and to where.
+    trail: deque[tuple[Place, Place]] = field(default_factory=lambda: deque(maxlen=TRAIL_STEPS))
+    _place: Place | None = None
+    _next_point: float = 0
 
     def q_values(self) -> tuple[Array, Array]:
-        """The mean and deviation behind the latest action. The agent's own draws are not used."""
+        """The mean and deviation behind the latest action."""
         assert self.latest
-        mean = self.q.values(self.latest.observation, MEAN, 1)[0]
-        if not self.q.is_stochastic:
-            return mean, 0 * mean
-        return mean, self.q.values(self.latest.observation, 0, SPREAD_SAMPLES).std(axis=0)
+        inputs = self.latest.observation
+        return self.q.values(inputs, MEAN, 1)[0], deviations(self.q, inputs)
+
+    def follow(self, transition: Transition, start: Place | None, place: Place | None) -> None:
+        """After each step. `start` is where the episode began."""
+        is_first = not self.latest or self.latest.terminated or self.latest.truncated
+        before = start if is_first else self._place
+        is_resumed = not self.latest and self.tracker.step > 1  # It came from somewhere unknown.
+        if before is not None and place is not None and not is_resumed:
+            self.trail.append((before, place))
+        self.latest, self._place = transition, place
+        if self.tracker.step >= self._next_point:
+            self._next_point = self.tracker.step * 1.015  # Evenly spaced on a logarithmic axis.
+            self.add_points()
+
+    def add_points(self) -> None:
+        tracker, ended = self.tracker, self.tracker.episode_return
+        heights = {
+            "average_reward": tracker.average_reward,
+            "episode_return": tracker.return_so_far if ended is None else ended,
+            "coverage": self.coverage.count,
+        }
+        for name, height in heights.items():
+            if height is not None:
+                self.curves[name].append((tracker.step, height))
+
+
+@dataclass
+class Stage:
+    """One world, with the agents that are in it."""
+
+    world: GymWorld | SharedWorld
+    seats: list[Seat]
+    steps: Iterator[list[Transition]]
+    is_finished: bool = False
+
+    def advance(self) -> bool:
+        """Take one step. Returns False when there are no more."""
+        if self.is_finished:
+            return False
+        if (transitions := next(self.steps, None)) is None:
+            self.is_finished = True
+            for seat in self.seats:
+                seat.add_points()
+            return False
+        chart = self.world.task.chart
+        for agent, (seat, transition) in enumerate(zip(self.seats, transitions, strict=True)):
+            seat.follow(transition, self.world.starts[agent], chart.place(agent) if chart else None)
+        return True
 
 
 @dataclass
 class Scene:
-    world: GymWorld | SharedWorld
-    seats: list[Seat]
-    steps: Iterator[list[Transition]]
-    total_steps: int | None
+    stages: list[Stage]
+    total_steps: int | None  # If it is known.
     burn_in: int = 0
-    _next_point: float = FIRST_PLOTTED_STEP
+    overlays: set[str] = field(default_factory=set)  # The names of those that are on.
+
+    @property
+    def seats(self) -> list[Seat]:
+        return [seat for stage in self.stages for seat in stage.seats]
+
+    @property
+    def task(self) -> Task:
+        return self.stages[0].world.task
 
     @property
     def step(self) -> int:
-        return self.seats[0].tracker.step
+        return max(stage.seats[0].tracker.step for stage in self.stages)
 
     @property
     def curve(self) -> str:
-        return self.seats[0].tracker.curve
+        has_episodes = any(seat.tracker.curve == "episode_return" for seat in self.seats)
+        return "episode_return" if has_episodes else "average_reward"
 
     @property
     def natural_speed(self) -> int:
         """Steps a second at which this world is easy to follow."""
-        return int(self.world.env.metadata.get("render_fps") or 30)
+        return int(self.task.env.metadata.get("render_fps") or 30)
 
     def advance(self) -> bool:
-        """Take one step. Returns False when there are no more."""
-        if (transitions := next(self.steps, None)) is None:
-            return False
-        for seat, transition in zip(self.seats, transitions, strict=True):
-            seat.latest = transition
-        if self.step >= self._next_point:
-            self._next_point = self.step * 1.015  # Evenly spaced on the logarithmic axis.
-            for seat in self.seats:
-                if (value := getattr(seat.tracker, self.curve)) is not None:
-                    seat.history.append((self.step, value))
-        return True
+        """Take one step in each world that has one left. Returns False when none has."""
+        have_moved = [stage.advance() for stage in self.stages]
+        return any(have_moved)

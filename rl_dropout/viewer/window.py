@@ -6,17 +6,23 @@ from collections.abc import Callable
 
 from rl_dropout.display import open_window, pygame
 from rl_dropout.viewer.canvas import BACKGROUND
-from rl_dropout.viewer.frame import SIZE, Frame
+from rl_dropout.viewer.frame import Frame
+from rl_dropout.viewer.layouts import SIZE
 from rl_dropout.viewer.scene import Scene
 
 SPEEDS = (2, 10, 30, 60, 240, 1000, 4000, math.inf)  # Steps a second.
-KEYS = "Space  pause        →  one step        ↑  faster        ↓  slower        Esc  quit"
+KEYS = (
+    "Space  pause        →  one step        ↑  faster        ↓  slower        "
+    "T  trail        V  visits        U  uncertainty        Esc  quit"
+)
 NO_DISPLAY = "Pass --record out.gif to watch-agent to make a recording instead."
 FRAMES_PER_SECOND = 60
 LONGEST_FRAME = 0.04  # Seconds of stepping after which the window is drawn and heard again.
+BUDGET = 0.002  # Seconds for each of the two parts of a frame that can wait for the next.
 
 _FASTER = (pygame.K_UP, pygame.K_PLUS, pygame.K_EQUALS, pygame.K_KP_PLUS)
 _SLOWER = (pygame.K_DOWN, pygame.K_MINUS, pygame.K_KP_MINUS)
+_OVERLAYS = {pygame.K_t: "trail", pygame.K_v: "visits", pygame.K_u: "uncertainty"}
 
 
 class Playback:
@@ -40,6 +46,8 @@ class Playback:
             self.speed = min((s for s in SPEEDS if s > self.speed), default=self.speed)
         elif key in _SLOWER:
             self.speed = max((s for s in SPEEDS if s < self.speed), default=self.speed)
+        elif key in _OVERLAYS:
+            self.scene.overlays ^= {_OVERLAYS[key]}
 
     def run_for(self, seconds: float) -> None:
         """Take the steps that `seconds` are worth, or as many as fit in a frame."""
@@ -66,7 +74,7 @@ def show(
     if playback.is_finished:
         return
     screen = open_window(SIZE, "rl-dropout", NO_DISPLAY, pygame.RESIZABLE)
-    frame, clock = Frame(scene), pygame.Clock()
+    frame, clock = Frame(scene, BUDGET), pygame.Clock()
     try:
         while not (playback.is_closed or should_stop() or (playback.is_finished and not lingers)):
             picture = frame.draw(playback.status, KEYS)

@@ -85,10 +85,10 @@ def test_masks_can_be_turned_off_and_an_empty_one_is_an_error():
 
 
 def test_the_viewer_obeys_masks():
-    from rl_dropout.viewer import shows
+    from rl_dropout.viewer.trained import trained_scene
 
     train("run", env="Taxi-v4", steps=50)
-    with shows.trained_scene(["run"], {"steps": 50}, greedy=False, trust=False) as scene:
+    with trained_scene(["run"], {"steps": 50}, greedy=False, trust=False) as scene:
         while scene.advance():
             assert scene.seats[0].latest.reward != -10
     assert watch_agent(["run", "--steps", "2", "--record", "taxi.gif"]) == 0

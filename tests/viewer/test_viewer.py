@@ -20,7 +20,10 @@ from rl_dropout.envs.forage.physics import RED, WALL, YELLOW
 from rl_dropout.files import bundled
 from rl_dropout.palette import COLOURS
 from rl_dropout.storage.upgrades import read_config
-from rl_dropout.viewer import canvas, frame, panels, recording, shows, window
+from rl_dropout.viewer import canvas, frame, recording, window
+from rl_dropout.viewer.layouts import SIZE, OneWorld
+from rl_dropout.viewer.race import race
+from rl_dropout.viewer.trained import trained_scene
 
 BLUE, GREEN = COLOURS[:2]
 
@@ -79,10 +82,9 @@ def test_gymnasiums_record_video():
 
 @pytest.fixture
 def scene():
-    with shows.race(
-        ["thompson", "epsilon-greedy"], None, QUICK | {"burn_in": 300, "steps": 1000}, None
-    ) as race:
-        yield shows.training_scene(race)
+    settings = QUICK | {"burn_in": 300, "steps": 1000}
+    with race(["thompson", "epsilon-greedy"], None, settings, None) as running:
+        yield running.scene
 
 
 def test_the_frame_shows_the_curves_the_burn_in_and_each_choice(scene):
@@ -90,22 +92,23 @@ def test_the_frame_shows_the_curves_the_burn_in_and_each_choice(scene):
         scene.advance()
     view = frame.Frame(scene)
     picture = view.draw()
-    graph = picture.subsurface(frame.GRAPH)
-    shaded, left, width = np.flatnonzero(where(graph, canvas.SHADE).any(axis=0)), 44, 630
-    assert shaded.max() == pytest.approx(left + width * math.log10(3), abs=3)
+    graph = picture.subsurface(OneWorld.GRAPH)
+    shaded = np.flatnonzero(where(graph, canvas.SHADE)[26:].any(axis=0))
+    left, width = 52, 622  # The axis runs from step 2 to step 1,000.
+    assert shaded.max() == pytest.approx(left + width * math.log(150, 500), abs=3)
     for index, seat in enumerate(scene.seats):
         colour = COLOURS[index]
         reach = np.flatnonzero(where(graph, colour).any(axis=0)).max()
-        assert reach == pytest.approx(left + width * math.log10(6), abs=8)
-        x, y, _ = scene.world.arena.poses[index]
-        assert where(picture, colour)[frame.WORLD.top + round(y), frame.WORLD.left + round(x)]
+        assert reach == pytest.approx(left + width * math.log(300, 500), abs=8)
+        x, y, _ = scene.stages[0].world.arena.poses[index]
+        assert where(picture, colour)[OneWorld.WORLD.top + round(y), OneWorld.WORLD.left + round(x)]
 
-        card = picture.subsurface(view.card(index))
-        marked = np.argwhere(where(card, panels.tint(colour, 0.14))[54:])[:, 0].mean()
+        card = picture.subsurface(view.layout.card(index))
+        marked = np.argwhere(where(card, canvas.tint(colour, 0.14))[54:])[:, 0].mean()
         assert marked // 28 == seat.latest.action
         dots = [np.flatnonzero(where(card, colour)[68 + 28 * row, 100:]).mean() for row in range(5)]
         assert np.corrcoef(dots, seat.q_values()[0])[0, 1] > 0.99
-        has_spread = where(card, panels.tint(colour, 0.45)).sum() > 100
+        has_spread = where(card, canvas.tint(colour, 0.45)).sum() > 100
         assert has_spread == (seat.name == "thompson")
 
 
@@ -147,7 +150,7 @@ def test_a_race_logs_two_runs_that_compare():
         )
         == 0
     )
-    assert imageio_ffmpeg.count_frames_and_secs("race.mp4")[0] == 3
+    assert imageio_ffmpeg.count_frames_and_secs("race.mp4")[0] == 4
     results = rl_dropout.compare(runs=["race"]).results
     assert [(row["arm"], row["steps"]) for row in results] == [
         ("epsilon-greedy", 200),
@@ -167,19 +170,19 @@ def test_a_gif_ends_on_the_last_frame_and_memory_stays_flat(scene):
         lambda step: step % 40 == 0 and not used.append(tracemalloc.get_traced_memory()[0]),
     )
     tracemalloc.stop()
-    assert used[-1] - used[2] < frame.SIZE[0] * frame.SIZE[1]  # Less than a single frame.
+    assert used[-1] - used[2] < SIZE[0] * SIZE[1]  # Less than a single frame.
     with Image.open("out.gif") as gif:
-        assert gif.n_frames == 26
-        gif.seek(25)
+        assert gif.n_frames == 27
+        gif.seek(26)
         last = np.asarray(gif.convert("RGB")).astype(int)
     assert np.abs(last - drawing.pixels(frame.Frame(scene).draw())).max() < 48
 
 
 def test_another_environment_plays_through_its_own_renderer():
     train("run", env="CartPole-v1", steps=50)
-    with shows.trained_scene(["run"], {}, greedy=False, trust=False) as scene:
+    with trained_scene(["run"], {}, greedy=False, trust=False) as scene:
         scene.advance()
-        pole = where(frame.Frame(scene).draw().subsurface(frame.WORLD), "#ca9865")
+        pole = where(frame.Frame(scene).draw().subsurface(OneWorld.WORLD), "#ca9865")
         assert np.argwhere(pole)[:, 1].mean() == pytest.approx(350, abs=20)
 
 
@@ -187,7 +190,7 @@ def test_another_environment_plays_through_its_own_renderer():
 def test_the_bundled_agents_are_trained_and_come_with_their_configs(name):
     config = rl_dropout.Config().replace(**read_config(bundled("agents", ".toml")[name]).settings)
     assert rl_dropout.load_agent(name).config.replace(backend=config.backend) == config
-    with shows.trained_scene([name], {"steps": 2000}, greedy=False, trust=False) as scene:
+    with trained_scene([name], {"steps": 2000}, greedy=False, trust=False) as scene:
         while scene.advance():
             pass
     assert scene.seats[0].tracker.total_reward / 2000 > 0.95
@@ -202,7 +205,12 @@ def test_the_bundled_agents_are_trained_and_come_with_their_configs(name):
         ("thompson --record taken.gif", "already exists"),
         ("thompson --out somewhere", "only to --race"),
         ("thompson --env CartPole-v1", "other observations or actions"),
-        ("--race --env CartPole-v1", "Only the Forage world"),
+        ("--race --out=", "A path is empty"),
+        ("thompson --record=", "A path is empty"),
+        ("thompson --overlays fog", "invalid choice"),
+        ("thompson --overlays uncertainty", "no observation for a given place"),
+        ("--race --env CartPole-v1 --overlays trail --out race", "has no map"),
+        ("--race --captions one", "one text for each agent: 2, not 1"),
         ("--race thompson", "two or more"),
     ],
 )
