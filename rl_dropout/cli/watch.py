@@ -31,7 +31,7 @@ def _parser() -> Parser:
     shipped = ", ".join(bundled("agents", ".pt"))
     add("names", nargs="*", metavar="RUN_OR_NAME", help=f"a run, its best.pt, or one of: {shipped}")
     add("--race", action="store_true", help="race policies [thompson epsilon-greedy]")
-    add("--record", metavar="FILE", type=expanded, help="write a .gif or .mp4, and open no window")
+    add("--record", metavar="FILE", help="write a .gif or .mp4, and open no window")
     add(
         "--speed",
         metavar="N",
@@ -50,7 +50,7 @@ def _parser() -> Parser:
     add("--greedy", action="store_true", help="take the best action, and do not explore")
     add("--trust", action="store_true", help="import the modules that a run names")
     add("--config", metavar="NAME_OR_FILE", help="the race's config [the environment's own]")
-    add("--out", metavar="DIR", type=expanded, help="keep the race's runs here")
+    add("--out", metavar="DIR", help="keep the race's runs here")
     add_setting_flags(parser, without={"policy"})
     return parser
 
@@ -59,6 +59,8 @@ def _parser() -> Parser:
 def main(arguments: Sequence[str] | None) -> None:
     parsed = _parser().parse(arguments)
     settings = given_settings(parsed)
+    parsed.record = None if parsed.record is None else expanded(parsed.record)
+    parsed.out = None if parsed.out is None else expanded(parsed.out)
     race_only = [*settings.keys() - _WORLD_SETTINGS, *filter(vars(parsed).get, ("out", "config"))]
     if not parsed.race and race_only:
         raise UserError(f"--{race_only[0].replace('_', '-')} applies only to --race.")
