@@ -18,7 +18,7 @@ from rl_dropout.viewer.scene import Scene
 
 FRAMES_PER_SECOND = 20
 CLIPS, CLIP_FRAMES = 8, 24
-LAST_FRAME_SECONDS = 3
+REST_SECONDS = 3
 _UNCHANGED = 255  # The transparent index of a GIF.
 
 Writer = Callable[[bytes, float], object]  # Takes a frame's RGB bytes, and its seconds in a GIF.
@@ -52,15 +52,20 @@ def in_clips(stride: int, total: int | None) -> Callable[[int], bool]:
 
 
 def record(scene: Scene, path: Path, is_filmed: Callable[[int], bool]) -> int:
-    """Returns the number of frames. The last shows how things ended, and a GIF rests on it."""
+    """Returns the number of frames.
+
+    A GIF rests on the last, which shows how things ended, and on the first if it has captions.
+    """
     frame, frames = Frame(scene), 0
+    has_captions = any(seat.caption for seat in scene.seats)
     with replacing(path) as file, (_gif if path.suffix.lower() == ".gif" else _mp4)(file) as write:
         while scene.advance():
-            if is_filmed(scene.step) or not frames:
-                write(pygame.image.tobytes(frame.draw(), "RGB"), 1 / FRAMES_PER_SECOND)
+            if is_filmed(scene.step):
+                seconds = REST_SECONDS if has_captions and not frames else 1 / FRAMES_PER_SECOND
+                write(pygame.image.tobytes(frame.draw(), "RGB"), seconds)
                 frames += 1
-        if frames:
-            write(pygame.image.tobytes(frame.draw(), "RGB"), LAST_FRAME_SECONDS)
+        if scene.step:
+            write(pygame.image.tobytes(frame.draw(), "RGB"), REST_SECONDS)
             frames += 1
     return frames
 
@@ -106,7 +111,8 @@ def _changes(before: Array, after: Array) -> Image.Image:
     differs = before != after
     is_changed = differs[..., 0] | differs[..., 1] | differs[..., 2]
     is_changed[0, 0] = True  # A palette needs at least one pixel.
-    changed = Image.fromarray(after[is_changed][None]).quantize(_UNCHANGED)
+    pixels = Image.fromarray(after[is_changed][None])
+    changed = pixels.quantize(_UNCHANGED, Image.Quantize.MAXCOVERAGE)  # It keeps rare colours.
     indices = np.full(is_changed.shape, _UNCHANGED, np.uint8)
     indices[is_changed] = np.asarray(changed)[0]
     image = Image.fromarray(indices)
