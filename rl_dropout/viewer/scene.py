@@ -50,7 +50,10 @@ class Seat:
         if before is not None and place is not None and not is_resumed:
             self.trail.append((before, place))
         self.latest, self._place = transition, place
-        if self.tracker.step >= self._next_point:
+        has_first_return = self.tracker.ended is not None and self.tracker.episodes == 1
+        if has_first_return:  # Until now the line was of the return so far.
+            self.curves["episode_return"].clear()
+        if has_first_return or self.tracker.step >= self._next_point:
             self._next_point = self.tracker.step * 1.015  # Evenly spaced on a logarithmic axis.
             self.add_points()
 
