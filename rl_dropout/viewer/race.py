@@ -88,7 +88,9 @@ class _Side:
     def __init__(self, session: Session) -> None:
         self.session, self.has_failed = session, False
         self.stage = training_stage(session)
-        self.stage.steps = Generators(session.world.env).kept_for(self._steps())
+        self.stage.steps = self._steps()
+        if len(session.trainees) == 1:  # A shared arena is the only world, and can save the time.
+            self.stage.steps = Generators(session.world.env).kept_for(self.stage.steps)
 
     def _steps(self) -> Iterator[list[Transition]]:
         try:
