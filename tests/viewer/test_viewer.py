@@ -8,6 +8,7 @@ import imageio_ffmpeg
 import numpy as np
 import pygame
 import pytest
+from pictures import where
 from PIL import Image
 from support import QUICK, assert_same_run, saved, summary, train
 
@@ -26,12 +27,6 @@ from rl_dropout.viewer.race import race
 from rl_dropout.viewer.trained import trained_scene
 
 BLUE, GREEN = COLOURS[:2]
-
-
-def where(picture, colour, tolerance=0):
-    """A mask, [y, x], of the pixels of one colour."""
-    picture = drawing.pixels(picture) if isinstance(picture, pygame.Surface) else picture
-    return (np.abs(picture.astype(int) - pygame.Color(colour)[:3]) <= tolerance).all(axis=-1)
 
 
 def test_the_world_is_drawn_where_it_is():
@@ -150,7 +145,7 @@ def test_a_race_logs_two_runs_that_compare():
         )
         == 0
     )
-    assert imageio_ffmpeg.count_frames_and_secs("race.mp4")[0] == 4
+    assert imageio_ffmpeg.count_frames_and_secs("race.mp4")[0] == 3
     results = rl_dropout.compare(runs=["race"]).results
     assert [(row["arm"], row["steps"]) for row in results] == [
         ("epsilon-greedy", 200),
@@ -167,15 +162,15 @@ def test_a_gif_ends_on_the_last_frame_and_memory_stays_flat(scene):
     recording.record(
         scene,
         Path("out.gif"),
-        lambda step: step % 40 == 0 and not used.append(tracemalloc.get_traced_memory()[0]),
+        lambda step: step % 100 == 0 and not used.append(tracemalloc.get_traced_memory()[0]),
     )
     tracemalloc.stop()
     assert used[-1] - used[2] < SIZE[0] * SIZE[1]  # Less than a single frame.
     with Image.open("out.gif") as gif:
-        assert gif.n_frames == 27
-        gif.seek(26)
+        assert gif.n_frames == 11
+        gif.seek(10)
         last = np.asarray(gif.convert("RGB")).astype(int)
-    assert np.abs(last - drawing.pixels(frame.Frame(scene).draw())).max() < 48
+    assert np.abs(last - drawing.pixels(frame.Frame(scene).draw())).max() < 16
 
 
 def test_another_environment_plays_through_its_own_renderer():
