@@ -1,13 +1,10 @@
 """`predict`: many stochastic passes through a model, batched where that is safe."""
 
-import contextlib
-import itertools
 import numbers
+import secrets
 import warnings
-from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -15,14 +12,19 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from rl_dropout.errors import UserError
+from rl_dropout.uncertainty.branches import branching_classes
+from rl_dropout.uncertainty.inputs import Inputs, batches
 from rl_dropout.uncertainty.layers import bernoulli_dropout
 from rl_dropout.uncertainty.prediction import Prediction
-from rl_dropout.uncertainty.sampling import forward, noisy_pass, sampling
+from rl_dropout.uncertainty.sampling import forward, noisy_pass, restoring_state, sampling, seeded
 from rl_dropout.uncertainty.scores import require_positive
+from rl_dropout.uncertainty.shared_masks import require_one_row_shape, shared_passes
 
 # What a chunk of passes may allocate in all. A CPU is fastest when that fits its cache.
 CPU_CHUNK_BYTES = 8 << 20
 ACCELERATOR_CHUNK_BYTES = 512 << 20
+# Between the seeds of a loader's batches, so that no batch of seed 0 repeats one of seed 1.
+_SEED_STRIDE = 0x9E3779B9
 
 
 def predict(
@@ -31,11 +33,16 @@ def predict(
     samples: int = 100,
     tau: float | None = None,
     seed: int | None = None,
+    *,
+    shared_masks: bool = False,
+    class_axis: int = -1,
 ) -> Prediction:
     """Run `x` through `model` `samples` times with its dropout on, and leave the model as it was.
 
-    `x` is a tensor, an array, or a tuple of the model's arguments. `tau` adds observation noise
-    to the variance. A `seed` repeats the result. A model with no active noise raises `UserError`.
+    `x` is a tensor, an array, a tuple or mapping of the model's arguments, or a `DataLoader`.
+    `tau` adds observation noise to the variance. A `seed` repeats the result. With `shared_masks`,
+    a pass is one function for all rows. `class_axis` is where the model's output has its classes.
+    A model with no active noise raises `UserError`.
     """
     if not isinstance(model, nn.Module):
         raise UserError(f"predict needs a torch.nn.Module, not a {type(model).__name__}.")
@@ -45,19 +52,47 @@ def predict(
         raise UserError(f"seed must be None or a whole number from 0 to 2**63 − 1, not {seed!r}.")
     if tau is not None:
         require_positive(tau=tau)
-    inputs, device = _placed(model, x)
-    with torch.no_grad(), _restoring_state(model), sampling(model, seed, device), _CheapMasks():
-        outputs = _passes(model, inputs, samples, device)
+    seed = secrets.randbits(63) if seed is None else int(seed)
+    parts: list[Tensor] = []
+    with seeded(seed, torch.device("cpu")):  # A loader draws from this generator too.
+        for index, (inputs, device) in enumerate(batches(model, x)):
+            if index == 0:
+                first, branching = inputs, branching_classes(model, inputs, device)
+            if shared_masks:
+                require_one_row_shape(first, inputs)
+                draw, batch_seed = shared_passes, seed
+            else:
+                draw, batch_seed = _passes, seed + index * _SEED_STRIDE
+            with sampling(model, batch_seed, device, except_in=branching), _CheapMasks():
+                parts.append(draw(model, inputs, samples, device))
+    outputs = _joined(parts)
     if outputs.numel() and not outputs.is_meta and torch.equal(outputs[1:], outputs[:-1]):
         warnings.warn(
             f"All {samples} passes are equal. The model's noise does not reach its output for "
             "this input, or is too light for so few samples.",
             stacklevel=2,
         )
-    return Prediction(outputs, tau)
+    return Prediction(outputs, tau, class_axis)
 
 
-def _passes(model: nn.Module, inputs: tuple[Any, ...], count: int, device: torch.device) -> Tensor:
+def _joined(parts: list[Tensor]) -> Tensor:
+    """The samples of a loader's batches, end to end along the rows."""
+    if not parts:
+        raise UserError("The DataLoader gave no batches.")
+    if len(parts) == 1:
+        return parts[0]
+    if parts[-1].ndim == parts[0].ndim - 1:  # The model squeezed a last batch of one row.
+        parts[-1] = parts[-1][:, None]
+    for part in parts:
+        if part.ndim < 2 or part.shape[2:] != parts[0].shape[2:]:
+            raise UserError(
+                f"Outputs of shapes {tuple(parts[0].shape[1:])} and {tuple(part.shape[1:])} cannot "
+                "be joined along the rows. Pad all batches to one size, or predict each alone."
+            )
+    return torch.cat(parts, 1)
+
+
+def _passes(model: nn.Module, inputs: Inputs, count: int, device: torch.device) -> Tensor:
     with _Meter() as meter:  # type: ignore[no-untyped-call]
         first = noisy_pass(model, inputs, device)
     budget = CPU_CHUNK_BYTES if device.type == "cpu" else ACCELERATOR_CHUNK_BYTES
@@ -77,9 +112,7 @@ def _passes(model: nn.Module, inputs: tuple[Any, ...], count: int, device: torch
     return outputs
 
 
-def _vectorised(
-    model: nn.Module, inputs: tuple[Any, ...], size: int, device: torch.device
-) -> Tensor | None:
+def _vectorised(model: nn.Module, inputs: Inputs, size: int, device: torch.device) -> Tensor | None:
     """`size` passes at once, or None for a model that vmap cannot follow.
 
     Stacking copies of the input would be wrong for a model whose first axis is time, or that
@@ -87,45 +120,12 @@ def _vectorised(
     """
     passes = torch.vmap(lambda _: forward(model, inputs), randomness="different")
     try:
-        with warnings.catch_warnings(action="ignore"), _restoring_state(model):
+        with warnings.catch_warnings(action="ignore"), restoring_state(model):
             outputs: Tensor = passes(torch.empty(size, device=device))
     except Exception:  # A fault of the model's own will show again in the plain loop.
         return None
     # Noise that vmap did not see, such as NumPy's, comes back as one pass repeated.
     return outputs if outputs.stride(0) else None
-
-
-def _placed(model: nn.Module, x: Any) -> tuple[tuple[Any, ...], torch.device]:
-    """The model's arguments on the model's device. Arrays also take its floating-point type."""
-    inputs = x if isinstance(x, tuple) else (x,)
-    tensors = itertools.chain(model.parameters(), model.buffers(), inputs)
-    floats = (item for item in tensors if isinstance(item, Tensor) and item.is_floating_point())
-    like = next(floats, torch.empty(0))
-
-    def place(item: Any) -> Any:
-        if isinstance(item, np.ndarray):
-            return torch.tensor(item.copy(), dtype=like.dtype if item.dtype.kind == "f" else None)
-        return item
-
-    inputs = tuple(map(place, inputs))
-    return tuple(i.to(like.device) if isinstance(i, Tensor) else i for i in inputs), like.device
-
-
-@contextlib.contextmanager
-def _restoring_state(model: nn.Module) -> Iterator[None]:
-    """Lend the model copies of its buffers, and undo whatever its passes store on it."""
-    saved = [(part, dict(vars(part)), dict(part._buffers.items())) for part in model.modules()]
-    try:
-        for part, _, buffers in saved:
-            for name, buffer in buffers.items():
-                part._buffers[name] = None if buffer is None else buffer.clone()
-        yield
-    finally:
-        for part, attributes, buffers in saved:
-            vars(part).clear()
-            vars(part).update(attributes)
-            for name, buffer in buffers.items():
-                part._buffers[name] = buffer
 
 
 class _CheapMasks(TorchFunctionMode):

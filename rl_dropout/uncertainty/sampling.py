@@ -1,14 +1,13 @@
 """Switching a model's noise on, and nothing else, for the length of a `with` block."""
 
 import contextlib
-import secrets
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Collection, Iterator, Mapping
 
 import torch
 from torch import Tensor, nn
 
 from rl_dropout.errors import UserError
+from rl_dropout.uncertainty.inputs import Inputs
 
 # Buffers that a pass in training mode would move: batch, instance and spectral norms' own.
 _STATISTICS = frozenset({"running_mean", "running_var", "weight_u", "_u"})
@@ -16,12 +15,17 @@ _DEVICES_WITHOUT_GENERATOR = ("cpu", "lazy", "meta")
 
 
 @contextlib.contextmanager
-def sampling(model: nn.Module, seed: int | None, device: torch.device) -> Iterator[None]:
-    """Make each forward pass a draw. The flags and global generators are restored afterwards.
+def sampling(
+    model: nn.Module, seed: int, device: torch.device, except_in: Collection[type] = ()
+) -> Iterator[None]:
+    """Make each forward pass a draw. The model and the generators are restored afterwards.
 
-    A `seed` of None gives fresh noise each time.
+    Modules of the classes `except_in` stay in evaluation mode.
     """
-    with noise_on(model), seeded(secrets.randbits(63) if seed is None else int(seed), device):
+    with torch.no_grad(), restoring_state(model), noise_on(model), seeded(seed, device):
+        for module in model.modules():
+            if type(module) in except_in:
+                module.training = False
         yield
 
 
@@ -44,16 +48,16 @@ def noise_on(model: nn.Module, train_normalisation: bool = False) -> Iterator[No
 
 def require_noise(model: nn.Module, x: Tensor) -> None:
     """Raise `UserError` unless passes of `x` through `model` are random."""
-    with torch.no_grad(), sampling(model, 0, x.device):
-        noisy_pass(model, (x,), x.device)
+    with sampling(model, 0, x.device):
+        noisy_pass(model, Inputs((x,)), x.device)
 
 
-def noisy_pass(model: nn.Module, inputs: tuple[Any, ...], device: torch.device) -> Tensor:
+def noisy_pass(model: nn.Module, inputs: Inputs, device: torch.device) -> Tensor:
     """One pass inside `sampling`, which must prove random."""
-    before = _generator_states(device)
+    before = generator_states(device)
     output = forward(model, inputs)
     # Light dropout often gives two equal passes, so first ask whether numbers were drawn.
-    drew = not all(map(torch.equal, before, _generator_states(device)))
+    drew = not all(map(torch.equal, before, generator_states(device)))
     if drew or output.is_meta or not output.numel():
         return output
     if not torch.allclose(output, forward(model, inputs), equal_nan=True):
@@ -64,12 +68,16 @@ def noisy_pass(model: nn.Module, inputs: tuple[Any, ...], device: torch.device) 
     )
 
 
-def forward(model: nn.Module, inputs: tuple[Any, ...]) -> Tensor:
+def forward(model: nn.Module, inputs: Inputs) -> Tensor:
     """The model's output, or the first of several, as from `nn.LSTM` or attention."""
     # Copies, since `Dropout(inplace=True)` on the input would wear the caller's tensor away.
-    output = model(*(item.clone() if isinstance(item, Tensor) else item for item in inputs))
+    copies = inputs.map(lambda item: item.clone() if isinstance(item, Tensor) else item)
+    output = model(*copies.args, **copies.kwargs)
     while isinstance(output, tuple | list | Mapping) and output:
-        output = next(iter(output.values() if isinstance(output, Mapping) else output))
+        if isinstance(output, Mapping):  # A model that was given labels puts its loss first.
+            output = [value for key, value in output.items() if key != "loss"]
+        else:
+            output = output[0]
     if not isinstance(output, Tensor):
         raise UserError(
             f"{type(model).__name__} returned a {type(output).__name__}. "
@@ -78,11 +86,39 @@ def forward(model: nn.Module, inputs: tuple[Any, ...]) -> Tensor:
     return output
 
 
+def agree(first: Tensor, second: Tensor) -> bool:
+    """Whether two outputs are the same but for rounding, which differs from kernel to kernel."""
+    if first.shape != second.shape:
+        return False
+    if not (first.is_floating_point() and first.dtype == second.dtype and first.numel()):
+        return torch.equal(first, second)
+    share = max(1e-3, 4 * torch.finfo(first.dtype).eps)
+    largest = float(first.nan_to_num(0, 0, 0).abs().max())
+    return torch.allclose(first, second, rtol=0, atol=share * largest, equal_nan=True)
+
+
+@contextlib.contextmanager
+def restoring_state(model: nn.Module) -> Iterator[None]:
+    """Lend the model copies of its buffers, and undo whatever its passes store on it."""
+    saved = [(part, dict(vars(part)), dict(part._buffers.items())) for part in model.modules()]
+    try:
+        for part, _, buffers in saved:
+            for name, buffer in buffers.items():
+                part._buffers[name] = None if buffer is None else buffer.clone()
+        yield
+    finally:
+        for part, attributes, buffers in saved:
+            vars(part).clear()
+            vars(part).update(attributes)
+            for name, buffer in buffers.items():
+                part._buffers[name] = buffer
+
+
 def _normalises(module: nn.Module) -> bool:
     return not _STATISTICS.isdisjoint(module._buffers.keys())
 
 
-def _generator_states(device: torch.device) -> list[Tensor]:
+def generator_states(device: torch.device) -> list[Tensor]:
     """The CPU's state, then the device's. Both live on the host, so reading them never waits."""
     states = [torch.get_rng_state()]
     if device.type not in _DEVICES_WITHOUT_GENERATOR:
@@ -93,7 +129,7 @@ def _generator_states(device: torch.device) -> list[Tensor]:
 @contextlib.contextmanager
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
     """`torch.random.fork_rng` and `torch.manual_seed`, for one device in place of them all."""
-    on_cpu, *on_device = _generator_states(device)
+    on_cpu, *on_device = generator_states(device)
     try:
         torch.default_generator.manual_seed(seed)
         if on_device:

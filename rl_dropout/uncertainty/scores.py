@@ -42,9 +42,14 @@ def log_likelihood(samples: Tensor, y: Tensor, tau: float) -> Tensor:
             f"The targets have shape {tuple(y.shape)}, and each sample has "
             f"{tuple(samples.shape[1:])}. Give one target for each output of each row."
         )
-    errors = (samples - y.reshape(samples.shape[1:])).unsqueeze(-1).flatten(2)
+    errors = (widened(samples) - y.reshape(samples.shape[1:])).unsqueeze(-1).flatten(2)
     mixture = torch.logsumexp(-tau / 2 * errors.square().sum(-1), 0) - math.log(len(samples))
     return mixture + errors.shape[-1] / 2 * math.log(tau / (2 * math.pi))
+
+
+def widened(samples: Tensor) -> Tensor:
+    """In at least float32. Half precision overflows in a variance, and rounds an entropy away."""
+    return samples.to(torch.promote_types(samples.dtype, torch.float32))
 
 
 def require_positive(**values: float) -> None:

@@ -9,12 +9,11 @@ import pytest
 import torch
 from torch import nn
 from torch.nn import functional
+from torch.utils.data import DataLoader
 
 from rl_dropout.errors import UserError
-from rl_dropout.uncertainty import passes, predict
-from rl_dropout.uncertainty.sampling import require_noise, sampling
-
-CPU = torch.device("cpu")
+from rl_dropout.uncertainty import ConcreteDropout, DropConnect, GaussianDropout, passes, predict
+from rl_dropout.uncertainty.sampling import noise_on, require_noise
 
 
 class Calls(nn.Module):
@@ -175,9 +174,9 @@ def test_bad_arguments_are_named(options):
 
 
 @pytest.mark.parametrize("train_normalisation", [False, True])
-def test_sampling_passes_gradients_and_trains_normalisation_on_request(train_normalisation):
+def test_noise_on_passes_gradients_and_trains_normalisation_on_request(train_normalisation):
     model = mlp().eval()
-    with sampling(model, 0, CPU, train_normalisation=train_normalisation):
+    with noise_on(model, train_normalisation=train_normalisation):
         model(torch.randn(8, 4)).square().sum().backward()
     assert model[0].weight.grad.any()
     assert model[1].running_mean.any() == train_normalisation
@@ -201,3 +200,100 @@ def test_an_accelerator_repeats_a_seed_and_keeps_its_generator():
 def test_the_library_loads_neither_numba_nor_pygame():
     code = "import sys, rl_dropout.uncertainty; print({'numba', 'pygame'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def decodes(self, x):
+    raw = self.drop(x)
+    return raw if self.training else raw + 100
+
+
+def demands_targets(self, x):
+    assert not self.training, "targets are needed in training mode"
+    return self.drop(x) + 100
+
+
+class OwnDropout(nn.Module):
+    def forward(self, x):
+        return functional.dropout(x, 0.5, self.training)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("drop", [nn.Dropout(), OwnDropout()])
+@pytest.mark.parametrize("shared_masks", [False, True])
+def test_a_branch_for_training_is_not_taken_and_the_noise_still_is(drop, shared_masks):
+    model = Calls(decodes, drop=drop)
+    samples = predict(model, torch.ones(2, 3), 10, seed=0, shared_masks=shared_masks).samples
+    assert samples.unique().tolist() == [100, 102]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [demands_targets, lambda self, x: decodes(self, functional.dropout(x, 0.5, self.training))],
+)
+def test_a_branch_that_may_hide_noise_gets_a_warning(function):
+    with pytest.warns(UserWarning, match="Calls computes something else in training mode"):
+        samples = predict(Calls(function, drop=nn.Dropout()), torch.ones(2, 3), seed=0).samples
+    assert samples.unique().tolist() == [100, 102]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "noise",
+    [
+        lambda self, x: self.drop(x),
+        lambda self, x: x + torch.randn_like(x),
+        lambda self, x, random=np.random.default_rng(0): x + random.normal(),  # noqa: B008
+    ],
+)
+def test_a_branch_that_only_adds_noise_is_taken(noise):
+    model = Calls(lambda self, x: noise(self, x) if self.training else x, drop=nn.Dropout())
+    assert predict(model, torch.ones(2, 3), 20, seed=0).variance.min() > 0.1
+
+
+SHAREABLE = {
+    name: NOISY[name] for name in ("functional", "gru", "attention", "transformer", "channels")
+} | {
+    "in place": NOISY["in place"],
+    "rows folded": lambda: Calls(
+        lambda self, x: self.drop(x.view(-1, 4)).view(x.shape), drop=nn.Dropout()
+    ),
+    "always noisy": lambda: Calls(lambda self, x: x + torch.randn_like(x)),
+    "layers": lambda: nn.Sequential(
+        GaussianDropout(0.5), DropConnect(4, 4, 0.5), ConcreteDropout(nn.Linear(4, 1))
+    ),
+}
+
+
+@pytest.mark.parametrize("name", SHAREABLE)
+def test_with_shared_masks_a_row_has_the_same_samples_wherever_it_stands(name):
+    model, x = SHAREABLE[name](), torch.randn(5, 5, 4)
+
+    def samples(rows):
+        return predict(model, rows, 4, seed=0, shared_masks=True).samples
+
+    whole = samples(x)
+    assert len(whole.flatten(1).unique(dim=0)) == 4
+    torch.testing.assert_close(samples(x[[3, 3, 0]]), whole[:, [3, 3, 0]])
+    torch.testing.assert_close(samples(DataLoader(x, 4)), whole)
+
+
+def test_shared_masks_keep_the_moments_and_span_a_loader_without_a_seed():
+    loader = DataLoader(torch.ones(3, 2000), 2)
+    samples = predict(nn.Dropout(0.2), loader, 20, shared_masks=True).samples
+    assert torch.equal(samples[:, 0], samples[:, 2])
+    assert (samples.mean(), samples.var()) == pytest.approx((1, 0.25), abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("model", "x", "reason"),
+    [
+        (Calls(lambda self, x: x + np.random.normal()), torch.zeros(2, 1), "seed does not set"),
+        (nn.LSTM(4, 8, 2, dropout=0.5), torch.ones(3, 2, 4), "mixes its rows"),
+        (nn.Sequential(nn.Dropout(), nn.Linear(4, 4)), torch.ones(4), "mixes its rows"),
+        (nn.Dropout(), DataLoader([torch.ones(2), torch.ones(3)]), "Pad all batches"),
+        (nn.Dropout(), torch.ones(()), "no tensor with rows"),
+    ],
+)
+def test_noise_that_cannot_be_shared_is_refused(model, x, reason):
+    with pytest.raises(UserError, match=reason):
+        predict(model, x, seed=0, shared_masks=True)
