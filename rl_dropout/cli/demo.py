@@ -15,14 +15,14 @@ DEMOS = {
     "curve": "Fit a curve live, where a click adds a point, or fit your own two columns.",
     "co2": "Extrapolate the Mauna Loa CO2 record, beside a Gaussian process.",
     "solar": "Fill gaps in a solar irradiance record, beside a Gaussian process.",
-    "digits": "Train LeNet on MNIST or CIFAR-10 with dropout in two placements; rotate a digit.",
+    "digits": "Train LeNet with and without dropout, on MNIST, CIFAR-10 or your own pictures.",
     "uci": "Run the UCI regression benchmark, beside the published figures.",
 }
 DATA = {
     "curve": "a text file of x and y columns (default: 20 points of x sin x)",
     "co2": "a text file of x and y columns (default: the record in statsmodels)",
     "solar": "a folder with train.h5 and test.h5 (default: download them)",
-    "digits": "a folder of MNIST's or CIFAR-10's binary files (default: download MNIST)",
+    "digits": "class folders of pictures, or MNIST's or CIFAR-10's files (default: download MNIST)",
     "uci": "UCI_Datasets, one set's folder, or YearPredictionMSD.txt (default: download)",
 }
 
@@ -82,7 +82,12 @@ def _parser(name: str) -> Parser:
         count("--steps", 10_000, "updates for each network")
         count("--samples", 300, "stochastic passes", low=2, high=100_000)
     if name == "digits":
-        count("--epochs", 2, "for each network; 20 is the long setting", high=100_000)
+        parser.add_argument(
+            "--epochs",
+            type=_whole(1, 100_000),
+            metavar="N",
+            help="for each network (default: 2, or more for a small set; 20 is the long setting)",
+        )
         count("--samples", 20, "stochastic passes for the test error", low=2, high=10_000)
     if name == "uci":
         parser.add_argument(

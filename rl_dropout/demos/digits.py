@@ -1,4 +1,4 @@
-"""LeNet with dropout in two placements: weight scaling against averaging, and a rotated digit."""
+"""LeNet with and without dropout: weight scaling against averaging, and a rotated image."""
 
 import math
 from collections.abc import Callable
@@ -12,52 +12,70 @@ from scipy import ndimage
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rl_dropout.demos.images import CLASSES, Images, load_images
+from rl_dropout.demos.images import Images, load_images
 from rl_dropout.demos.output import BLUE, GREY, ORANGE, Advance, Save, progress
-from rl_dropout.errors import UserError
 from rl_dropout.uncertainty import BernoulliDropout, Prediction, predict
 
 PLACEMENTS = {
+    "none": "No dropout",
     "ordinary": "Dropout before the last layer",
     "bayesian": "Dropout after every layer",
 }
 BATCH = 64
+LEAST_UPDATES = 300  # By default. Two epochs of a small folder would teach nothing.
 ANGLES = np.linspace(0, 165, 12)
 ROTATED_CLASS = 1
 ROTATED_PASSES = 100
 
 
-def run(save: Save, *, data: Path | None, epochs: int, samples: int, seed: int) -> None:
-    name, training, test = load_images(data)
-    if ROTATED_CLASS not in test.labels:
-        raise UserError(f"The test images in {data} have none of class {ROTATED_CLASS} to rotate.")
-    turned = rotations(test.pixels[test.labels == ROTATED_CLASS][0])
-    numbers: dict[str, Any] = {"data": name, "angles": ANGLES.tolist()}
+def run(save: Save, *, data: Path | None, epochs: int | None, samples: int, seed: int) -> None:
+    name, classes, training, test = load_images(data)
+    count, channels, side, _ = training.pixels.shape
+    epochs = epochs or max(2, math.ceil(LEAST_UPDATES / math.ceil(count / BATCH)))
+    print(f"{name}: {len(classes)} classes, {count:,} to train on, {len(test.labels):,} to test")
+    candidates = test.pixels[test.labels == ROTATED_CLASS]
+    turned = rotations(candidates[0] if len(candidates) else test.pixels[0])
+    numbers: dict[str, Any] = {
+        "data": name,
+        "classes": classes,
+        "epochs": epochs,
+        "angles": ANGLES.tolist(),
+    }
     rotated = {}
-    for placement in PLACEMENTS:
+    for placement, title in PLACEMENTS.items():
         torch.manual_seed(seed)
-        network = lenet(training.pixels.shape[1], training.pixels.shape[2], placement)
-        with progress(f"Training, {placement}", epochs * len(training.labels)) as advance:
+        network = lenet(channels, side, len(classes), placement)
+        with progress(f"Training, {placement}", epochs * count) as advance:
             train(network, training, epochs, advance)
+        plain_error = error_without_dropout(network, test)
+        if placement == "none":
+            numbers[placement] = {"error": plain_error}
+            print(f"{title}: test error {plain_error:.2%}")
+            continue
         with progress(f"Testing, {placement}", len(test.labels)) as advance:
-            errors = error_rates(network, test, samples, advance)
+            errors = errors_by_passes(network, test, samples, advance)
         rotated[placement] = predict(network, _scaled(turned), ROTATED_PASSES, seed=seed)
-        numbers[placement] = errors | {
+        numbers[placement] = {
+            "weight_scaling_error": plain_error,
+            "mc_error": errors[-1],
+            "mc_error_by_passes": errors,
             "rotated_class": rotated[placement].probabilities.argmax(-1).tolist(),
             "rotated_entropy": rotated[placement].entropy.tolist(),
             "rotated_mutual_information": rotated[placement].mutual_information.tolist(),
         }
         print(
-            f"{PLACEMENTS[placement]}: test error {errors['weight_scaling_error']:.2%} by weight "
-            f"scaling, {errors['mc_error']:.2%} by averaging {samples} passes"
+            f"{title}: test error {plain_error:.2%} by weight scaling, "
+            f"{errors[-1]:.2%} by averaging {samples} passes"
         )
     save(numbers, _figure(turned, rotated, numbers))
 
 
-def lenet(channels: int, side: int, placement: str) -> nn.Sequential:
+def lenet(channels: int, side: int, classes: int, placement: str) -> nn.Sequential:
+    def dropout(*placements: str) -> list[nn.Module]:
+        return [BernoulliDropout(0.5)] if placement in placements else []
+
     def convolution(inputs: int, outputs: int) -> list[nn.Module]:
-        noise = [BernoulliDropout(0.5)] if placement == "bayesian" else []
-        return [nn.Conv2d(inputs, outputs, 5), *noise, nn.MaxPool2d(2)]
+        return [nn.Conv2d(inputs, outputs, 5), *dropout("bayesian"), nn.MaxPool2d(2)]
 
     pooled_side = ((side - 4) // 2 - 4) // 2
     network = nn.Sequential(
@@ -66,8 +84,8 @@ def lenet(channels: int, side: int, placement: str) -> nn.Sequential:
         nn.Flatten(),
         nn.Linear(50 * pooled_side**2, 500),
         nn.ReLU(),
-        BernoulliDropout(0.5),
-        nn.Linear(500, CLASSES),
+        *dropout("ordinary", "bayesian"),
+        nn.Linear(500, classes),
     )
     # Pooling on a CPU is several times faster in this layout.
     return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
@@ -92,26 +110,27 @@ def train(network: nn.Module, images: Images, epochs: int, advance: Advance) -> 
 
 
 @torch.no_grad()
-def error_rates(
-    network: nn.Sequential, images: Images, samples: int, advance: Advance
-) -> dict[str, Any]:
-    """Test error with dropout off, and with it on for each number of passes up to `samples`."""
+def error_without_dropout(network: nn.Module, images: Images) -> float:
+    """For a network that was trained with dropout, this is weight scaling."""
     network.eval()
+    guesses = [network(_scaled(pixels)).argmax(-1) for pixels in images.pixels.split(BATCH)]
+    return int((torch.cat(guesses) != images.labels).sum()) / len(images.labels)
+
+
+@torch.no_grad()
+def errors_by_passes(
+    network: nn.Sequential, images: Images, samples: int, advance: Advance
+) -> list[float]:
+    """The error from averaging 1 pass with dropout on, 2 passes, and so on up to `samples`."""
     first_noise = [isinstance(layer, nn.Dropout) for layer in network].index(True)
     fixed, noisy = network[:first_noise], network[first_noise:]
-    scaling_mistakes, mc_mistakes = 0, torch.zeros(samples, dtype=torch.int64)
+    mistakes = torch.zeros(samples, dtype=torch.int64)
     for pixels, labels in zip(images.pixels.split(BATCH), images.labels.split(BATCH), strict=True):
         features = fixed(_scaled(pixels))
-        scaling_mistakes += int((noisy(features).argmax(-1) != labels).sum())
         logits = predict(noisy, features, samples, seed=int(torch.randint(2**31, ()))).samples
-        mc_mistakes += (logits.softmax(-1).cumsum(0).argmax(-1) != labels).sum(-1)
+        mistakes += (logits.softmax(-1).cumsum(0).argmax(-1) != labels).sum(-1)
         advance(len(labels))
-    by_passes = [mistakes / len(images.labels) for mistakes in mc_mistakes.tolist()]
-    return {
-        "weight_scaling_error": scaling_mistakes / len(images.labels),
-        "mc_error": by_passes[-1],
-        "mc_error_by_passes": by_passes,
-    }
+    return [count / len(images.labels) for count in mistakes.tolist()]
 
 
 def rotations(image: Tensor) -> Tensor:
@@ -134,14 +153,17 @@ def _figure(turned: Tensor, rotated: dict[str, Prediction], numbers: dict[str, A
         "softmax input": lambda logits: logits,
         "softmax output": lambda logits: logits.softmax(-1),
     }
+    colours: dict[int, str] = {}  # A class keeps its colour in every panel.
+    undropped = 100 * numbers["none"]["error"]
     for row, (placement, prediction) in zip(grid, rotated.items(), strict=False):
-        likeliest = sorted(prediction.probabilities.sum(0).topk(3).indices.tolist())
+        likeliest = prediction.probabilities.sum(0).argsort(descending=True)[:3].tolist()
         for axes, (label, view) in zip(row, views.items(), strict=False):
-            for offset, index in zip((-3, 0, 3), likeliest, strict=True):
+            for offset, index in zip((-3, 0, 3), sorted(likeliest), strict=False):
+                colour = colours.setdefault(index, f"C{len(colours)}")
                 values = view(prediction.samples)[..., index].numpy()
                 angles = np.broadcast_to(ANGLES + offset, values.shape)
-                axes.scatter(angles, values, 24, f"C{index}", marker="_", alpha=0.3, linewidths=1)
-                axes.plot([], "s", color=f"C{index}", label=f"class {index}")
+                axes.scatter(angles, values, 24, colour, marker="_", alpha=0.3, linewidths=1)
+                axes.plot([], "s", color=colour, label=f"class {numbers['classes'][index]}")
             axes.set(title=f"{PLACEMENTS[placement]}: {label}", xlim=span, xticks=[])
         row[0].legend(ncols=3, loc="lower center")
         row[0].margins(y=0.16)
@@ -150,8 +172,9 @@ def _figure(turned: Tensor, rotated: dict[str, Prediction], numbers: dict[str, A
         scaling = 100 * numbers[placement]["weight_scaling_error"]
         row[2].plot(range(1, len(errors) + 1), errors, color=BLUE, label="MC averaging")
         row[2].axhline(scaling, color=ORANGE, linestyle="--", label="Weight scaling")
+        row[2].axhline(undropped, color=GREY, linestyle=":", label="No dropout")
         row[2].set(title=f"Test error on {numbers['data']} (%)", xlabel="Passes")
-        row[2].set_ylim(0, 1.1 * max(*errors, scaling, 0.01))
+        row[2].set_ylim(0, 1.1 * max(*errors, scaling, undropped, 0.01))
         row[2].locator_params(axis="x", integer=True)
         row[2].legend()
     for axes in grid[2, :2]:

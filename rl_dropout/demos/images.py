@@ -1,9 +1,10 @@
-"""Reading MNIST's idx files and CIFAR-10's binary ones."""
+"""Labelled images, from MNIST's idx files, CIFAR-10's binary ones, or class folders."""
 
 import gzip
 import math
 import struct
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from rl_dropout.demos.downloads import Source, fetch
+from rl_dropout.demos.pictures import ByClass, read_pictures
 from rl_dropout.errors import UserError
 
 CLASSES = 10
@@ -32,6 +34,10 @@ MNIST = Source(
 CIFAR_TRAIN_FILES = [f"data_batch_{number}.bin" for number in range(1, 6)]
 CIFAR_TEST_FILE = "test_batch.bin"
 CIFAR_SHAPE = (3, 32, 32)
+CIFAR_CLASSES = (
+    *("airplane", "automobile", "bird", "cat", "deer"),
+    *("dog", "frog", "horse", "ship", "truck"),
+)
 MAX_FILE_BYTES = 256 << 20
 
 
@@ -40,21 +46,41 @@ class Images(NamedTuple):
     labels: Tensor
 
 
-def load_images(folder: Path | None) -> tuple[str, Images, Images]:
-    """The name of the data in `folder` (by default MNIST), and its training and test images."""
+class ImageSet(NamedTuple):
+    name: str
+    classes: Sequence[str]  # The name of each label.
+    training: Images
+    test: Images
+
+
+def load_images(folder: Path | None) -> ImageSet:
+    """The images in `folder`, or else MNIST."""
     folder = folder or fetch(MNIST)
     # Where the CIFAR archive and torchvision put them, too.
     for place in (folder, folder / "cifar-10-batches-bin", folder / "MNIST/raw", folder / "raw"):
         if (place / CIFAR_TEST_FILE).exists():
-            return "CIFAR-10", _cifar(place, CIFAR_TRAIN_FILES), _cifar(place, [CIFAR_TEST_FILE])
+            parts = _cifar(place, CIFAR_TRAIN_FILES), _cifar(place, [CIFAR_TEST_FILE])
+            return ImageSet("CIFAR-10", CIFAR_CLASSES, *parts)
         if any(_spelling(place, name).exists() for name in MNIST_FILES):
             paths = [_spelling(place, name) for name in MNIST_FILES]
-            return "MNIST", _mnist(*paths[:2]), _mnist(*paths[2:])
-    raise UserError(
-        f"{folder} is not a folder of MNIST's files ({MNIST_FILES[0]}.gz and three more) or "
-        f"CIFAR-10's ({CIFAR_TEST_FILE} and five more, from cifar-10-binary.tar.gz). "
-        "Pass such a folder as --data."
-    )
+            return ImageSet("MNIST", list("0123456789"), _mnist(*paths[:2]), _mnist(*paths[2:]))
+    training, test = read_pictures(folder) if folder.is_dir() else ({}, {})
+    if not training:
+        raise UserError(
+            f"{folder} is not a folder of class folders (CLASS/*.jpg, or train/CLASS/*.jpg and "
+            f"test/CLASS/*.jpg), of MNIST's files ({MNIST_FILES[0]}.gz and three more) or of "
+            f"CIFAR-10's ({CIFAR_TEST_FILE} and five more, from cifar-10-binary.tar.gz). "
+            "Pass such a folder, unpacked, as --data."
+        )
+    classes = list(training)
+    name = folder.resolve().name
+    return ImageSet(name, classes, _labelled(training, classes), _labelled(test, classes))
+
+
+def _labelled(pictures: ByClass, classes: list[str]) -> Images:
+    pixels = np.concatenate(list(pictures.values()))
+    labels = [classes.index(name) for name, members in pictures.items() for _ in members]
+    return Images(torch.tensor(pixels), torch.tensor(labels))
 
 
 def _spelling(folder: Path, name: str) -> Path:

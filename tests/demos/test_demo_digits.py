@@ -40,7 +40,7 @@ def test_a_turned_bar_changes_class_and_is_doubted_on_the_way(tmp_path, write, n
     write(tmp_path)
     assert main(["digits", "--data", str(tmp_path), "--out", str(tmp_path), "--epochs", "12"]) == 0
     numbers = json.loads((tmp_path / "digits.json").read_text())
-    assert numbers["data"] == name
+    assert (numbers["data"], numbers["none"]["error"]) == (name, 0)
     for result in (numbers["ordinary"], numbers["bayesian"]):
         assert result["weight_scaling_error"] == result["mc_error"] == 0
         assert result["rotated_class"][::6] == [1, 0]
