@@ -4,7 +4,7 @@ import csv
 import logging
 import re
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,6 +22,8 @@ DELIMITERS = ("\t", ";", "|", " ", ",")
 MISSING = frozenset({"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none"})
 _COMMENT = re.compile(r"\s*(#(?![A-Z/0]+[!?]|N/A)|%|//)")  # But not a spreadsheet's #DIV/0!.
 _UNIT = re.compile(r"-|%|\(.*\)|\[.*\]")
+# A number with something stuck to it (5%, $4, US$4, 3 kg), or a spreadsheet's error.
+_SPOILT = re.compile(r"([A-Z]{1,2}\$)?\W*\d.*|#.+[!?]")
 _NUMBER = {
     name: re.compile(
         rf"[+-]?(([1-9]\d{{0,2}}([{group} ']\d{{3}})+|\d+)([{mark}]\d+|\.)?|[{mark}]\d+)"
@@ -48,6 +50,11 @@ class _Row(NamedTuple):
 
     def numeric(self) -> set[int]:
         return {column for column, text in enumerate(self.cells) if _is_number(text)}
+
+    def is_spoilt(self, columns: Iterable[int]) -> bool:
+        """Whether these cells are values gone wrong or missing, and so not names."""
+        cells = [self.cell(column) for column in columns]
+        return all(cells) and all(_SPOILT.fullmatch(c) or c.lower() in MISSING for c in cells)
 
 
 def read_columns(
@@ -125,9 +132,16 @@ def _divide(rows: list[_Row]) -> tuple[_Row, list[_Row]]:
     usual = statistics.mode(frozenset(numeric[index]) for index in data)
     # A title can hold numbers too ("1958 to 2001"), but seldom in the same columns.
     start = next(index for index in data if numeric[index] >= usual)
-    while start and numeric[start - 1] & usual:
+    meant = [
+        not row.comment and bool(columns & usual or row.is_spoilt(usual))
+        for row, columns in zip(rows, numeric, strict=True)
+    ]
+    while start and meant[start - 1]:
         start -= 1
-    stop = 1 + max(index for index, columns in enumerate(numeric) if columns & usual)
+    stop = len(meant) - meant[::-1].index(True)
+    for row in rows[:start] + rows[stop:]:
+        if not row.comment and all(re.search(r"\d", row.cell(column)) for column in usual):
+            logging.getLogger(__name__).info("Taking line %d as text, not as a point.", row.line)
     # np.savetxt writes the header as a comment. A row of units may follow the names.
     headers = [row for row in rows[:start] if all(map(row.cell, sorted(usual)[1:]))]
     headers = [row for row in headers if len(row.cells) <= len(rows[start].cells) + 1]

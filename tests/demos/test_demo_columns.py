@@ -63,6 +63,20 @@ def test_missing_values_are_skipped_aloud(read, caplog):
     assert [message[:15] for message in caplog.messages] == ["Skipping line 2", "Skipping line 4"]
 
 
+@pytest.mark.parametrize(
+    ("content", "notice"),
+    [
+        ("x,y\nNA,NA\n1,2\n3,4", "Skipping line 2"),
+        ("x,y\n1,2\n3,4\nUSD 4,USD 5", "Taking line 4 as text"),
+        ("EUR 4,EUR 5\n1,2\n3,4", "Taking line 1 as text"),
+    ],
+)
+def test_a_first_or_last_row_that_might_be_a_point_is_skipped_aloud(read, caplog, content, notice):
+    caplog.set_level("INFO")
+    assert read(content)[:2] == ([1, 3], [2, 4])
+    assert notice in caplog.text
+
+
 def test_flags_settle_what_is_ambiguous(read):
     assert read("a,b,c\n1,2,3\n4,5,6", ["c", "1"]) == ([3, 6], [1, 4], ("c", "a"))
     assert read("1;1,500\n2;2,250", None, "comma")[1] == [1.5, 2.25]
@@ -74,6 +88,11 @@ def test_flags_settle_what_is_ambiguous(read):
     [
         ("x,y\n1,2\n3,4o\n5,6", "line 3: '4o'"),
         ("1,2o\n3,4\n5,6", "line 1: '2o'"),
+        ("5%,10%\n1,2\n3,4", "line 1: '5%'"),
+        ("x,y\n5 kg,10 kg\n1,2\n3,4", "line 2: '5 kg'"),
+        ("x,y\n1,2\n3,4\n$4,$5", r"line 4: '\$4'"),
+        ("1;2\n3;4\n-€4;(5)\nSource: our books", "line 3: '-€4'"),
+        ("1,2\n3,4\n#DIV/0!,#REF!", "line 3: '#DIV/0!'"),
         ("1,2\n3,4\nTotal,6", "line 3: 'Total'"),
         ("1,2\n3,4\n5,1e999", "line 3: '1e999' is too large"),
         ("1,2\n3,4\n5,6,5", "line 3: '5' is one number too many"),
