@@ -4,7 +4,7 @@ import csv
 import logging
 import re
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,6 +24,9 @@ _COMMENT = re.compile(r"\s*(#(?![A-Z/0]+[!?]|N/A)|%|//)")  # But not a spreadshe
 _UNIT = re.compile(r"-|%|\(.*\)|\[.*\]")
 # A number with something stuck to it (5%, $4, US$4, 3 kg), or a spreadsheet's error.
 _SPOILT = re.compile(r"([A-Z]{1,2}\$)?\W*\d.*|#.+[!?]")
+_SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
+# A whole cell in quotes. A quote that stands alone is a ditto mark.
+_QUOTED = re.compile(r'(?<![^,;|\t\n])"(?![,;|\t\n])(?:[^"]|"")*+"(?![^,;|\t\n])')
 _NUMBER = {
     name: re.compile(
         rf"[+-]?(([1-9]\d{{0,2}}([{group} ']\d{{3}})+|\d+)([{mark}]\d+|\.)?|[{mark}]\d+)"
@@ -61,7 +64,7 @@ def read_columns(
     path: Path, wanted: Sequence[str] | None = None, decimal: str | None = None
 ) -> Columns:
     """Titles, comments, blank rows and closing notes are skipped. Anything doubtful is refused."""
-    lines = [(number, line) for number, line in enumerate(_lines(path), 1) if line.strip()]
+    lines = list(_numbered_lines(_text(path)))
     sample = lines[:: 1 + len(lines) // 500]
     delimiter = max(DELIMITERS, key=lambda mark: sum(map(_is_data, _split(sample, mark))))
     rows = _split(lines, delimiter)
@@ -71,6 +74,7 @@ def read_columns(
 
     header, body = _divide(rows)
     columns = _choose(path, header, body, wanted)
+    _refuse_summary(path, body)
     points = []
     for row in body:
         if any(row.cell(column).lower() in MISSING for column in columns):
@@ -84,7 +88,7 @@ def read_columns(
     return Columns(x, y, tuple(names))
 
 
-def _lines(path: Path) -> list[str]:
+def _text(path: Path) -> str:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -98,7 +102,17 @@ def _lines(path: Path) -> list[str]:
             f"{path} is over the limit of {MAX_LINES:,} lines or {MAX_BYTES >> 20} MiB. "
             "Pass a sample of its rows."
         )
-    return lines
+    return "\n".join(lines)
+
+
+def _numbered_lines(text: str) -> Iterator[tuple[int, str]]:
+    """Those that are not blank. A line break inside a quoted cell becomes a space."""
+    marked = _QUOTED.sub(lambda cell: cell[0].replace("\n", "\r"), text)
+    number = 1
+    for line in marked.split("\n"):
+        if line.strip():
+            yield number, line.replace("\r", " ")
+        number += 1 + line.count("\r")
 
 
 def _split(lines: Sequence[tuple[int, str]], delimiter: str) -> list[_Row]:
@@ -178,6 +192,17 @@ def _choose(path: Path, header: _Row, body: list[_Row], wanted: Sequence[str] | 
             )
     backwards = [header.cell(column).lower() for column in numeric] == ["y", "x"]
     return numeric[::-1] if backwards else numeric
+
+
+def _refuse_summary(path: Path, body: list[_Row]) -> None:
+    """A closing total would pass for a point where its label stands in a column of text."""
+    *others, last = body
+    for column, text in enumerate(last.cells):
+        if _SUMMARY.fullmatch(text) and all(row.cell(column) != text for row in others):
+            raise UserError(
+                f"{path}, line {last.line}: {text!r} looks like a summary, not a point. "
+                "Remove the line, or start it with #."
+            )
 
 
 def _values(

@@ -77,6 +77,18 @@ def test_a_first_or_last_row_that_might_be_a_point_is_skipped_aloud(read, caplog
     assert notice in caplog.text
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        'day,note,x,y\nMon,"a ""wet""\r\nday",1,2\nTue,dry,3,4',
+        'x,y,site\n1,2,"\n3,4,"',
+        "kind,x,y\nmean,1,2\nmean,3,4",
+    ],
+)
+def test_a_column_of_text_costs_no_point(read, content):
+    assert read(content) == ([1, 3], [2, 4], ("x", "y"))
+
+
 def test_flags_settle_what_is_ambiguous(read):
     assert read("a,b,c\n1,2,3\n4,5,6", ["c", "1"]) == ([3, 6], [1, 4], ("c", "a"))
     assert read("1;1,500\n2;2,250", None, "comma")[1] == [1.5, 2.25]
@@ -94,6 +106,8 @@ def test_flags_settle_what_is_ambiguous(read):
         ("1;2\n3;4\n-€4;(5)\nSource: our books", "line 3: '-€4'"),
         ("1,2\n3,4\n#DIV/0!,#REF!", "line 3: '#DIV/0!'"),
         ("1,2\n3,4\nTotal,6", "line 3: 'Total'"),
+        ("site,x,y\nOslo,1,2\nBern,3,4\nTotal,4,6", "line 4: 'Total' looks like a summary"),
+        ('"two\nlines",1,2\nBern,3,4o\nOslo,5,6', "line 3: '4o'"),
         ("1,2\n3,4\n5,1e999", "line 3: '1e999' is too large"),
         ("1,2\n3,4\n5,6,5", "line 3: '5' is one number too many"),
         ("1;2,5\n2;3,5\n3;4.5", "line 3: '4.5'"),
