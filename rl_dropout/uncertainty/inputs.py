@@ -10,11 +10,18 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.utils.data import DataLoader, RandomSampler
+from torch.utils.data import (
+    DataLoader,
+    Dataset,
+    RandomSampler,
+    SubsetRandomSampler,
+    WeightedRandomSampler,
+)
 
 from rl_dropout.errors import UserError
 
 _NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+_SHUFFLERS = (RandomSampler, SubsetRandomSampler, WeightedRandomSampler)
 
 
 @dataclass(frozen=True)
@@ -22,25 +29,37 @@ class Inputs:
     """The arguments of one call of a model."""
 
     args: tuple[Any, ...] = ()
-    kwargs: Mapping[str, Any] = field(default_factory=dict)
+    kwargs: dict[str, Any] = field(default_factory=dict)
 
     def map(self, change: Callable[[Any], Any]) -> "Inputs":
-        kwargs = {name: change(value) for name, value in self.kwargs.items()}
-        return Inputs(tuple(map(change, self.args)), kwargs)
+        """Change each argument, or each member of one that is a plain tuple, list or dict."""
+
+        def visit(item: Any) -> Any:
+            if type(item) in (tuple, list):
+                return type(item)(map(visit, item))
+            if type(item) is dict:
+                return {key: visit(value) for key, value in item.items()}
+            return change(item)
+
+        return Inputs(tuple(map(visit, self.args)), visit(self.kwargs))
 
     def tensors(self) -> list[Tensor]:
-        return [item for item in (*self.args, *self.kwargs.values()) if isinstance(item, Tensor)]
+        items: list[Any] = []
+        self.map(items.append)
+        return [item for item in items if isinstance(item, Tensor)]
 
 
 def batches(model: nn.Module, x: Any) -> Iterator[tuple[Inputs, torch.device]]:
     """The arguments of each call that `x` stands for, and the device that they were moved to."""
+    if isinstance(x, Dataset):
+        raise UserError("x is a Dataset. Pass a DataLoader of it.")
     if not isinstance(x, DataLoader):
         yield _placed(model, _arguments(model, x))
         return
-    if isinstance(x.sampler, RandomSampler) or x.drop_last:
+    if isinstance(x.sampler, _SHUFFLERS) or x.drop_last:
         warnings.warn(
             "The DataLoader shuffles or drops rows, so the prediction's rows will not line up "
-            "with the data set's. Make it with shuffle=False and drop_last=False.",
+            "with the data set's. Make it without shuffle, drop_last or a random sampler.",
             stacklevel=3,
         )
     for batch in x:

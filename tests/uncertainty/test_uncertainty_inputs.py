@@ -5,7 +5,7 @@ from collections import UserDict
 import pytest
 import torch
 from torch import nn
-from torch.utils.data import DataLoader, TensorDataset
+from torch.utils.data import DataLoader, SubsetRandomSampler, TensorDataset
 
 from rl_dropout.errors import UserError
 from rl_dropout.uncertainty import predict
@@ -47,6 +47,19 @@ def test_a_model_that_takes_a_mapping_gets_it_whole():
     assert kept(TakesMapping(), {"x": X, "shift": 1}) == (X + 1).tolist()
 
 
+def test_tensors_inside_an_argument_are_treated_as_any_other():
+    class WearsAway(nn.Dropout):
+        def forward(self, batch):
+            return super().forward(batch.pop("parts")[0])
+
+    model, x = WearsAway(inplace=True), {"parts": [torch.ones(2, 9)]}
+    samples = predict(model, x, seed=0, shared_masks=True).samples
+    assert torch.equal(samples[:, 0], samples[:, 1])
+    assert samples.unique().tolist() == [0, 2]
+    assert x["parts"][0].all()
+    assert kept(model, {"parts": [X.numpy()]}) == X.tolist()
+
+
 def test_a_misspelt_key_is_named():
     with pytest.raises(UserError, match="'masks'"):
         predict(Masked(), {"ids": X, "masks": X})
@@ -78,10 +91,12 @@ def test_batches_have_their_own_noise_and_a_seed_repeats_it():
     assert torch.equal(torch.get_rng_state(), generator)
 
 
-@pytest.mark.parametrize("option", ["shuffle", "drop_last"])
+@pytest.mark.parametrize(
+    "option", [{"shuffle": True}, {"drop_last": True}, {"sampler": SubsetRandomSampler([0, 1])}]
+)
 def test_a_loader_that_loses_the_order_of_rows_gets_a_warning(option):
     with pytest.warns(UserWarning, match="will not line up"):
-        predict(nn.Dropout(), DataLoader(X, 3, **{option: True}))
+        predict(nn.Dropout(), DataLoader(X, 3, **option))
 
 
 @pytest.mark.parametrize(
@@ -90,6 +105,7 @@ def test_a_loader_that_loses_the_order_of_rows_gets_a_warning(option):
         (Masked(), DataLoader(TensorDataset(X, X), 3), "labels or an optional argument"),
         (nn.Dropout(), DataLoader([torch.ones(2), torch.ones(3)]), r"\(1, 2\) and \(1, 3\)"),
         (nn.Dropout(), DataLoader([]), "no batches"),
+        (nn.Dropout(), TensorDataset(X), "Pass a DataLoader"),
     ],
 )
 def test_a_doubtful_loader_is_refused(model, loader, message):
