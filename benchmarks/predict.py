@@ -1,6 +1,7 @@
 """`predict` against a Python loop of passes, on the UCI network."""
 
 import statistics
+import time
 import timeit
 from functools import partial
 
@@ -20,14 +21,16 @@ def loop(model: nn.Module, x: torch.Tensor, passes: int) -> torch.Tensor:
 
 def main() -> None:
     torch.manual_seed(0)
+    torch.set_num_threads(1)
     model = nn.Sequential(
         nn.Dropout(0.05), nn.Linear(13, 50), nn.ReLU(), nn.Dropout(0.05), nn.Linear(50, 1)
     )
-    print(f"Medians of {ROUNDS} interleaved rounds, {torch.get_num_threads()} threads\n")
+    print(f"Medians of {ROUNDS} interleaved rounds, in CPU time on one thread\n")
     print("| Rows | Passes | Loop (ms) | predict (ms) | Ratio |\n|---|---|---|---|---|")
     for rows, passes in SIZES:
         calls = [partial(way, model, torch.randn(rows, 13), passes) for way in (loop, predict)]
-        rounds = [[timeit.timeit(call, number=1) for call in calls] for _ in range(1 + ROUNDS)]
+        timers = [timeit.Timer(call, timer=time.process_time) for call in calls]
+        rounds = [[timer.timeit(1) for timer in timers] for _ in range(1 + ROUNDS)]
         slow, fast = (1000 * statistics.median(times[1:]) for times in zip(*rounds, strict=True))
         print(f"| {rows:,} | {passes:,} | {slow:.1f} | {fast:.1f} | {slow / fast:.1f}× |")
 

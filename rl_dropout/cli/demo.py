@@ -10,6 +10,7 @@ from pathlib import Path
 
 from rl_dropout.cli.command import Parser, command
 from rl_dropout.errors import UserError, unknown
+from rl_dropout.files import expanded
 
 DEMOS = {
     "curve": "Fit a curve live, where a click adds a point, or fit your own two columns.",
@@ -36,6 +37,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if name not in DEMOS:
         raise unknown("demo", name, DEMOS)
     settings = vars(_parser(name).parse(flags))
+    for flag in ("out", "data"):
+        if settings[flag] is not None:
+            settings[flag] = expanded(settings[flag])
     if not settings["data"] and (settings.get("columns") or settings.get("decimal")):
         raise UserError("--columns and --decimal describe a file. Pass it as --data.")
     folder = settings.pop("out") or Path("runs", f"{name}-{time.strftime('%Y%m%d-%H%M%S')}")
@@ -62,8 +66,8 @@ def _parser(name: str) -> Parser:
         text = f"{meaning} (default: {default})"
         parser.add_argument(flag, type=_whole(low, high), default=default, metavar="N", help=text)
 
-    parser.add_argument("--out", type=_path, metavar="DIR", help="default: a new folder in runs/")
-    parser.add_argument("--data", type=_path, metavar="PATH", help=DATA[name])
+    parser.add_argument("--out", metavar="DIR", help="default: a new folder in runs/")
+    parser.add_argument("--data", metavar="PATH", help=DATA[name])
     count("--seed", 0, "the same seed repeats the run", low=0, high=2**32 - 1)
     if name in ("curve", "co2"):
         parser.add_argument("--columns", nargs=2, metavar=("X", "Y"), help="by name, or from 1")
@@ -128,10 +132,3 @@ def _rate(text: str) -> float:
         if 0 < float(text) <= 1:
             return float(text)
     raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0 and at most 1")
-
-
-def _path(text: str) -> Path:
-    try:
-        return Path(text).expanduser()
-    except RuntimeError:  # A name that merely starts with a tilde.
-        return Path(text)

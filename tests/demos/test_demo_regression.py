@@ -100,6 +100,7 @@ def test_the_gaussian_process_widens_in_a_gap_and_covers_it(tmp_path):
         (["co2", "--widht", "3"], "Did you mean '--width'"),
         (["curve", "--steps", "0"], "--steps: '0' is not a whole number"),
         (["curve", "--decimal", "comma"], "Pass it as --data"),
+        (["curve", "--out", ""], "A path is empty"),
         (["uci", "--data", "nowhere", "--learning-rate", "nan"], "--learning-rate"),
         *[([name, "--data", "nowhere"], "nowhere") for name in ("curve", "solar", "digits", "uci")],
     ],
