@@ -214,6 +214,7 @@ class DeepThompson(_HeldMember):
     q_model = "pool"
     defaults: ClassVar = {
         "hidden": [64, 128],
+        "input_weight_std": 0.05,
         "dropout": 0.8,
         "dropout_layers": "last",
         "train_all_members": True,

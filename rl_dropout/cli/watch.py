@@ -2,14 +2,13 @@
 
 import argparse
 import os
-import shlex
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from rl_dropout.cli.command import Parser, command
 from rl_dropout.cli.flags import add_setting_flags, given_settings
 from rl_dropout.errors import UserError
-from rl_dropout.files import bundled, expanded
+from rl_dropout.files import bundled, expanded, quoted
 
 if TYPE_CHECKING:
     from rl_dropout.viewer.scene import Scene
@@ -107,7 +106,7 @@ def _race(policies: list[str], settings: dict[str, Any], parsed: argparse.Namesp
     for name, summary in zip(policies, summaries, strict=True):
         print(f"{name}: {_outcome(summary)}")
     if parsed.out:
-        out = shlex.quote(str(parsed.out))
+        out = quoted(str(parsed.out))
         print(f"Next:\n  tensorboard --logdir {out}\n  compare-agents {out}")
 
 

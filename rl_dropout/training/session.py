@@ -1,7 +1,6 @@
 """Runs in progress: stepped, and saved however they end."""
 
 import contextlib
-import shlex
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 from rl_dropout.agents.types import Transition
 from rl_dropout.config.tree import CODE_SETTINGS
 from rl_dropout.errors import Diverged, UserError, WriteFailed
+from rl_dropout.files import quoted
 from rl_dropout.storage.run_folder import Failure
 from rl_dropout.training.interrupts import Interrupted, StopRequest
 from rl_dropout.training.loop import play
@@ -108,5 +108,5 @@ class Session:
         if len(self.trainees) > 1:
             return "A race in one arena cannot be resumed."
         if all(isinstance(settings[name], str) for name in CODE_SETTINGS):
-            return f"Continue with: train-agent --resume {shlex.quote(folder)}"
+            return f"Continue with: train-agent --resume {quoted(folder)}"
         return f"Continue with rl_dropout.train(resume={folder!r}, ...) and your objects."
