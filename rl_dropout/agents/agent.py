@@ -69,7 +69,8 @@ class Agent(Actor):
         if not has_learned and self.step > self._learning.learning_starts:
             # Only a prior as large as the returns can outweigh what exploring costs.
             size = self.scales.size_of_returns(self.step, self._learning.gamma)
-            multiply(self.learner, model.prior_parameters(), size)
+            if size != 1:
+                multiply(self.learner, model.prior_parameters(), size)
 
     def learn(self) -> None:
         learner, scales = self.learner, self.scales

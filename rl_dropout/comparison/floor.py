@@ -11,7 +11,7 @@ from rl_dropout.config.tree import Config
 from rl_dropout.storage.logs import LOG_EVERY
 from rl_dropout.storage.stored_run import StoredRun
 
-STEPS = 20_000  # Or a tenth of a run, if that is more.
+STEPS, MOST_STEPS = 20_000, 200_000  # Between these, a tenth of a run.
 BLOCKS, FEWEST_SAMPLES = 20, 2
 NEVER = 2**62
 
@@ -43,7 +43,8 @@ class Floor:
 
 def random_play(config: Config, is_whole: bool) -> Config:
     """A run in the same environment that is all burn-in. `is_whole` makes it as long as others."""
-    steps = config.steps if is_whole else min(config.steps, max(STEPS, config.steps // 10))
+    enough = min(max(STEPS, config.steps // 10), MOST_STEPS)
+    steps = config.steps if is_whole else min(config.steps, enough)
     kept = (
         "env",
         "env_kwargs",

@@ -70,3 +70,15 @@ def test_scales_that_change_late_and_without_a_burn_in_resume_exactly(backend):
     resume("parts", env=late, steps=200)
     assert_same_run("parts", "whole")
     assert whole.summary["average_reward"] > 10
+
+
+@pytest.mark.parametrize(
+    ("rewards", "gamma", "size"),
+    [([-1] * 4, 0.99, 1), ([0, -5, 0, -5], 0.9, 7.5), ([0, -5, 0, -5], 1, 75), ([0] * 4, 0.9, 1)],
+)
+def test_the_size_of_returns_counts_only_rewards_that_vary(rewards, gamma, size):
+    scales, nothing = Scales(Problem((1,), 2), False, True), np.zeros(1)
+    for reward in rewards:
+        scales.observe(Transition(nothing, 0, reward, nothing, False, False, {}))
+    scales.refit_reward(is_settled=False)
+    assert scales.size_of_returns(len(rewards), gamma) == pytest.approx(size)

@@ -1,4 +1,7 @@
-"""Run by test_ray.py: a study on two Ray nodes on loopback, of which one is stopped midway."""
+"""Run by test_ray.py: a study on two Ray nodes on loopback, of which one is stopped midway.
+
+Then the other runs a study of two environments, with parts that are defined in this script.
+"""
 
 import os
 import time
@@ -23,6 +26,9 @@ HERE = Path.cwd()
 def stalling_env():
     """On the doomed node it hangs in mid-run. Elsewhere it notes each step that it takes."""
 
+    if not any(HERE.glob("study/random-floor/*/*/summary.json")):  # Random play comes first.
+        return Toy()
+
     def on_step(env):
         if os.environ.get("DOOMED") and env.steps == 150:
             (HERE / "stalled").touch()
@@ -34,6 +40,30 @@ def stalling_env():
                 steps.write(".")
 
     return Toy(on_step=on_step)
+
+
+class Hopeful(rl_dropout.Policy):
+    def act(self, q, step, rng):
+        return rl_dropout.best_action(q.samples(3).max(axis=0), rng)
+
+
+class Distance(rl_dropout.Bonus):
+    def rewards(self, observations, actions, next_observations):
+        return abs(next_observations - observations).sum(axis=1)
+
+
+class Shaken(rl_dropout.QModel):
+    noise_size = 1
+
+    def __init__(self, spec):
+        super().__init__(spec)
+        self.network = spec.network()
+
+    def forward(self, inputs, noise):
+        return self.network(inputs if noise is None else inputs + noise)
+
+
+OWN_PARTS = {"policy": Hopeful, "bonus": Distance, "q_model": Shaken}
 
 
 def main():
@@ -63,6 +93,9 @@ def main():
             out="study",
             **settings,
         )
+        arms, envs = {"mine": OWN_PARTS}, {"one": {"env": Toy}, "two": {"env": "CartPole-v1"}}
+        few = QUICK | {"steps": 60, "seeds": 1}
+        rl_dropout.compare(arms=arms, envs=envs, ray=cluster.address, out="survey", **few)
     finally:
         cluster.shutdown()
 

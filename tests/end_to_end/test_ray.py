@@ -1,10 +1,10 @@
 from pathlib import Path
 
 import pytest
-from support import ROOT, Toy, assert_same_run, launch, train
+from support import ROOT, Toy, assert_same_run, launch, summary, train
 
 
-def test_a_study_survives_losing_one_of_two_nodes():
+def test_studies_run_on_a_cluster_that_loses_one_of_two_nodes():
     pytest.importorskip("ray")
     alone = [train(env=Toy, seed=seed, evaluation_steps=0) for seed in (0, 1)]
     process = launch("python", ROOT / "tests/end_to_end/ray_study.py")
@@ -14,3 +14,5 @@ def test_a_study_survives_losing_one_of_two_nodes():
         assert_same_run(f"study/thompson/seed-{seed}", run)
     # The surviving node did its own run, and only the rest of the other.
     assert 200 < len(Path("steps").read_text()) < 400
+    assert [summary(f"survey/{task}/mine/seed-0")["steps"] for task in ("one", "two")] == [60, 60]
+    assert Path("survey/overview.png").exists()
