@@ -1,6 +1,6 @@
-"""What the first release saved. Never regenerate these fixtures: every version must open them.
+"""What each format saved. Never regenerate these fixtures: every later version must open them.
 
-Each run stopped at step 150. Its `continued.csv` is what that release logged up to step 300.
+Each run stopped at step 150. Its `continued.csv` is what that version logged up to step 300.
 """
 
 import shutil
@@ -16,9 +16,9 @@ from rl_dropout.cli.compare import main as compare_agents
 from rl_dropout.cli.watch import main as watch_agent
 from rl_dropout.storage.logs import read_log
 
-FIXTURES = ROOT / "tests/fixtures/format-1"
-RUNS = ["run", "plain", "dropout", "concrete", "noisy", "ensemble", "pool"]
-# The command that made the study, but for its seeds. It was stopped in its third run of four.
+FIXTURES = ROOT / "tests/fixtures"
+RUNS = sorted(str(path.parent.relative_to(FIXTURES)) for path in FIXTURES.glob("*/*/continued.csv"))
+# The command that made the studies, but for its seeds. Format 1's was stopped in its third run.
 STUDY_COMMAND = (
     "--policies greedy deep-thompson --env CartPole-v1 --steps 1500 --hidden 6 --replay-size 40 "
     "--evaluation-steps 20 --workers 1 --out study"
@@ -36,7 +36,9 @@ def test_a_run_loads_is_watched_resumes_and_compares(name):
     shutil.copytree(FIXTURES / name, "run")
     agent = rl_dropout.load_agent("run/best.pt")
     env = gymnasium.make(agent.config.env, **agent.config.env_kwargs)
-    assert (agent.steps, agent.act(env.reset(seed=0)[0]) in env.action_space) == (100, True)
+    observation, info = env.reset(seed=0)
+    assert agent.act(observation, mask=info.get("action_mask")) in env.action_space
+    assert agent.steps == 100
     assert watch_agent(["run", "--steps", "1", "--record", "run.gif"]) == 0
     assert rl_dropout.compare(runs=["run"]).results[0]["steps"] == 150
     resume("run", steps=300)
@@ -49,11 +51,12 @@ def test_its_config_repeats_a_run(name):
     assert_same_log("again", FIXTURES / name / "continued.csv")
 
 
-def test_a_study_that_was_stopped_half_way_goes_on_and_takes_more_seeds():
-    shutil.copytree(FIXTURES / "study", "study")
+@pytest.mark.parametrize("version", ["format-1", "format-2"])
+def test_a_study_goes_on_and_takes_more_seeds(version, started):
+    shutil.copytree(FIXTURES / version / "study", "study")
     finished = Path("study/greedy/seed-0/checkpoint.pt").read_bytes()
     assert compare_agents([*STUDY_COMMAND.split(), "--seeds", "3"]) == 0
     for arm in ("greedy", "deep-thompson"):
-        assert_same_log(f"study/{arm}/seed-1", FIXTURES / f"study-{arm}-seed-1.csv")
+        assert_same_log(f"study/{arm}/seed-1", FIXTURES / version / f"study-{arm}-seed-1.csv")
     assert Path("study/greedy/seed-0/checkpoint.pt").read_bytes() == finished
     assert len(Path("study/results.csv").read_text().splitlines()) == 7
