@@ -13,7 +13,8 @@ CHANGES = {
 
 if __name__ == "__main__":
     arms = {name: {"policy": "deep-thompson"} | change for name, change in CHANGES.items()}
+    sea = {"size": 20, "mapping_seed": 1}
     comparison = rl_dropout.compare(
-        "deep-sea", arms=arms, env_kwargs={"size": 20}, seeds=5, out="runs/ingredients"
+        "deep-sea", arms=arms, env_kwargs=sea, seeds=5, out="runs/ingredients"
     )
     print(comparison.verdict, *(" | ".join(row) for row in comparison.table), sep="\n")

@@ -56,7 +56,7 @@ def test_a_real_gap_gets_a_verdict_and_every_output(started):
 
 def test_the_same_call_resumes_and_other_settings_are_refused(started):
     result = compare(policies=["greedy", "thompson"], seeds=1)
-    assert "Too few seeds" in result.verdict
+    assert result.decision == "nothing learned"
     assert "[" not in "".join(result.table[1])
     assert "| policy | greedy | thompson |" in Path("study/report.md").read_text()
 

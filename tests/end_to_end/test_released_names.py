@@ -126,7 +126,7 @@ def test_comparing_from_python():
         tuning_steps=100, baseline="tuned", metric="final", window=[0, 100], threshold=9, sizes=[],
     )  # fmt: skip
     assert (comparison.folder, type(comparison.notes)) == (Path("study"), list)
-    assert "Too few seeds" in comparison.verdict
+    assert "greedy" in comparison.verdict and "tuned" in comparison.verdict
     assert [row[0] for row in comparison.table] == ["Arm", "greedy", "tuned"]
     assert comparison.results[0].keys() >= {
         *("arm", "seed", "status", "exploring", "final", "greedy", "steps_to_threshold"),

@@ -107,7 +107,7 @@ def test_a_full_disk_leaves_the_last_checkpoint():
     process = launch("train-agent", "--resume", "run", "--steps", 1500, preexec_fn=limit_file_size)
     errors = process.communicate()[1]
     assert process.returncode == 2
-    assert "Cannot write to run: File too large" in errors
+    assert "Cannot write to run/checkpoint.pt: File too large" in errors
     assert "Traceback" not in errors
     assert saved("run")["step"] == 100
     resume("run")
@@ -117,7 +117,7 @@ def test_a_full_disk_leaves_the_last_checkpoint():
 def test_two_processes_cannot_write_one_run():
     with opening.start([rl_dropout.Config(steps=1).replace(**QUICK)], [Path("run")]):
         process = launch("train-agent", "--resume", "run")
-        assert "Another process is writing to run" in process.communicate()[1]
+        assert f"Another process (id {os.getpid()}) is writing to run" in process.communicate()[1]
         assert process.returncode == 2
 
 
