@@ -6,23 +6,49 @@ from support import ROOT
 from rl_dropout.config.tree import SETTINGS
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+TUTORIAL = ROOT / "docs/tutorial.md"
 
 
 def examples(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
-def test_the_python_examples_run(page):
+OTHERS_WITH_EXAMPLES = [page for page in PAGES if examples(page) and page != TUTORIAL]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text().lower(), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
+
+
+def run_examples(page):
     namespace = {"__name__": "example"}
     for example in examples(page):
         exec(compile(example, str(page), "exec"), namespace)
+    return namespace
+
+
+@pytest.mark.parametrize("page", OTHERS_WITH_EXAMPLES, ids=lambda page: page.name)
+def test_the_python_examples_run(page, started):
+    assert run_examples(page).keys() > {"__name__", "__builtins__"}
+
+
+def test_the_tutorial_ends_in_a_winner_that_finds_the_gold(started):
+    names = run_examples(TUTORIAL)
+    assert (names["comparison"].decision, names["comparison"].best) == ("winner", ["deep-thompson"])
+    assert names["total"] > 4000
+
+
+def test_the_three_examples_of_an_idea_are_short():
+    assert max(len(each.splitlines()) for each in examples(ROOT / "docs/your-idea.md")) <= 25
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for name, heading in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists()
+        assert not heading or heading in anchors(target), f"{name}#{heading}"
 
 
 def test_every_setting_is_in_the_manual():
