@@ -143,7 +143,7 @@ class MiniGridTask(PrizeTask):
 class MinAtarTask(Task):
     id_prefixes = ("MinAtar/",)
     modules = ("minatar",)
-    defaults: ClassVar = _GRID_LEARNER | {"epsilon_end": 0.1, "target_update_every": 250}
+    defaults: ClassVar = _GRID_LEARNER | {"target_update_every": 250}
 
     @classmethod
     def register(cls) -> None:

@@ -138,7 +138,8 @@ def _cell(value: float | None) -> str:
 def _read_table(path: Path) -> list[list[str]]:
     lines = decoded(path.read_bytes()).splitlines(keepends=True)
     # A line without its end was cut short by a crash.
-    return list(csv.reader(line for line in lines if line.strip() and line.endswith("\n")))
+    whole = (line for line in lines if line.endswith(("\n", "\r")))
+    return [row for row in csv.reader(whole, skipinitialspace=True) if any(row)]
 
 
 def _read_rows(path: Path) -> list[dict[str, str]]:

@@ -10,6 +10,7 @@ import rl_dropout
 from rl_dropout import UserError
 from rl_dropout.comparison.workers import jobs
 from rl_dropout.config.precedence import layered
+from rl_dropout.storage.logs import read_log
 from rl_dropout.training import opening
 
 
@@ -94,3 +95,12 @@ def test_the_best_step_is_that_of_the_best_weights_when_the_first_episode_ends_l
 
     result = train(env=late, steps=300)
     assert result.summary["best_step"] == rl_dropout.load_agent(result.folder / "best.pt").steps
+
+
+@pytest.mark.parametrize(
+    "text", ["step,return\n1,2\n3", "step, return\r\n1, 2\r\n,\r\n", "\ufeffstep,return\r1,2\r"]
+)
+def test_a_log_is_read_as_a_crash_or_a_spreadsheet_leaves_it(text):
+    Path("log.csv").write_bytes(text.encode())
+    columns = {name: column.tolist() for name, column in read_log(Path("log.csv")).items()}
+    assert columns == {"step": [1], "return": [2]}
