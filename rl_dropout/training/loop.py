@@ -19,14 +19,18 @@ class World(Protocol):
     def step(self, actions: Sequence[int]) -> list[Transition]: ...
 
 
+def start_episode(world: World, agents: Sequence[Actor]) -> None:
+    world.reset()
+    for agent in agents:
+        agent.start_episode()
+
+
 def play(world: World, agents: Sequence[Actor]) -> Iterator[list[Transition]]:
     """Yield each step's transitions, one for each agent, for as long as they are asked for."""
     numbered = list(enumerate(agents))
     while True:
         if world.needs_reset:
-            world.reset()
-            for agent in agents:
-                agent.start_episode()
+            start_episode(world, agents)
         observations, legal, actions = world.observations, world.legal, []
         for index, agent in numbered:
             actions.append(agent.act(observations[index], legal[index]))

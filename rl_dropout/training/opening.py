@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from rl_dropout.agents.build import warm_up
+from rl_dropout.agents.frames import require_memory
+from rl_dropout.agents.replay import replay_bytes
 from rl_dropout.config.digests import Code
 from rl_dropout.config.files import ConfigFile, Table
 from rl_dropout.config.precedence import merged
@@ -19,6 +21,7 @@ from rl_dropout.storage.run_folder import Provenance, RunFolder
 from rl_dropout.training.assembly import Assembly, assemble
 from rl_dropout.training.coverage import coverage_of, restored
 from rl_dropout.training.interrupts import StopRequest, deferred_signals
+from rl_dropout.training.loop import start_episode
 from rl_dropout.training.session import Session
 from rl_dropout.training.tracker import Tracker
 from rl_dropout.training.trainee import Trainee
@@ -44,6 +47,10 @@ def start(
         world, agents, codes = _ready(configs, closing, rendered, planned)
         for chosen in filter(None, paths):
             RunFolder(chosen).require_no_run()
+        # Before any folder is made, as only an observation shows how large the replay will be.
+        start_episode(world, agents)
+        for config, observation in zip(configs, world.observations, strict=True):
+            require_memory(config.learning.replay_size, replay_bytes(config.learning, observation))
         stop_request = stop_request or closing.enter_context(deferred_signals())
         trainees: list[Trainee] = []
         for config, agent, code, path in zip(configs, agents, codes, paths, strict=True):

@@ -72,7 +72,8 @@ def test_a_sweep_of_too_many_runs_is_refused():
 def test_what_would_not_fit_in_memory_is_refused(settings, monkeypatch):
     monkeypatch.setattr(psutil, "virtual_memory", lambda: type("Memory", (), {"available": 2e9}))
     with pytest.raises(UserError, match="GB"):
-        train(steps=10**8, **settings)
+        train("run", steps=10**8, **settings)
+    assert not Path("run").exists()
 
 
 @pytest.mark.parametrize(
