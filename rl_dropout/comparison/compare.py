@@ -17,7 +17,7 @@ from rl_dropout.comparison.report.publish import Comparison, publish
 from rl_dropout.comparison.settings import STUDY_KEYS, Study, read_study
 from rl_dropout.comparison.sizes import climb
 from rl_dropout.comparison.stored_runs import gather, stored_floor
-from rl_dropout.comparison.study import Conductor, planned_runs
+from rl_dropout.comparison.study import Conductor, planned_steps
 from rl_dropout.comparison.survey import Prepared, survey
 from rl_dropout.comparison.tuning import require_bounded
 from rl_dropout.comparison.workers.dispatch import Dispatcher
@@ -130,8 +130,8 @@ def _files_by_task(file: ConfigFile, envs: Any, overrides: Table) -> dict[str, C
 
 
 def _forecast(tasks: Sequence[Prepared]) -> Forecast:
-    runs = sum(planned_runs(task.arms, task.study) for task in tasks)
-    return Forecast(runs, any(task.study.seeds == "auto" or task.study.sizes for task in tasks))
+    steps = sum(planned_steps(task.arms, task.study) for task in tasks)
+    return Forecast(steps, any(task.study.seeds == "auto" or task.study.sizes for task in tasks))
 
 
 def _study_of(

@@ -60,7 +60,7 @@ class Conductor:
         checked = Checked(config, code_of(config, arm.code.digests.get(ENV_DATA, ""), False))
         # A study may go on with another first seed or length, and each has its own floor.
         groups = {"random": (checked, out / FLOOR / f"{config.steps}-steps")}
-        runs, _ = self.dispatcher.run(groups, range(1), out, "random play", weight=0)
+        runs, _ = self.dispatcher.run(groups, range(1), out, "random play", in_forecast=False)
         return runs["random"][0]
 
     def settle(self, arms: Sequence[PlannedArm], out: Path) -> tuple[list[PlannedArm], list[str]]:
@@ -107,8 +107,8 @@ class Conductor:
         return {name: ",".join(sorted({each.get(name, "") for each in every})) for name in names}
 
 
-def planned_runs(arms: Sequence[PlannedArm], study: Study) -> float:
-    """At most, counted in runs of full length."""
-    candidates = sum(len(arm.candidates) * tuning.tuning_weight(arm, study) for arm in arms)
-    runs = study.looks(len(arms))[-1] * len(arms) + study.tuning_seeds * candidates
-    return runs * max(len(study.sizes), 1)
+def planned_steps(arms: Sequence[PlannedArm], study: Study) -> int:
+    """At most, over all tuning runs and reported ones."""
+    trials = sum(len(arm.candidates) * (study.tuning_steps or arm.config.steps) for arm in arms)
+    reported = study.looks(len(arms))[-1] * sum(arm.config.steps for arm in arms)
+    return (study.tuning_seeds * trials + reported) * max(len(study.sizes), 1)

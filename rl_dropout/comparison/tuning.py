@@ -42,7 +42,7 @@ def tune(
                 each = each.with_settings(steps=study.tuning_steps)
             groups[trial] = each, out / TUNING / trial
     offsets = range(FIRST_TUNING_SEED, FIRST_TUNING_SEED + study.tuning_seeds)
-    runs, notes = dispatcher.run(groups, offsets, out, "tuning", tuning_weight(swept[0], study))
+    runs, notes = dispatcher.run(groups, offsets, out, "tuning")
 
     rows = [["Arm", "Candidate", "Deciding metric on the tuning seeds", ""]]
     edges = []
@@ -80,11 +80,6 @@ def require_bounded(arms: Sequence[PlannedArm], study: Study) -> None:
             f"These sweeps need {runs:,} runs, and the limit is {MAX_TUNING_RUNS:,}. "
             "List fewer candidates, or lower --tuning-seeds."
         )
-
-
-def tuning_weight(arm: PlannedArm, study: Study) -> float:
-    """The length of a tuning run, as a share of a reported one's."""
-    return (study.tuning_steps or arm.config.steps) / arm.config.steps
 
 
 def _at_edges(arm: PlannedArm, winner: Candidate) -> list[str]:

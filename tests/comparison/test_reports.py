@@ -165,6 +165,22 @@ def test_letters_without_a_font_get_one_notice(caplog, recwarn):
     assert not recwarn.list
 
 
+def test_the_forecast_weighs_each_environment_by_its_steps(monkeypatch):
+    told = []
+    monkeypatch.setattr(forecast.Forecast, "__init__", lambda _, steps, __: told.append(steps))
+    monkeypatch.setattr(forecast.Forecast, "skip", lambda _, steps: told.append(-steps))
+    monkeypatch.setattr(forecast.Forecast, "advance", lambda _, steps: told.append(-steps))
+    envs = {
+        "short": {"env": "CartPole-v1", "steps": 100},
+        "long": {"env": "CartPole-v1", "steps": 300},
+    }
+    for _ in ("trains", "finds all done"):
+        told.clear()
+        rl_dropout.compare(policies=["greedy"], envs=envs, seeds=2, workers=1, evaluation_steps=7)
+        assert told[0] == 800
+        assert sum(told) == pytest.approx(0, abs=1e-6)
+
+
 def test_the_forecast_follows_the_pace(monkeypatch, caplog):
     clock = iter([0, 6])
     monkeypatch.setattr(forecast, "time", type("Clock", (), {"monotonic": clock.__next__}))

@@ -77,7 +77,6 @@ def draw_bands(figure: "Figure | SubFigure", analysis: Analysis, curve: str, col
                 _draw_band(panels[0], bands[arm], _label(analysis, arm), style(index))
     else:
         panels = _panel_for_each(figure, analysis, bands, columns)
-        figure.supxlabel("Steps")
         figure.supylabel(figures.CURVE_LABELS[curve])
 
     floor = analysis.floors.get("curve") if curve == analysis.curve else None
@@ -92,9 +91,10 @@ def draw_bands(figure: "Figure | SubFigure", analysis: Analysis, curve: str, col
     _fit_to_middles(panels[0], list(bands.values()), [floor.level] if floor else [])
     handles, labels = panels[0].get_legend_handles_labels()
     if labels:
-        place: Any = "outside lower center" if len(panels) == 1 else "outside upper right"
         side_by_side = columns - 1 if max(map(len, labels)) < 30 else 1
-        figure.legend(handles, labels, loc=place, ncols=side_by_side, frameon=False)
+        figure.legend(
+            handles, labels, loc="outside lower center", ncols=side_by_side, frameon=False
+        )
 
 
 def _panel_for_each(
@@ -102,15 +102,19 @@ def _panel_for_each(
 ) -> list["Axes"]:
     rows, arms = panel_rows(analysis, columns), len(analysis.arms)
     grid = list(figure.subplots(rows, columns, sharex=True, sharey=True).flat)
-    for index in range(arms, len(grid)):
-        grid[index].remove()
-        grid[index - columns].tick_params(labelbottom=True)
+    for unused in grid[arms:]:
+        unused.remove()
+    for lowest in grid[:arms][-columns:]:
+        lowest.tick_params(labelbottom=True)
+    for in_last_row in grid[-columns:arms]:
+        in_last_row.set_xlabel("Steps")
     for axes, arm in zip(grid, analysis.arms, strict=False):
         axes.set_title(figures.plain(textwrap.fill(arm, 18)), loc="left", fontsize="medium", pad=2)
         for other in bands.values():
             axes.plot(other.steps, other.middle, color="0.8", linewidth=0.6)
         if arm in bands:
             _draw_band(axes, bands[arm], "", {"color": COLOURS[0]})
+    grid[0].plot([], [], color="0.8", linewidth=0.6, label="other arms")
     return grid[:arms]
 
 

@@ -42,12 +42,9 @@ class Dispatcher:
         offsets: range,
         out: Path,
         label: str,
-        weight: float = 1,
+        in_forecast: bool = True,
     ) -> tuple[dict[str, list[StoredRun]], list[str]]:
-        """Each group's runs, on its seed plus each offset; and a note on any set aside.
-
-        `weight` is the length of these runs, as a share of a reported one's.
-        """
+        """Each group's runs, on its seed plus each offset; and a note on any set aside."""
         jobs = []
         for offset in offsets:  # Seed by seed, so that the arms meet the same load.
             for name, (checked, path) in groups.items():
@@ -59,13 +56,13 @@ class Dispatcher:
         why = ", or ".join(sorted(set(reasons.values()) - {""}))
         note = f"Set {count} runs aside in {target}, as {why}, and kept the rest."
         require_disk(jobs, self.pool.slots, out)
-        self._run_jobs(jobs, label, weight)
+        self._run_jobs(jobs, label, in_forecast)
         runs: dict[str, list[StoredRun]] = {name: [] for name in groups}
         for job in jobs:
             runs[job.arm].append(StoredRun.read(job.folder.path, job.config))
         return runs, [note] if count else []
 
-    def _run_jobs(self, jobs: Sequence[Job], label: str, weight: float) -> None:
+    def _run_jobs(self, jobs: Sequence[Job], label: str, in_forecast: bool) -> None:
         """Finish every job that is not finished yet. A failure is written to its folder."""
         waiting = [job for job in jobs if not job.is_done]
         shares = dict.fromkeys((job.folder for job in waiting), 0.0)
@@ -76,7 +73,8 @@ class Dispatcher:
             return outcome
 
         kept, counted = len(jobs) - len(waiting), 0.0
-        self.forecast.skip(weight * kept)
+        steps = {job.folder: job.config.steps if in_forecast else 0 for job in jobs}
+        self.forecast.skip(sum(steps[folder] for folder in steps if folder not in shares))
         with (
             deferred_signals() as stop,
             progress_bar(self.progress) as bar,
@@ -88,10 +86,10 @@ class Dispatcher:
                 while True:
                     done = kept + sum(future.done() for future in futures)
                     status = f"{label}: {done} of {len(jobs)} runs"
-                    progress = sum(shares.values())
-                    bar.update(task, completed=kept + progress, status=status)
-                    self.forecast.advance(weight * (progress - counted))
-                    counted = progress
+                    bar.update(task, completed=kept + sum(shares.values()), status=status)
+                    taken = sum(share * steps[folder] for folder, share in shares.items())
+                    self.forecast.advance(taken - counted)
+                    counted = taken
                     if stop.signal_number:
                         message = "Stopped. Run the same command again to continue."
                         raise Interrupted(message, stop.signal_number)

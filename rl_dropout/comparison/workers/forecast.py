@@ -9,23 +9,23 @@ logger = logging.getLogger(__name__)
 
 
 class Forecast:
-    """Work is counted in runs of full length."""
+    """Work is counted in steps. A run that ends early has done all of its own."""
 
-    def __init__(self, runs: float, may_end_sooner: bool) -> None:
-        self._left, self._done, self._may_end_sooner = runs, 0.0, may_end_sooner
+    def __init__(self, steps: float, may_end_sooner: bool) -> None:
+        self._left, self._done, self._may_end_sooner = steps, 0.0, may_end_sooner
         self._started: float | None = None
         self._next_at, self._said_total = FIRST_AFTER, 0.0
 
-    def skip(self, runs: float) -> None:
-        """For those that had finished before."""
-        self._left -= runs
+    def skip(self, steps: float) -> None:
+        """For runs that had finished before."""
+        self._left -= steps
 
-    def advance(self, runs: float) -> None:
-        self._left -= runs
+    def advance(self, steps: float) -> None:
+        self._left -= steps
         if self._started is None:  # The first progress includes the workers' start.
-            self._started = time.monotonic() if runs else None
+            self._started = time.monotonic() if steps else None
             return
-        self._done += runs
+        self._done += steps
         elapsed = time.monotonic() - self._started
         if elapsed < self._next_at or self._done <= 0 or self._left <= 0:
             return
