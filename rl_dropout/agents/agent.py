@@ -28,6 +28,8 @@ class Agent(Actor):
     def start_episode(self) -> None:
         super().start_episode()
         self.replay.start_episode()
+        if self.bonus is not None:
+            self.bonus.start_episode()
         self._unobserved_action = None
 
     def act(self, observation: Array, legal: Mask | None = None) -> int:

@@ -44,7 +44,7 @@ _Q_MODELS: dict[str, tuple[Callable[[Spec], QModel], set[str], set[str]]] = {
     "ensemble": (ensemble_model, _LAYERS | _MEMBERS, _MEMBERS),
     "pool": (pool_model, _LAYERS | _POOL, _POOL),
 }
-_BONUSES = {"count": CountBonus, "rnd": RndBonus}
+BONUSES = {"count": CountBonus, "rnd": RndBonus}
 
 
 def model_settings_ignored(kind: Any, model: Model) -> set[str]:
@@ -55,7 +55,9 @@ def model_settings_ignored(kind: Any, model: Model) -> set[str]:
     return optional - (read_with_network if model.network else read)
 
 
-def _made(setting: str, source: Any, base: type, spec: Spec, stream: Stream) -> Any:
+def _made(
+    setting: str, source: Any, base: type, spec: Spec, stream: Stream, /, **arguments: Any
+) -> Any:
     """An object of a class, such as a user's, whose constructor takes the spec."""
     name = getattr(source, "__name__", type(source).__name__)
     expected = f"{setting} must be a subclass of rl_dropout.{base.__name__}"
@@ -64,7 +66,7 @@ def _made(setting: str, source: Any, base: type, spec: Spec, stream: Stream) -> 
         raise UserError(f"{expected} (the class itself), which {name} is not.")
     try:
         with seeded(stream.key(spec.seed), _CPU):
-            part = source(spec)
+            part = source(spec, **arguments)
     except (TypeError, AttributeError) as error:
         raise UserError(
             f"Cannot make {name}: {error}. Its __init__(self, spec) must start with "
@@ -121,8 +123,7 @@ def make_q_function(learner: Learner) -> QFunction:
     return QFunction(learner, Scales(problem, spec.model.standardises, spec.learning.scale_rewards))
 
 
-def make_agent(policy: Policy, learner: Learner, bonus: Any) -> Agent:
-    """`bonus` is the name of a built-in one, "none", or a class."""
+def make_agent(policy: Policy, learner: Learner, bonus: Bonus | None) -> Agent:
     spec = learner.model.spec
     samples = isinstance(policy.q_model, str) and policy.q_model != "plain"
     if samples and not learner.model.is_stochastic:
@@ -132,14 +133,13 @@ def make_agent(policy: Policy, learner: Learner, bonus: Any) -> Agent:
         )
     problem = Problem(spec.input_shape, spec.n_actions)
     replay = Replay(problem, spec.learning, Stream.EVICTION.key(spec.seed))
-    return Agent(policy, make_q_function(learner), replay, _make_bonus(bonus, spec))
+    return Agent(policy, make_q_function(learner), replay, bonus)
 
 
-def _make_bonus(source: Any, spec: Spec) -> Bonus | None:
-    if source == "none":
+def make_bonus(source: Any, arguments: dict[str, Any], spec: Spec) -> Bonus | None:
+    if source is None:
         return None
-    source = _BONUSES[source] if isinstance(source, str) else source
-    bonus: Bonus = _made("bonus", source, Bonus, spec, Stream.BONUS)
+    bonus: Bonus = _made("bonus", source, Bonus, spec, Stream.BONUS, **arguments)
     if type(bonus).rewards is Bonus.rewards:
         raise UserError(
             f"{type(bonus).__name__} needs a method "

@@ -53,6 +53,8 @@ def tune(
         varied = frozenset(key for each in arm.configs for key in differences(arm.configs[0], each))
         chosen[arm.name] = dataclasses.replace(ready[arm.name][trials.index(best)], tuned=varied)
         edges += _at_edges(arm, arm.candidates[trials.index(best)])
+        if len(trials) > 1 and len({tuple(analysis.scores(trial)) for trial in trials}) == 1:
+            notes.append(f"All candidates of {arm.name} scored the same, so the first was taken.")
         for trial, candidate in zip(trials, arm.candidates, strict=True):
             values = analysis.figures(trial, analysis.metric)
             values = values[np.isfinite(values)]

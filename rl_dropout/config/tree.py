@@ -51,6 +51,7 @@ class Config(Settings):
     learning: Learning = field(default_factory=Learning)
     monitoring: Monitoring = field(default_factory=Monitoring)
     policy_kwargs: dict[str, Any] = setting({}, "arguments for the policy's constructor")
+    bonus_kwargs: dict[str, Any] = setting({}, "arguments for the bonus's, after the spec")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -123,7 +124,7 @@ PLACEMENT = frozenset({"device", "backend", "threads", "checkpoint_seconds"})
 # These may name the user's code, or be it.
 CODE_SETTINGS = ("env", "policy", "network", "q_model", "bonus")
 # Tables of arguments, and the setting that each is for.
-TABLES = {"env_kwargs": "env", "policy_kwargs": "policy"}
+TABLES = {"env_kwargs": "env", "policy_kwargs": "policy", "bonus_kwargs": "bonus"}
 
 
 def flatten(tables: Mapping[str, Any]) -> dict[str, Any]:

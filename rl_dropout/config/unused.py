@@ -20,7 +20,7 @@ def ignored_settings(config: Config) -> set[str]:
     policy = make_policy(config)
     ignored = model_settings_ignored(q_model_of(config), config.model)
     if config.exploration.bonus == "none":
-        ignored.add("bonus_scale")
+        ignored |= {"bonus_scale", "bonus_kwargs"}
     for ancestor in type(policy).__mro__:
         if "reads" in vars(ancestor):
             read = set(policy.reads)

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from rl_dropout.agents.build import BONUSES
 from rl_dropout.agents.policies import POLICIES, Policy
 from rl_dropout.errors import UserError
 
@@ -82,17 +83,39 @@ def built_in_ancestor(setting: Any) -> str:
     return next((names[kind] for kind in ancestors if kind in names), "")
 
 
-def parameters_taken(policy: Any, offered: Iterable[str] = ()) -> list[str]:
-    """The names that a policy's constructor takes. One with **kwargs takes all that are offered."""
-    if not isinstance(policy, type):
+def parameters_taken(part: Any, offered: Iterable[str] = ()) -> list[str]:
+    """The names that a class's constructor takes. One with **kwargs takes all that are offered."""
+    if not isinstance(part, type):
         return []
-    parameters = inspect.signature(policy).parameters.values()
+    parameters = inspect.signature(part).parameters.values()
     names = [
         each.name for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
     ]
     return (
         [*names, *offered] if any(each.kind == each.VAR_KEYWORD for each in parameters) else names
     )
+
+
+def _arguments(table: str, given: dict[str, Any], name: str, taken: list[str]) -> dict[str, Any]:
+    """A copy of a table of arguments, so that no run can change another's."""
+    require_present(table, given)
+    if strangers := given.keys() - taken:
+        raise UserError(
+            f"{table} has {min(strangers)!r}, which {name} does not take. "
+            f"It takes: {', '.join(taken) or 'none'}."
+        )
+    return copy.deepcopy(given)
+
+
+def bonus_of(config: "Config") -> tuple[Any, dict[str, Any]]:
+    """The bonus's class, or None, and its arguments."""
+    setting, given = config.exploration.bonus, config.bonus_kwargs
+    if setting == "none":
+        return None, {}
+    source = loaded("bonus", setting)
+    source = BONUSES[source] if isinstance(source, str) else source
+    after_spec = parameters_taken(source, given)[1:]
+    return source, _arguments("bonus_kwargs", given, name_of(setting), after_spec)
 
 
 def q_model_of(config: "Config") -> Any:
@@ -104,15 +127,11 @@ def q_model_of(config: "Config") -> Any:
 def make_policy(config: "Config") -> Policy:
     """A new policy object for one run."""
     source, name = find_policy(config.policy), name_of(config.policy)
-    require_present("policy_kwargs", config.policy_kwargs)
-    if strangers := config.policy_kwargs.keys() - parameters_taken(source, config.policy_kwargs):
-        known = ", ".join(parameters_taken(source)) or "none"
-        raise UserError(
-            f"policy_kwargs has {min(strangers)!r}, which {name} does not take. It takes: {known}."
-            + ("" if isinstance(source, type) else " Pass its class, and not an object.")
-        )
+    given = config.policy_kwargs
+    if given and not isinstance(source, type):
+        raise UserError(f"policy_kwargs cannot reach {name}. Pass its class, and not an object.")
+    arguments = _arguments("policy_kwargs", given, name, parameters_taken(source, given))
     try:
-        arguments = copy.deepcopy(config.policy_kwargs)
         policy: Policy = source(**arguments) if isinstance(source, type) else copy.deepcopy(source)
     except (TypeError, ValueError) as error:
         raise UserError(f"Cannot make the policy {name}: {error}.") from error

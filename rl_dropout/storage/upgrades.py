@@ -28,6 +28,7 @@ _ADDED_SETTINGS: Table = {
     "policy_kwargs": {},
     "bonus": "none",
     "bonus_scale": 0.1,
+    "bonus_kwargs": {},
     "action_masks": False,
     "acting_members": 1,
     "redraw_in_loops": False,

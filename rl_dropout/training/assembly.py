@@ -8,13 +8,13 @@ from typing import NamedTuple
 import torch
 
 from rl_dropout.agents.agent import Agent
-from rl_dropout.agents.build import make_agent, make_learner, make_model
+from rl_dropout.agents.build import make_agent, make_bonus, make_learner, make_model
 from rl_dropout.agents.devices import place
 from rl_dropout.agents.models.base import Spec
 from rl_dropout.agents.types import Problem, Stream
 from rl_dropout.config.digests import Code, code_of
 from rl_dropout.config.tree import Config
-from rl_dropout.config.user_code import loaded, make_policy, q_model_of
+from rl_dropout.config.user_code import bonus_of, loaded, make_policy, q_model_of
 from rl_dropout.envs.tasks import no_puzzle, task_of
 from rl_dropout.errors import UserError
 from rl_dropout.training.environments import exits_as_failures, make_env
@@ -39,7 +39,7 @@ def agent_for(config: Config, problem: Problem) -> Agent:
     learner = make_learner(
         model, place(model, config.device, config.backend).device, config.backend
     )
-    return make_agent(policy, learner, loaded("bonus", config.exploration.bonus))
+    return make_agent(policy, learner, make_bonus(*bonus_of(config), model.spec))
 
 
 def assemble(

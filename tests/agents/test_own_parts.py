@@ -83,6 +83,38 @@ def test_a_bonus_is_added_for_each_step_of_a_return():
     assert found == {0: 11 + 21 / 2 + 31 / 4, 1: 21 + 31 / 2 + 41 / 4, 2: 31 + 41 / 2, 3: 41}
 
 
+class Episodes(Bonus):
+    def __init__(self, spec, each=1.0):
+        super().__init__(spec)
+        self.each, self.episodes = each, 0
+
+    def start_episode(self):
+        self.episodes += 1
+
+    def rewards(self, observations, actions, next_observations):
+        return np.full(len(actions), self.each * self.episodes)
+
+
+def test_a_bonus_takes_arguments_and_hears_of_each_episode_once():
+    settings = {"env": Toy, "bonus": Episodes, "bonus_kwargs": {"each": 0.5}}
+    train("whole", steps=150, **settings)
+    train("parts", steps=70, **settings)
+    resume("parts", steps=150, env=Toy, bonus=Episodes)
+    assert_same_run("whole", "parts")
+    state = saved("whole")["training"]["agent"]["bonus"]
+    assert (state["each"], state["episodes"]) == (0.5, 22)  # Of 7 steps each.
+    with pytest.raises(UserError, match=r"'spec', which Episodes does not take\. It takes: each"):
+        train(bonus=Episodes, bonus_kwargs={"spec": 2})
+
+
+def test_a_bonus_s_parameter_is_swept(started):
+    arms = {"greedy": {"bonus": Episodes, "sweep": {"bonus_kwargs.each": [1, 2]}}}
+    compare(arms=arms, env=Toy, seeds=1, tuning_seeds=1)
+    run = "study/tuning/greedy/candidate-2/seed-1000000"
+    assert saved(run)["training"]["agent"]["bonus"]["each"] == 2
+    assert "| greedy | bonus_kwargs.each = 2 |" in Path("study/report.md").read_text()
+
+
 class Learned(Bonus):
     """State of every kind, and no code to save it."""
 

@@ -19,7 +19,9 @@ def test_the_three_answers_differ():
     equal = decide(scores(a=spread, b=spread + 0.05, c=spread - 5), margin=1)
     undecided = decide(scores(a=10 * spread, b=10 * spread + 2), margin=0.1)
     assert headline(winner, 10) == "Best: b. It beats a (p < 0.001)."
-    assert headline(equal, 10) == "Practically equal: b and a, to within 1.000. Clearly beaten: c."
+    assert headline(equal, 10) == (
+        "Practically equal: b and a, to within 1.000. Clearly beaten by at least one other arm: c."
+    )
     # b wins 68 of 100 pairings: (1.96 + 0.84)² / (6 × 0.18²) = 40.4, but the margin gives no less.
     assert headline(undecided, 10) == (
         "Undecided: b leads, but cannot be told from a. About 31 more seeds would tell: --seeds 41."

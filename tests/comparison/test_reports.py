@@ -102,6 +102,26 @@ def test_cautions_of_a_rising_curve_and_of_another_greedy_leader():
     assert any(note.startswith("In the greedy score late leads") for note in result.notes)
 
 
+def test_cautions_of_a_slow_schedule_a_tied_sweep_and_no_success(started):
+    class Hopeless(Toy):
+        def __init__(self, depth):
+            super().__init__()
+
+        def step(self, action):
+            *outcome, _ = super().step(action)
+            return *outcome, {"is_success": False}
+
+    slow = {"policy": "epsilon-greedy", "epsilon_decay_steps": 400}
+    tied = {"policy": Skilled, "sweep": {"gamma": [0.5, 0.9]}}
+    arms = {"slow": slow, "fast": slow | {"epsilon_decay_steps": 50}, "tied": tied}
+    settings = {"env": Hopeless, "env_kwargs": {"depth": 3}, "seeds": 1, "tuning_seeds": 1}
+    notes = " ".join(compare(arms=arms, **settings, **IDLE).notes)
+    assert "still high and falling at the end: slow (0.50). " in notes
+    assert "All candidates of tied scored the same" in notes
+    assert "No run's final greedy policy ever succeeded" in notes
+    assert Path("study/report.md").read_text().startswith("# Comparison on Hopeless (depth = 3)")
+
+
 def test_more_steps_extend_the_runs_to_what_fresh_ones_would_be():
     compare(policies=["thompson"], seeds=1, steps=200)
     compare(policies=["thompson"], seeds=1, steps=400)

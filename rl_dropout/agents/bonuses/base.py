@@ -18,6 +18,9 @@ class Bonus:
     def __init__(self, spec: Spec) -> None:
         self.spec, self.rng = spec, np.random.default_rng(Stream.BONUS.key(spec.seed))
 
+    def start_episode(self) -> None:
+        """Called before each episode's first step."""
+
     def observe(self, transition: Transition) -> None:
         """Called once with each step that the agent takes."""
 

@@ -12,6 +12,7 @@ from rl_dropout.comparison.report.tables import cell
 from rl_dropout.storage.stored_run import StoredRun
 
 RISE = 0.1  # Of the span of all the curves, from the third quarter of a run to the last.
+HIGH_EPSILON = 0.2
 
 
 def cautions(analysis: Analysis) -> list[str]:
@@ -35,7 +36,14 @@ def cautions(analysis: Analysis) -> list[str]:
         notes.append("The runs end before the study's window does, so all their steps are used.")
     if not analysis.shares_an_environment:
         notes.append("The arms use different environments, so their rewards may not be comparable.")
-    doubts = (_of_the_floor, _still_rising, _another_greedy_leader, _of_the_cells)
+    doubts = (
+        _of_the_floor,
+        _of_no_success,
+        _still_rising,
+        _still_mostly_random,
+        _another_greedy_leader,
+        _of_the_cells,
+    )
     return notes + [note for doubt in doubts if (note := doubt(analysis))]
 
 
@@ -51,6 +59,28 @@ def _of_the_floor(analysis: Analysis) -> str:
     if not analysis.has_learned(decision.ranking[0]):
         return f"The leader, {decision.ranking[0]}, does no better than random play."
     return ""
+
+
+def _of_no_success(analysis: Analysis) -> str:
+    shares = np.concatenate([analysis.figures(arm, METRICS["success"]) for arm in analysis.arms])
+    if METRICS["success"] not in analysis.metrics or not len(shares) or shares.any():
+        return ""
+    return "No run's final greedy policy ever succeeded, so the arms differ only in how they fail."
+
+
+def _still_mostly_random(analysis: Analysis) -> str:
+    """A schedule that was made for longer runs would lose here whatever its merits."""
+    unfinished = []
+    for arm, runs in analysis.whole.items():
+        epsilons = list(runs[0].metrics.get("epsilon", [])) if runs else []
+        if len(epsilons) > 1 and epsilons[-2] > epsilons[-1] > HIGH_EPSILON:
+            unfinished.append(f"{arm} ({epsilons[-1]:.2f})")
+    if not unfinished:
+        return ""
+    return (
+        f"ε is still high and falling at the end: {', '.join(unfinished)}. For a fair test, "
+        "lower --epsilon-decay-steps or raise --steps."
+    )
 
 
 def _still_rising(analysis: Analysis) -> str:

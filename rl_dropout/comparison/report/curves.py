@@ -91,7 +91,7 @@ def draw_bands(figure: "Figure | SubFigure", analysis: Analysis, curve: str, col
     _fit_to_middles(panels[0], list(bands.values()), [floor.level] if floor else [])
     handles, labels = panels[0].get_legend_handles_labels()
     if labels:
-        side_by_side = columns - 1 if max(map(len, labels)) < 30 else 1
+        side_by_side = min(columns - 1, 3) if max(map(len, labels)) < 30 else 1
         figure.legend(
             handles, labels, loc="outside lower center", ncols=side_by_side, frameon=False
         )

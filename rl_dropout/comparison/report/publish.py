@@ -2,6 +2,7 @@
 
 import base64
 import html
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,7 +24,7 @@ from rl_dropout.comparison.report.markup import (
     write_csv,
 )
 from rl_dropout.comparison.report.verdict import verdict
-from rl_dropout.config.user_code import is_object, name_of
+from rl_dropout.config.user_code import is_object, name_of, recorded
 from rl_dropout.files import write_text
 from rl_dropout.storage.study_folder import (
     COVERAGE,
@@ -76,7 +77,7 @@ def publish(analysis: Analysis, out: Path, notes: Sequence[str], tuning: Rows = 
     results, decision = tables.result_rows(analysis), analysis.decision
     notes = [*notes, *cautions(analysis)]
     differences, (first, last) = tables.differences_table(analysis), analysis.scope.window
-    env = name_of(analysis.arms[analysis.baseline][0].config.env)
+    env = _environment(analysis)
     write_curves(analysis, env, out)
     write_coverage(analysis, env, out)
     log_bands(analysis, out)
@@ -98,6 +99,14 @@ def publish(analysis: Analysis, out: Path, notes: Sequence[str], tuning: Rows = 
     write_csv(out / RESULTS, results)
     _write_winner(analysis, found[0], out / WINNER)
     return Comparison(out, "\n".join(found), table, results, notes, decision.kind, decision.best)
+
+
+def _environment(analysis: Analysis) -> str:
+    """Its name, with its arguments if all arms share them."""
+    config = analysis.arms[analysis.baseline][0].config
+    given = recorded(config.env_kwargs) if analysis.shares_an_environment else {}
+    arguments = ", ".join(f"{name} = {value}" for name, value in given.items())
+    return name_of(config.env) + (f" ({textwrap.shorten(arguments, 50)})" if given else "")
 
 
 def _write_winner(analysis: Analysis, headline: str, path: Path) -> None:

@@ -37,7 +37,7 @@ def headline(decision: Decision, seeds: int) -> str:
         rivals = "every other arm" if others[1:] else others[0]
         return f"Best: {leader}. It beats {rivals} ({_p(decision.p_value)})."
     beaten = [arm for arm in others if arm not in decision.best]
-    rest = f" Clearly beaten: {', '.join(beaten)}." if beaten else ""
+    rest = f" Clearly beaten by at least one other arm: {', '.join(beaten)}." if beaten else ""
     if decision.kind == "equal":
         names = _listed(decision.best)
         return f"Practically equal: {names}, to within {number(decision.margin)}.{rest}"
