@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from rl_dropout.agents.actor import Actor, QFunction
-from rl_dropout.agents.bonuses.base import Bonus, checked_rewards
+from rl_dropout.agents.bonuses.base import Bonus, checked_rewards, checked_weight
 from rl_dropout.agents.learners.protocol import multiply
 from rl_dropout.agents.policies import Policy, random_action
 from rl_dropout.agents.replay import Replay
@@ -48,9 +48,8 @@ class Agent(Actor):
         learning, scales = self._learning, self.scales
         self._unobserved_action = None
         Actor.observe(self, transition)
-        self.replay.add(transition)
-        if self.bonus is not None:
-            self.bonus.observe(transition)
+        bonus_weight = 1.0 if self.bonus is None else checked_weight(self.bonus, transition)
+        self.replay.add(transition, bonus_weight)
         if scales.is_active:
             scales.observe(transition)
         if self.step % learning.update_every:
@@ -89,6 +88,7 @@ class Agent(Actor):
         """For the last batch: the bonus of each of a row's steps, discounted as its reward is."""
         steps = self.replay.steps_of_last_sample()
         rewards = self.policy.settings.bonus_scale * checked_rewards(bonus, *steps[:3])
+        rewards = rewards * steps.bonus_weights
         self._bonus_total += float(rewards.sum()) / len(rewards)
         return np.bincount(steps.rows, steps.discounts * rewards)
 

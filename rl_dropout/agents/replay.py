@@ -21,6 +21,7 @@ class Steps(NamedTuple):
     observations: Array
     actions: Array
     next_observations: Array
+    bonus_weights: Array | float
     rows: Array  # The row of the batch that each belongs to,
     discounts: Array  # and its weight there.
 
@@ -47,6 +48,8 @@ class Replay:
         count, rows = _frames_expected(learning), learning.batch_size
         self._frames = Frames(problem.input_shape, count, self.capacity)
         self._legal = np.ones((0, problem.n_actions), bool)  # By frame, from the first mask on.
+        # By the frame that a step led to, from the first that is not 1 on.
+        self._bonus_weights = np.ones(0, np.float32)
         self._ledger = np.zeros((count, 3), np.int64)
         self._table = np.zeros((self.capacity, PATH + 2 * learning.n_step + 1), np.int32)
         self._returns = np.zeros(self.capacity, np.float32)
@@ -68,13 +71,17 @@ class Replay:
         """The next transition does not follow from the last."""
         self._growing[:] = self._latest = NONE
 
-    def add(self, transition: Transition) -> None:
+    def add(self, transition: Transition, bonus_weight: float = 1.0) -> None:
         observation, action, reward, following, terminated, truncated, _, legal = transition
         slot = self.added
         if slot >= self.capacity:
             slot = (slot if self._evicts_oldest else derive(self._key, slot)) % self.capacity
         before = self._latest if self._latest != NONE else self._store(observation, None)
         after = self._latest = self._store(following, legal)
+        if bonus_weight != 1 and not len(self._bonus_weights):
+            self._bonus_weights = np.ones(len(self._ledger), np.float32)
+        if len(self._bonus_weights):
+            self._bonus_weights[after] = bonus_weight
         self._first_free = self._add(
             self._arrays,
             slot,
@@ -112,6 +119,8 @@ class Replay:
         self._frames.grow(count)
         self._ledger = np.pad(self._ledger, more)
         self._legal = np.pad(self._legal, more) if len(self._legal) else self._legal
+        if len(self._bonus_weights):
+            self._bonus_weights = np.pad(self._bonus_weights, more[0])
         self._arrays = (*self._arrays[:-1], self._ledger)
 
     def sample(self, draw: int, with_ids: bool = False) -> Batch:
@@ -139,7 +148,10 @@ class Replay:
             stored = self._frames.as_observations(self._frames.array.take(frames, 0))
             return dense(stored, self._problem.input_shape[0])
 
-        return Steps(observations(before), actions, observations(after), rows, self._powers[ages])
+        weights = self._bonus_weights[after] if len(self._bonus_weights) else 1.0
+        return Steps(
+            observations(before), actions, observations(after), weights, rows, self._powers[ages]
+        )
 
     def state_dict(self) -> dict[str, Any]:
         used = self._frames.used
@@ -151,6 +163,7 @@ class Replay:
             "latest": self._latest,
             "frames": self._frames.array[:used],
             "legal": self._legal[:used],
+            "bonus_weights": self._bonus_weights[:used],
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -164,6 +177,9 @@ class Replay:
         if len(state["legal"]):
             self._legal = np.ones((len(self._ledger), self._problem.n_actions), bool)
             self._legal[:used] = state["legal"]
+        if len(state["bonus_weights"]):
+            self._bonus_weights = np.ones(len(self._ledger), np.float32)
+            self._bonus_weights[:used] = state["bonus_weights"]
 
         # The kernels index with all of these unchecked.
         lengths, steps = table[:, LENGTH, None], np.arange(len(self._growing) + 1)

@@ -122,6 +122,7 @@ def _replay_to_2(replay: Table) -> Table:
         "latest": -1,
         "frames": frames.reshape(len(frames), math.prod(frames.shape[1:])),
         "legal": np.empty(0, bool),
+        "bonus_weights": np.empty(0),
     }
 
 

@@ -86,7 +86,10 @@ class TrainedAgent:
         return self._last_action + self._encoder.first_action
 
     def q_values(self, observation: Any, samples: int = 100) -> QValues:
-        """The values that `act` would choose by. This changes nothing, and repeats exactly."""
+        """The values that `act` would choose by. Illegal actions have values too.
+
+        This changes nothing, and repeats exactly.
+        """
         if not 1 <= samples <= MAX_SAMPLES:
             raise UserError(f"samples must be from 1 to {MAX_SAMPLES:,}, not {samples}.")
         encoder = copy.copy(self._encoder)

@@ -83,6 +83,39 @@ def test_a_bonus_is_added_for_each_step_of_a_return():
     assert found == {0: 11 + 21 / 2 + 31 / 4, 1: 21 + 31 / 2 + 41 / 4, 2: 31 + 41 / 2, 3: 41}
 
 
+class FirstVisits(Bonus):
+    def start_episode(self):
+        self.seen = set()
+
+    def observe(self, transition):
+        place = float(transition.next_observation[0])
+        is_new = place not in self.seen
+        self.seen.add(place)
+        return is_new
+
+    def rewards(self, observations, actions, next_observations):
+        return np.ones(len(actions))
+
+
+@pytest.mark.parametrize("eviction", ["oldest", "random"])
+def test_each_step_keeps_the_weight_of_its_bonus_through_evictions_and_a_resume(eviction):
+    settings = {"bonus": FirstVisits, "bonus_scale": 1, "n_step": 2, "gamma": 0.5}
+    config = Config().replace(
+        replay_size=9, replay_eviction=eviction, learning_starts=9999, **settings
+    )
+    agent, resumed, batches = *(agent_for(config, Problem((2,), 2)) for _ in "ab"), []
+    for _ in range(20):
+        agent.start_episode()
+        path = np.float32([[0, 0], [5, 1], [5, 2], [6, 3], [5, 4]])  # The place, and the time.
+        for time in range(4):
+            agent.observe(Transition(path[time], 0, 0.0, path[time + 1], time == 3, False, {}))
+    resumed.load_state_dict(agent.state_dict())
+    resumed.learner.update = lambda batch, draw: batches.append(batch)
+    resumed.learn()
+    found = set(zip(batches[0].observations[:64, 1], batches[0].rewards, strict=True))
+    assert found == {(0, 1), (1, 0.5), (2, 1), (3, 0)}
+
+
 class Episodes(Bonus):
     def __init__(self, spec, each=1.0):
         super().__init__(spec)

@@ -1,6 +1,8 @@
 """`Bonus`: a reward for novelty, which the agent learns from and is never scored on."""
 
 import inspect
+import math
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -21,8 +23,8 @@ class Bonus:
     def start_episode(self) -> None:
         """Called before each episode's first step."""
 
-    def observe(self, transition: Transition) -> None:
-        """Called once with each step that the agent takes."""
+    def observe(self, transition: Transition) -> float | None:
+        """Called once with each step. A number that it returns multiplies this step's bonus."""
 
     def rewards(self, observations: Array, actions: Array, next_observations: Array) -> ArrayLike:
         """A number for each of these steps. It is called once for each batch, and may learn."""
@@ -54,6 +56,17 @@ class Bonus:
                 value.load_state_dict(saved)
             else:
                 setattr(self, name, saved)
+
+
+def checked_weight(bonus: Bonus, transition: Transition) -> float:
+    weight = bonus.observe(transition)
+    if weight is None:
+        return 1.0
+    if not (isinstance(weight, Real | np.bool_) and math.isfinite(weight)):
+        raise UserError(
+            f"{type(bonus).__name__}.observe must return a finite number or None, not {weight!r}."
+        )
+    return float(weight)
 
 
 def checked_rewards(bonus: Bonus, observations: Array, actions: Array, following: Array) -> Array:
