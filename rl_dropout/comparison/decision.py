@@ -126,5 +126,5 @@ def _seeds_to_settle(leader: Doubles, other: Doubles, margin: float, tests: int)
     ahead = _chance_of_better(leader, other), _chance_of_better(other + margin, leader)
     z = stats.norm.isf(ALPHA / tests / 2) + stats.norm.ppf(POWER)
     needed = z**2 / (6 * tasks * max(max(ahead) - 0.5, 1e-6) ** 2)
-    rounded = math.ceil(needed) if needed < 30 else 10 * math.ceil(needed / 10)  # It is rough.
+    rounded = math.ceil(needed) if needed < 100 else 10 * math.ceil(needed / 10)  # It is rough.
     return int(min(max(rounded, seeds + 1), MOST_SEEDS))

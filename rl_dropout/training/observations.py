@@ -121,10 +121,16 @@ def _flat_encoder(space: Description, model: Model) -> tuple[Encode, int]:
     """A function that gives a new vector of floats, and that vector's length."""
     if space["kind"] == "parts":
         parts = {key: _flat_encoder(part, model) for key, part in space["parts"].items()}
-        return (
-            lambda raw: np.concatenate([encode(raw[key]) for key, (encode, _) in parts.items()]),
-            sum(size for _, size in parts.values()),
-        )
+
+        def joined(raw: Any) -> Array:
+            try:
+                return np.concatenate([encode(raw[key]) for key, (encode, _) in parts.items()])
+            except (LookupError, TypeError) as error:
+                raise UserError(
+                    f"An observation must have the parts {list(parts)}, as its space does: {raw!r}."
+                ) from error
+
+        return joined, sum(size for _, size in parts.values())
     if space["kind"] == "discrete":
         sizes, starts = np.array(space["sizes"]), np.array(space["starts"])
         total = sum(space["sizes"])

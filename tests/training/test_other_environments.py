@@ -167,3 +167,11 @@ def test_a_loaded_agent_sees_what_the_trained_one_saw():
             expected = weight @ (expected.relu() if layer else expected) + bias
         assert agent.q_values(seen[:27]).mean == pytest.approx(expected.numpy(), abs=1e-5)
         assert agent.act(seen[:27]) == action
+
+
+@pytest.mark.parametrize("observation", [{"stock": 1}, 3, np.zeros(2)])
+def test_an_observation_without_a_part_is_refused(observation):
+    space = spaces.Dict(stock=spaces.Discrete(2), price=spaces.Discrete(2))
+    encoder = Encoder(describe(Toy(space)), Config().model)
+    with pytest.raises(UserError, match=r"must have the parts \[.*'price'"):
+        encoder.start(observation)
