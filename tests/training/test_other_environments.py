@@ -172,6 +172,6 @@ def test_a_loaded_agent_sees_what_the_trained_one_saw():
 @pytest.mark.parametrize("observation", [{"stock": 1}, 3, np.zeros(2)])
 def test_an_observation_without_a_part_is_refused(observation):
     space = spaces.Dict(stock=spaces.Discrete(2), price=spaces.Discrete(2))
-    encoder = Encoder(describe(Toy(space)), Config().model)
+    encoder = Encoder(describe(Toy(space)), Model())
     with pytest.raises(UserError, match=r"must have the parts \[.*'price'"):
         encoder.start(observation)
