@@ -39,7 +39,7 @@ def ours(closing: contextlib.ExitStack, config: Config, steps: int) -> Round:
     def take(count: int) -> int:
         return sum(1 for _ in itertools.islice(run, count))
 
-    take(config.learns_from)
+    take(max(config.learns_from, 1000))  # Until then, `count` is still placing its cells.
     return lambda: take(steps)
 
 

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from rl_dropout.kernels.arrays import Floats, Indices, address, copy_row, list_ones
 from rl_dropout.kernels.draws import MEAN, Integers, apply_dropout, mask_keys
 from rl_dropout.kernels.jit import kernel, reordering_kernel
-from rl_dropout.kernels.matmul import LANES, affine, matmul, transpose_tile
+from rl_dropout.kernels.matmul import LANES, add_row, affine, matmul, transpose_tile
 
 Layers = NDArray[Any]  # Of dtype LAYER.
 LAYER = np.dtype(
@@ -49,10 +49,10 @@ def _sum_of_rows(
             row = ones[sample, entry]
             if row < 0:
                 break
-            for unit in range(out.shape[1]):
-                out[sample, unit] += block[row, unit]
-        for unit in range(out.shape[1]):
-            out[sample, unit] = floor if out[sample, unit] < floor else out[sample, unit]
+            add_row(out, sample, block, row)
+    flat = out.reshape(-1)
+    for position in range(len(flat)):
+        flat[position] = floor if flat[position] < floor else flat[position]
 
 
 @reordering_kernel
@@ -158,14 +158,15 @@ def backward(
 
 @kernel
 def _add_to_rows(ones: Indices, errors: Floats, slopes: Floats) -> None:
-    slopes[:] = 0
+    flat = slopes.reshape(-1)
+    for position in range(len(flat)):  # Far quicker than assigning to a slice.
+        flat[position] = 0
     for sample in range(len(ones)):
         for entry in range(ones.shape[1]):
             row = ones[sample, entry]
             if row < 0:
                 break
-            for unit in range(errors.shape[1]):
-                slopes[row, unit] += errors[sample, unit]
+            add_row(slopes, row, errors, sample)
 
 
 @kernel

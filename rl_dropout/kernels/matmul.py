@@ -164,6 +164,28 @@ def transpose_tile(_: Any, source: Any, row: Any, column: Any, target: Any) -> A
     return types.void(source, types.intp, types.intp, target), emit
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def add_row(_: Any, target: Any, target_row: Any, source: Any, source_row: Any) -> Any:
+    """For kernels: target[target_row] += source[source_row], on padded rows.
+
+    A plain loop would do much of so short a row one number at a time.
+    """
+    vector = ir.VectorType(ir.FloatType(), LANES)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        shape = context.make_array(target)(context, builder, arguments[0]).shape
+        width = builder.extract_value(shape, 1)
+        with cgutils.for_range_slice(builder, width.type(0), width, width.type(LANES)) as (at, _):
+            into, added = (
+                builder.bitcast(item_pointer(context, builder, *row, at), vector.as_pointer())
+                for row in ((target, *arguments[:2]), (source, *arguments[2:]))
+            )
+            total = builder.fadd(builder.load(into, align=4), builder.load(added, align=4))
+            builder.store(total, into, align=4)
+
+    return types.void(target, types.intp, source, types.intp), emit
+
+
 @kernel
 def matmul(left: Floats, right: Floats, out: Floats, depth: int) -> None:
     """out = left[:, :depth] @ right[:depth], with the shapes of `affine`."""

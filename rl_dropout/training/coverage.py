@@ -6,13 +6,13 @@ import numpy as np
 from gymnasium import spaces
 
 from rl_dropout.agents.types import Array, Transition
-from rl_dropout.envs.chart import Chart, Place
+from rl_dropout.envs.chart import Chart
 from rl_dropout.kernels.cells import cell_of
-from rl_dropout.kernels.jit import typed_like
 from rl_dropout.storage.visits import Visits
 from rl_dropout.training.worlds import GymWorld, SharedWorld
 
 MOST_KEYS = 50_000  # Beyond this many cells, the count is estimated from a sample of them.
+AT_ONCE = 100  # Steps that are counted together, which is far quicker than one by one.
 FINEST = 16  # Cells along a bounded feature, where there are at most four continuous ones.
 
 
@@ -59,35 +59,39 @@ class ChartCoverage(Coverage):
             (axis.low, axis.cells / (axis.high - axis.low), axis.cells)
             for axis in (chart.x, chart.y)
         )
-        self._counts = [0] * (chart.x.cells * chart.y.cells)
+        self._counts = np.zeros(chart.x.cells * chart.y.cells, np.int64)
+        self._waiting: list[float] = []  # x, y, x, y and so on.
         self._earlier: dict[int, Array] = {}  # The counts at steps 100, 200, 400 and so on.
-        self._step, self._next_copy, self._is_starting = 0, 100, True
+        self._step, self._next_copy, self._is_starting = 0, AT_ONCE, True
 
     @property
     def count(self) -> int:
-        return len(self._counts) - self._counts.count(0)
+        return int(np.count_nonzero(self._caught_up()))
 
     def record(self, transition: Transition) -> None:
-        if self._is_starting:
-            self._visit(self._world.starts[self._agent])
+        if self._is_starting and (start := self._world.starts[self._agent]) is not None:
+            self._waiting.extend(start)
         self._is_starting = transition.terminated or transition.truncated
-        self._visit(self._place(self._agent))
+        if (place := self._place(self._agent)) is not None:
+            self._waiting.extend(place)
         self._step += 1
-        if self._step == self._next_copy:
-            self._earlier[self._step] = np.array(self._counts)
-            self._next_copy *= 2
+        if self._step % AT_ONCE == 0:
+            counts = self._caught_up()
+            if self._step == self._next_copy:
+                self._earlier[self._step] = counts.copy()
+                self._next_copy *= 2
 
-    def _visit(self, place: Place | None) -> None:
-        if place is None:
-            return
-        (left, x_gain, columns), (top, y_gain, rows) = self._x, self._y
-        column, row = int((place[0] - left) * x_gain), int((place[1] - top) * y_gain)
-        if not (0 <= column < columns and 0 <= row < rows):
-            column, row = min(max(column, 0), columns - 1), min(max(row, 0), rows - 1)
-        self._counts[row * columns + column] += 1
+    def _caught_up(self) -> Array:
+        if self._waiting:
+            lows, gains, cells = np.array([self._x, self._y]).T
+            places = np.array(self._waiting).reshape(-1, 2)
+            columns, rows = ((places - lows) * gains).clip(0, cells - 1).astype(int).T
+            np.add.at(self._counts, rows * self._chart.x.cells + columns, 1)
+            self._waiting.clear()
+        return self._counts
 
     def visits(self) -> Visits:
-        chart, counts = self._chart, self._earlier | {self._step: np.array(self._counts)}
+        chart, counts = self._chart, self._earlier | {self._step: self._caught_up()}
         shape = len(counts), chart.y.cells, chart.x.cells
         stacked = np.reshape(list(counts.values()), shape)
         lines = np.reshape(chart.lines, (-1, 4))
@@ -96,15 +100,15 @@ class ChartCoverage(Coverage):
     def state_dict(self) -> dict[str, Any]:
         return {
             "cells": repr((self._x, self._y)),
-            "counts": np.array(self._counts),
+            "counts": self._caught_up().copy(),
             "earlier": dict(self._earlier),
             "step": self._step,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._counts, self._earlier = state["counts"].tolist(), dict(state["earlier"])
+        self._counts, self._earlier = np.array(state["counts"]), dict(state["earlier"])
         self._step, self._is_starting = state["step"], state["is_starting"]
-        self._next_copy = 100 * 2 ** len(self._earlier)
+        self._next_copy = AT_ONCE * 2 ** len(self._earlier)
 
 
 class ObservationCoverage(Coverage):
@@ -115,29 +119,34 @@ class ObservationCoverage(Coverage):
         self._keys: set[int] = set()
         self._sampling = 1  # Only the keys that this divides are kept.
         self._least = 0  # The count when the sample last shrank. It must never fall.
-        self._cell_of: Any = None  # Compiled for the first observation.
+        self._waiting: list[Array] = []
 
     @property
     def count(self) -> int:
+        self._catch_up()
         return max(self._least, len(self._keys) * self._sampling)
 
     def record(self, transition: Transition) -> None:
         if self._is_starting:
-            first = transition.observation.ravel()
-            self._cell_of = self._cell_of or typed_like(cell_of, first, self._grid)
-            self._visit(first)
+            self._waiting.append(transition.observation)
         self._is_starting = transition.terminated or transition.truncated
-        self._visit(transition.next_observation.ravel())
+        self._waiting.append(transition.next_observation)
+        if len(self._waiting) >= AT_ONCE:
+            self._catch_up()
 
-    def _visit(self, inputs: Array) -> None:
-        key = self._cell_of(inputs, self._grid)
-        if key % self._sampling == 0:
-            self._keys.add(key)
-            if len(self._keys) > MOST_KEYS:
-                self._least, self._sampling = self.count, 2 * self._sampling
-                self._keys = {key for key in self._keys if key % self._sampling == 0}
+    def _catch_up(self) -> None:
+        for observation in self._waiting:
+            key = cell_of(observation.ravel(), self._grid)
+            if key % self._sampling == 0:
+                self._keys.add(key)
+                if len(self._keys) > MOST_KEYS:
+                    self._least = max(self._least, len(self._keys) * self._sampling)
+                    self._sampling *= 2
+                    self._keys = {key for key in self._keys if key % self._sampling == 0}
+        self._waiting.clear()
 
     def state_dict(self) -> dict[str, Any]:
+        self._catch_up()
         return {
             "cells": repr(len(self._grid)),
             "keys": np.array(sorted(self._keys), np.int64),
@@ -148,7 +157,6 @@ class ObservationCoverage(Coverage):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._keys, self._sampling = set(state["keys"].tolist()), state["sampling"]
         self._least, self._is_starting = state["least"], state["is_starting"]
-        self._cell_of = cell_of
 
 
 def _grid(space: spaces.Space[Any], divisors: Array) -> Array:

@@ -196,8 +196,9 @@ class EnsembleForm(Form):
             every = self._members(parameters, inputs, slice(None))
             return every.mean(axis=0, keepdims=True).repeat(count, 0)  # type: ignore[no-any-return]
         members = choices(draw, count, len(parameters))
-        if count == 1:
-            return self._members(parameters, inputs, slice(members[0], members[0] + 1))
+        if count == 1 or 4 * count < len(parameters):
+            rows = [self._members(parameters, inputs, slice(at, at + 1)) for at in members]
+            return np.concatenate(rows)
         return self._members(parameters, inputs, slice(None))[members]
 
     def _members(self, parameters: Floats, inputs: Floats, members: slice) -> Floats:
