@@ -56,7 +56,7 @@ def merit(scores: Doubles) -> tuple[float, float, float]:
     finite = known[np.isfinite(known)]
     if not len(finite):
         return -math.inf, 0, len(known)
-    return interquartile_mean(known), len(finite) / len(known), float(finite.mean())
+    return float(interquartile_mean(known)), len(finite) / len(known), float(finite.mean())
 
 
 def decide(scores: Scores, margin: float, looks: Sequence[int] = ()) -> Decision:
