@@ -136,9 +136,7 @@ def make_agent(policy: Policy, learner: Learner, bonus: Bonus | None) -> Agent:
     return Agent(policy, make_q_function(learner), replay, bonus)
 
 
-def make_bonus(source: Any, arguments: dict[str, Any], spec: Spec) -> Bonus | None:
-    if source is None:
-        return None
+def make_bonus(source: Any, arguments: dict[str, Any], spec: Spec) -> Bonus:
     bonus: Bonus = _made("bonus", source, Bonus, spec, Stream.BONUS, **arguments)
     if type(bonus).rewards is Bonus.rewards:
         raise UserError(

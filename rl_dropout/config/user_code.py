@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rl_dropout.agents.build import BONUSES
 from rl_dropout.agents.policies import POLICIES, Policy
 from rl_dropout.errors import UserError
 
@@ -96,7 +95,9 @@ def parameters_taken(part: Any, offered: Iterable[str] = ()) -> list[str]:
     )
 
 
-def _arguments(table: str, given: dict[str, Any], name: str, taken: list[str]) -> dict[str, Any]:
+def checked_arguments(
+    table: str, given: dict[str, Any], name: str, taken: list[str]
+) -> dict[str, Any]:
     """A copy of a table of arguments, so that no run can change another's."""
     require_present(table, given)
     if strangers := given.keys() - taken:
@@ -105,17 +106,6 @@ def _arguments(table: str, given: dict[str, Any], name: str, taken: list[str]) -
             f"It takes: {', '.join(taken) or 'none'}."
         )
     return copy.deepcopy(given)
-
-
-def bonus_of(config: "Config") -> tuple[Any, dict[str, Any]]:
-    """The bonus's class, or None, and its arguments."""
-    setting, given = config.exploration.bonus, config.bonus_kwargs
-    if setting == "none":
-        return None, {}
-    source = loaded("bonus", setting)
-    source = BONUSES[source] if isinstance(source, str) else source
-    after_spec = parameters_taken(source, given)[1:]
-    return source, _arguments("bonus_kwargs", given, name_of(setting), after_spec)
 
 
 def q_model_of(config: "Config") -> Any:
@@ -130,7 +120,7 @@ def make_policy(config: "Config") -> Policy:
     given = config.policy_kwargs
     if given and not isinstance(source, type):
         raise UserError(f"policy_kwargs cannot reach {name}. Pass its class, and not an object.")
-    arguments = _arguments("policy_kwargs", given, name, parameters_taken(source, given))
+    arguments = checked_arguments("policy_kwargs", given, name, parameters_taken(source, given))
     try:
         policy: Policy = source(**arguments) if isinstance(source, type) else copy.deepcopy(source)
     except (TypeError, ValueError) as error:

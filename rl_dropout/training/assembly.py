@@ -8,13 +8,21 @@ from typing import NamedTuple
 import torch
 
 from rl_dropout.agents.agent import Agent
-from rl_dropout.agents.build import make_agent, make_bonus, make_learner, make_model
+from rl_dropout.agents.bonuses.base import Bonus
+from rl_dropout.agents.build import BONUSES, make_agent, make_bonus, make_learner, make_model
 from rl_dropout.agents.devices import place
 from rl_dropout.agents.models.base import Spec
 from rl_dropout.agents.types import Problem, Stream
 from rl_dropout.config.digests import Code, code_of
 from rl_dropout.config.tree import Config
-from rl_dropout.config.user_code import bonus_of, loaded, make_policy, q_model_of
+from rl_dropout.config.user_code import (
+    checked_arguments,
+    loaded,
+    make_policy,
+    name_of,
+    parameters_taken,
+    q_model_of,
+)
 from rl_dropout.envs.tasks import no_puzzle, task_of
 from rl_dropout.errors import UserError
 from rl_dropout.training.environments import exits_as_failures, make_env
@@ -33,13 +41,25 @@ def spec_of(config: Config, problem: Problem) -> Spec:
     return Spec(*problem, model, config.learning, config.seed)
 
 
+def bonus_for(config: Config, spec: Spec) -> Bonus | None:
+    setting, given = config.exploration.bonus, config.bonus_kwargs
+    if setting == "none":
+        return None
+    source = loaded("bonus", setting)
+    source = BONUSES[source] if isinstance(source, str) else source
+    after_spec = parameters_taken(source, given)[1:]
+    return make_bonus(
+        source, checked_arguments("bonus_kwargs", given, name_of(setting), after_spec), spec
+    )
+
+
 def agent_for(config: Config, problem: Problem) -> Agent:
     policy = make_policy(config)
     model = make_model(loaded("q_model", q_model_of(config)), spec_of(config, problem))
     learner = make_learner(
         model, place(model, config.device, config.backend).device, config.backend
     )
-    return make_agent(policy, learner, make_bonus(*bonus_of(config), model.spec))
+    return make_agent(policy, learner, bonus_for(config, model.spec))
 
 
 def assemble(

@@ -10,12 +10,12 @@ from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from rl_dropout import Config
-from rl_dropout.agents.build import make_agent, make_bonus, make_learner
+from rl_dropout.agents.build import make_agent, make_learner
 from rl_dropout.agents.devices import pack, place, unpack
 from rl_dropout.agents.policies import POLICIES
 from rl_dropout.agents.types import Problem
 from rl_dropout.config.precedence import layered
-from rl_dropout.config.user_code import bonus_of
+from rl_dropout.training.assembly import bonus_for
 
 CPU, META, PROBLEM = torch.device("cpu"), torch.device("meta"), Problem((4,), 2)
 
@@ -79,7 +79,7 @@ def test_a_step_makes_two_uploads_and_one_read(policy):
     rule = POLICIES[policy]()
     rule.settings = config.replace(epsilon_start=0, epsilon_end=0).exploration
     learner = make_learner(make_model(config, rule.q_model, PROBLEM), META, "torch")
-    agent = make_agent(rule, learner, make_bonus(*bonus_of(config), learner.model.spec))
+    agent = make_agent(rule, learner, bonus_for(config, learner.model.spec))
     with Transfers() as transfers:  # Any other read of a value would raise.
         for transition in transitions(PROBLEM, 3, masked=True):
             agent.act(transition.observation)
