@@ -18,6 +18,7 @@ from rl_dropout.comparison.statistics import Doubles
 from rl_dropout.comparison.study import Conductor
 from rl_dropout.config.user_code import short_name
 from rl_dropout.files import write_text
+from rl_dropout.palette import COLOURS
 from rl_dropout.storage.study_folder import CURVES, REPORT, RESULTS
 
 
@@ -102,10 +103,13 @@ def _draw(
     axes.set(yscale="log", ylim=(0.5 * finite.min(initial=100), 2.2 * ceiling), xticks=sizes)
     span = np.linspace(sizes[0] - 1, sizes[-1] + 1)
     axes.plot(span, 2.0**span, ":", color="0.3", label="$2^N$, as for dithering")
+    room = 0.4 * min(np.diff(sizes), default=1)  # For the arms to stand side by side at a size.
     for index, (name, runs) in enumerate(episodes.items()):
-        line, shift = style(index), (index / len(episodes) - 0.5) * np.ptp(span) / 12
+        line, shift = style(index), (index / len(episodes) - 0.5) * room
         medians = [size + shift for size in solved[name]], list(solved[name].values())
-        axes.plot(*medians, marker="o", label=figures.plain(name), **line)
+        axes.plot(
+            *medians, marker="os"[index // len(COLOURS) % 2], label=figures.plain(name), **line
+        )
         for size, counts in runs.items():
             unsolved = ceiling * 2 ** (np.arange(np.isinf(counts).sum()) / max(len(counts), 1))
             for heights, marker in ((counts[np.isfinite(counts)], "."), (unsolved, "x")):
