@@ -14,6 +14,7 @@ os.environ |= {
     "RAY_AUTH_TOKEN": os.urandom(16).hex(),  # Or Ray would write one in the home folder.
 }
 
+import ray
 from ray._private.node import Node
 from ray.cluster_utils import Cluster
 from support import QUICK, Toy, saved, wait_until
@@ -74,6 +75,9 @@ def main():
     cluster = Cluster()
     try:
         cluster.add_node(**small, include_dashboard=False, no_monitor=True)
+        ray.init(
+            cluster.address
+        )  # Now, or some versions would put this process on the doomed node.
         doomed = cluster.add_node(**small, env_vars={"DOOMED": "1"})
 
         def has_sent_a_checkpoint():
@@ -93,6 +97,7 @@ def main():
             out="study",
             **settings,
         )
+        ray.shutdown()  # The next study makes its own connection.
         arms, envs = {"mine": OWN_PARTS}, {"one": {"env": Toy}, "two": {"env": "CartPole-v1"}}
         few = QUICK | {"steps": 60, "seeds": 1}
         rl_dropout.compare(arms=arms, envs=envs, ray=cluster.address, out="survey", **few)

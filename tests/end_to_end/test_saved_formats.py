@@ -4,6 +4,7 @@ Each run stopped at step 150. Its `continued.csv` is what that version logged up
 """
 
 import shutil
+import tomllib
 from pathlib import Path
 
 import gymnasium
@@ -25,6 +26,12 @@ STUDY_COMMAND = (
 )
 
 
+def require_its_environment(name):
+    env = tomllib.loads((FIXTURES / name / "config.toml").read_text())["env"]
+    if env == "Taxi-v4" and env not in gymnasium.registry:
+        pytest.skip("This Gymnasium is too old.")
+
+
 def assert_same_log(folder, expected):
     ours = read_log(Path(folder, "metrics.csv"))
     for name, column in read_log(expected).items():  # Processors differ in their last bits.
@@ -33,6 +40,7 @@ def assert_same_log(folder, expected):
 
 @pytest.mark.parametrize("name", RUNS)
 def test_a_run_loads_is_watched_resumes_and_compares(name):
+    require_its_environment(name)
     shutil.copytree(FIXTURES / name, "run")
     agent = rl_dropout.load_agent("run/best.pt")
     env = gymnasium.make(agent.config.env, **agent.config.env_kwargs)
@@ -47,6 +55,7 @@ def test_a_run_loads_is_watched_resumes_and_compares(name):
 
 @pytest.mark.parametrize("name", RUNS)
 def test_its_config_repeats_a_run(name):
+    require_its_environment(name)
     rl_dropout.train(FIXTURES / name / "config.toml", steps=300, out="again", progress=False)
     assert_same_log("again", FIXTURES / name / "continued.csv")
 

@@ -84,6 +84,7 @@ def test_masks_can_be_turned_off_and_an_empty_one_is_an_error():
         train(env=Masked, env_kwargs=kwargs)
 
 
+@pytest.mark.skipif("Taxi-v4" not in gymnasium.registry, reason="This Gymnasium is too old.")
 def test_the_viewer_obeys_masks():
     from rl_dropout.viewer.trained import trained_scene
 
