@@ -62,8 +62,11 @@ def _of_the_floor(analysis: Analysis) -> str:
 
 
 def _of_no_success(analysis: Analysis) -> str:
-    shares = np.concatenate([analysis.figures(arm, METRICS["success"]) for arm in analysis.arms])
-    if METRICS["success"] not in analysis.metrics or not len(shares) or shares.any():
+    success = METRICS["success"]
+    if success not in analysis.metrics:
+        return ""
+    shares = np.concatenate([analysis.figures(arm, success) for arm in analysis.arms])
+    if not len(shares) or shares.any():
         return ""
     return "No run's final greedy policy ever succeeded, so the arms differ only in how they fail."
 

@@ -42,9 +42,9 @@ def headline(decision: Decision, seeds: int) -> str:
         names = _listed(decision.best)
         return f"Practically equal: {names}, to within {number(decision.margin)}.{rest}"
     more = decision.seeds_needed - seeds
-    how_many = (
-        f"{more if more < 100 else round(more, -1)} more seeds" if more > 1 else "1 more seed"
-    )
+    if more >= 100:
+        more = round(more, -1)
+    how_many = f"{more} more seeds" if more > 1 else "1 more seed"
     advice = f"About {how_many} would tell: --seeds {decision.seeds_needed}."
     if not 0 < decision.seeds_needed < MOST_SEEDS:
         advice = "More seeds are unlikely to tell. Say with --margin what gap would not matter."
