@@ -17,7 +17,7 @@ from pathlib import Path
 import psutil
 
 from rl_dropout import Config
-from rl_dropout.training import opening
+from rl_dropout.training import start_or_resume
 
 FILLED, ROUNDS, ROUND_STEPS = 40_000, 20, 2000
 
@@ -33,7 +33,7 @@ def main(steps: int = 2_000_000) -> None:
     with tempfile.TemporaryDirectory() as out, contextlib.ExitStack() as closing:
 
         def filled(name: str) -> Iterator[object]:
-            run = iter(closing.enter_context(opening.start([config], [Path(out, name)])))
+            run = iter(closing.enter_context(start_or_resume.start([config], [Path(out, name)])))
             seconds_for(run, FILLED)
             return run
 

@@ -9,7 +9,7 @@ import sys
 
 from timing import config_of, ours, rates_in_turns
 
-from rl_dropout.agents.policies import POLICIES
+from rl_dropout.learning.policies import POLICIES
 
 PROBLEMS = {
     "CartPole": ({"env": "CartPole-v1", "epsilon_decay_steps": 0}, 1000),

@@ -18,9 +18,9 @@ if hasattr(os, "sched_setaffinity"):
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
 
 from rl_dropout import Config
-from rl_dropout.config.precedence import resolve
+from rl_dropout.config.resolve import resolve
 from rl_dropout.storage.upgrades import read_config
-from rl_dropout.training import opening
+from rl_dropout.training import start_or_resume
 
 Round = Callable[[], int]  # Does some work, and returns the number of steps that it was worth.
 
@@ -28,13 +28,13 @@ Round = Callable[[], int]  # Does some work, and returns the number of steps tha
 def config_of(name: str | None = None, **settings: Any) -> Config:
     """For a run without an end. Evaluation is not a step."""
     endless = {"steps": 10**8, "until_solved": False, "evaluation_steps": 0, "device": "cpu"}
-    return resolve(read_config(name), endless | settings)
+    return resolve(read_config(name), endless | settings).config
 
 
 def ours(closing: contextlib.ExitStack, config: Config, steps: int) -> Round:
     """What `train-agent` does, with its logs and checkpoints, from when learning has begun."""
     folder = Path(closing.enter_context(tempfile.TemporaryDirectory()))
-    run = iter(closing.enter_context(opening.start([config], [folder])))
+    run = iter(closing.enter_context(start_or_resume.start([config], [folder])))
 
     def take(count: int) -> int:
         return sum(1 for _ in itertools.islice(run, count))

@@ -11,15 +11,17 @@ from rl_dropout.errors import UserError
 
 if TYPE_CHECKING:
     from rl_dropout import uncertainty
-    from rl_dropout.agents.bonuses.base import Bonus
-    from rl_dropout.agents.models.base import QModel
-    from rl_dropout.agents.policies import Policy, QView, best_action
+    from rl_dropout.agent.agent import Agent
+    from rl_dropout.agent.loading import load_agent
     from rl_dropout.comparison.compare import compare
     from rl_dropout.config.tree import Config
-    from rl_dropout.training.load_agent import load_agent
+    from rl_dropout.learning.bonuses.base import Bonus
+    from rl_dropout.learning.models.base import QModel
+    from rl_dropout.learning.policies import Policy, QView, best_action
     from rl_dropout.training.train import train
 
 __all__ = [
+    "Agent",
     "Bonus",
     "Config",
     "Policy",
@@ -36,14 +38,15 @@ __all__ = [
 register_environments()
 
 _HOMES = {
-    "Bonus": "agents.bonuses.base",
-    "QModel": "agents.models.base",
+    "Agent": "agent.agent",
+    "Bonus": "learning.bonuses.base",
+    "QModel": "learning.models.base",
     "Config": "config.tree",
-    "Policy": "agents.policies",
-    "QView": "agents.policies",
-    "best_action": "agents.policies",
+    "Policy": "learning.policies",
+    "QView": "learning.policies",
+    "best_action": "learning.policies",
     "compare": "comparison.compare",
-    "load_agent": "training.load_agent",
+    "load_agent": "agent.loading",
     "train": "training.train",
 }
 

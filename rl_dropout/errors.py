@@ -6,6 +6,12 @@ import re
 from collections.abc import Iterable
 from types import ModuleType
 
+OLD_API = (
+    "That is the old Gym API. Subclass gymnasium.Env and use gymnasium.spaces; reset(self, *, "
+    "seed=None, options=None) returns (observation, info), and step returns (observation, reward, "
+    "terminated, truncated, info)."
+)
+
 
 class UserError(ValueError):
     """A mistake that the user can fix. The message names the cause and the fix."""

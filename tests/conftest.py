@@ -1,12 +1,17 @@
 import os
 import sys
+from pathlib import Path
 
 import hypothesis
 import pytest
 import torch
+from PIL import Image
 
+from rl_dropout import figures
 from rl_dropout.comparison.workers import jobs
+from rl_dropout.config import user_modules
 from rl_dropout.storage.run_folder import Failure
+from rl_dropout.training import run
 
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 torch.set_num_threads(1)
@@ -19,11 +24,24 @@ hypothesis.settings.load_profile("seeded")
 def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", sys.path.copy())  # Importing a user's module adds this folder.
+    yield
+    for name in user_modules.imported_modules():  # The next test may write another of its name.
+        if Path(sys.modules[name].__file__).is_relative_to(tmp_path):
+            del sys.modules[name]
 
 
 @pytest.fixture(autouse=True)
 def short_random_play(monkeypatch):
     monkeypatch.setattr("rl_dropout.comparison.floor.STEPS", 2000)
+
+
+@pytest.fixture(autouse=True)
+def blank_figures(request, monkeypatch):
+    """Rendering is slow. A test that looks at a figure is marked `figures`."""
+    if not request.node.get_closest_marker("figures"):
+        blank = Image.new("RGB", (1, 1))
+        monkeypatch.setattr(figures, "save", lambda _, path: blank.save(path, "PNG"))
+        monkeypatch.setattr(run, "draw_run", lambda folder, *_: blank.save(folder.figure))
 
 
 @pytest.fixture

@@ -15,11 +15,13 @@ import torch
 from gymnasium import spaces
 
 import rl_dropout
-from rl_dropout.agents import build
-from rl_dropout.agents.replay import Replay
-from rl_dropout.agents.types import Transition
+from rl_dropout.agent.parts import spec_of
+from rl_dropout.config.resolve import resolve
+from rl_dropout.learning import build
+from rl_dropout.learning.replay import Replay
+from rl_dropout.learning.types import Transition
 from rl_dropout.storage import checkpoint
-from rl_dropout.training.assembly import spec_of
+from rl_dropout.storage.upgrades import read_config
 
 ROOT = Path(__file__).parent.parent
 # Learning starts at once, and the replay fills up.
@@ -50,6 +52,16 @@ def resume(folder, **settings):
 def compare(out="study", **settings):
     defaults = QUICK | {"steps": 200, "seeds": 2, "workers": 1}
     return rl_dropout.compare(out=out, progress=False, **defaults | settings)
+
+
+def config_of(file=None, **settings):
+    return resolve(read_config(file), settings).config
+
+
+def bare_agent(config, features, actions):
+    """Its inputs are its observations as they come."""
+    space = spaces.Box(-np.inf, np.inf, (features,))
+    return rl_dropout.Agent(space, spaces.Discrete(actions), config.replace(memory=False))
 
 
 def make_model(config, kind, problem):

@@ -1,11 +1,13 @@
 """`compare-agents`"""
 
+import argparse
 import dataclasses
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 from rl_dropout.cli.command import Parser, command
-from rl_dropout.cli.flags import add_flag, add_setting_flags, given_settings
+from rl_dropout.cli.flags import EXPLAIN, add_flag, add_setting_flags, given_settings
 from rl_dropout.comparison.settings import STUDY_KEYS, Study
 from rl_dropout.files import quoted
 
@@ -25,11 +27,28 @@ def _parser() -> Parser:
     add("--workers", type=int, metavar="N", help="runs at a time [one for each core]")
     add("--ray", metavar="ADDRESS", help="run on this Ray cluster: host:port, or auto")
     add("--out", metavar="DIR", help="the study's folder [named after it, under runs/]")
+    add("--explain", action="store_true", help=EXPLAIN)
     study = parser.add_argument_group("study")
     for field in dataclasses.fields(Study):
         add_flag(study, field)
     add_setting_flags(parser, without={"policy"})
     return parser
+
+
+def _explain(parsed: argparse.Namespace, study: dict[str, Any]) -> None:
+    from rl_dropout.comparison.compare import plan_study
+    from rl_dropout.config.notices import explanation
+    from rl_dropout.storage.upgrades import read_config
+
+    file, settings = read_config(parsed.config), given_settings(parsed)
+    plans = plan_study(file, parsed.policies, None, parsed.envs, study, settings, is_local=True)
+    for task, plan in plans.items():
+        for arm in plan.arms:
+            sweep = [f"# Its sweep tries {name} = {values}" for name, values in arm.sweep.items()]
+            title = f"# {arm.name} on {task}" if task else f"# {arm.name}"
+            print(title, explanation(arm.resolved), *sweep, "", sep="\n")
+        for note in plan.notes:
+            print(f"# {note}")
 
 
 @command
@@ -42,6 +61,9 @@ def main(arguments: Sequence[str] | None) -> int:
     from rl_dropout.storage.study_folder import WINNER
 
     study = {name: value for name, value in vars(parsed).items() if name in STUDY_KEYS}
+    if parsed.explain:
+        _explain(parsed, study)
+        return 0
     comparison = compare(
         parsed.config,
         policies=parsed.policies,

@@ -8,9 +8,13 @@ import typing
 from collections.abc import Callable, Container
 from typing import Any, Literal
 
+from rl_dropout.config.files import base_settings
 from rl_dropout.config.tree import SECTIONS, SETTINGS
 from rl_dropout.errors import UserError
 from rl_dropout.files import parsed_within_limits
+
+EXPLAIN = "print each setting with its source, and train nothing"
+_DEFAULTS = "[Brackets] show the defaults. A policy or a suite may bring its own: see --explain."
 
 
 def _json_object(text: str) -> Any:
@@ -47,15 +51,18 @@ def _whole_number(text: str) -> Any:
 
 
 def add_setting_flags(parser: argparse.ArgumentParser, without: Container[str] = ()) -> None:
-    groups = {"": parser.add_argument_group("run")} | {
+    groups = {"": parser.add_argument_group("run", _DEFAULTS)} | {
         name: parser.add_argument_group(name, kind.__doc__) for name, kind in SECTIONS.items()
     }
     for name, (section, field) in SETTINGS.items():
         if name not in without:
-            add_flag(groups[section], field)
+            add_flag(groups[section], field, base_settings("general")[name])
 
 
-def add_flag(group: argparse._ActionsContainer, field: dataclasses.Field[Any]) -> None:
+def add_flag(
+    group: argparse._ActionsContainer, field: dataclasses.Field[Any], usual: Any = None
+) -> None:
+    """`usual` is the default in most environments, where that is not the field's own."""
     kind = field.metadata["flag_type"] or field.type
     origin = typing.get_origin(kind)
     options: dict[str, Any] = {"metavar": "ID" if field.name == "env" else "NAME"}
@@ -71,13 +78,20 @@ def add_flag(group: argparse._ActionsContainer, field: dataclasses.Field[Any]) -
         options = {"type": _json_object, "metavar": "JSON"}
     elif origin is Literal:
         options = {"metavar": "|".join(typing.get_args(kind))}
-    has_default = field.default not in (dataclasses.MISSING, "", (), None)
+    usual = field.default if usual is None else usual
+    defaults = "" if usual in ("", (), {}, None) else _shown(usual)
+    if defaults and usual != field.default:
+        defaults += f"; on Forage, {_shown(field.default)}"
     group.add_argument(
         f"--{field.name.replace('_', '-')}",
         default=argparse.SUPPRESS,
-        help=field.metadata["help"] + (f" [{field.default}]" if has_default else ""),
+        help=field.metadata["help"] + (f" [{defaults}]" if defaults else ""),
         **options,
     )
+
+
+def _shown(value: Any) -> str:
+    return " ".join(map(str, value)) if isinstance(value, tuple) else str(value)
 
 
 def given_settings(parsed: argparse.Namespace) -> dict[str, Any]:

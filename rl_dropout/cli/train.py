@@ -4,21 +4,21 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from rl_dropout.cli.command import Parser, command
-from rl_dropout.cli.flags import add_setting_flags, given_settings
+from rl_dropout.cli.flags import EXPLAIN, add_setting_flags, given_settings
 from rl_dropout.config.tree import CODE_SETTINGS
 from rl_dropout.config.user_code import name_of, names_module
+from rl_dropout.errors import UserError
 from rl_dropout.files import quoted
 
 if TYPE_CHECKING:
-    from rl_dropout.training.trainee import Trainee
+    from rl_dropout.training.run import Run
 
 
 def _parser() -> Parser:
     parser = Parser(
         prog="train-agent",
         usage="train-agent [--policy NAME] [--env ID] [--config NAME_OR_FILE] [options]",
-        description="Train a DQN with one exploration policy. Flags override the config, whose "
-        "default is 'paper' in our 2015 world and 'general' elsewhere. [Brackets] show paper's.",
+        description="Train a DQN with one exploration policy. Flags override the config.",
     )
     parser.add_argument("--config", metavar="NAME_OR_FILE", help="a name from configs/, or TOML")
     parser.add_argument("--out", metavar="DIR", help="the run's folder [a new one under runs/]")
@@ -27,6 +27,7 @@ def _parser() -> Parser:
     parser.add_argument(
         "--trust", action="store_true", help="import the modules that a copied run names"
     )
+    parser.add_argument("--explain", action="store_true", help=EXPLAIN)
     add_setting_flags(parser)
     return parser
 
@@ -34,10 +35,13 @@ def _parser() -> Parser:
 @command
 def main(arguments: Sequence[str] | None) -> None:
     parsed = _parser().parse(arguments)
-    from rl_dropout.agents.devices import place
+    from rl_dropout.learning.devices import place
     from rl_dropout.training.progress import train_with_bar
-    from rl_dropout.training.train import notices_of_unused, open_session
+    from rl_dropout.training.train import open_session
 
+    if parsed.explain:
+        print(_explained(parsed.config, given_settings(parsed), parsed.resume))
+        return
     if parsed.render:
         from rl_dropout.display import require_display
         from rl_dropout.viewer import shows, window
@@ -48,14 +52,12 @@ def main(arguments: Sequence[str] | None) -> None:
         parsed.config, settings, parsed.out, parsed.resume, parsed.trust, parsed.render
     ) as session:
         run = session.lead
-        config, learner = run.config, run.agent.learner
+        config, learner = run.config, run.agent.q.learner
         resumed = f", from step {run.tracker.step:,}" if parsed.resume else ""
         print(
             f"Training {name_of(config.policy)} on {name_of(config.env)}: device "
             f"{learner.device.type}, backend {learner.backend}, folder {run.folder.path}{resumed} "
             f"({learner.device.type} {place(learner.model, config.device, config.backend).reason})",
-            *notices_of_unused(parsed.config, settings, config),
-            sep="\n",
             flush=True,
         )
         if run.is_finished:
@@ -70,7 +72,19 @@ def main(arguments: Sequence[str] | None) -> None:
     print(f"The curve is in {run.folder.figure}. Next:", *_next_commands(run), sep="\n  ")
 
 
-def _next_commands(run: "Trainee") -> Iterator[str]:
+def _explained(config: str | None, settings: dict[str, Any], resume: str | None) -> str:
+    from rl_dropout.config.notices import explanation, notices
+    from rl_dropout.config.resolve import resolve
+    from rl_dropout.storage.run_folder import CONFIG
+    from rl_dropout.storage.upgrades import read_config
+
+    if resume:
+        raise UserError(f"A resumed run keeps its settings. They are in its {CONFIG}.")
+    resolved = resolve(read_config(config), settings)
+    return "\n".join([explanation(resolved), *(f"# {notice}" for notice in notices(resolved))])
+
+
+def _next_commands(run: "Run") -> Iterator[str]:
     config, path = run.config, run.folder.path
     folder = quoted(path)
     if "rgb_array" in run.tracker.task.env.metadata.get("render_modes", ()):

@@ -12,7 +12,7 @@ from rl_dropout.comparison.floor import Floor, floor_of
 from rl_dropout.comparison.metrics import METRICS, Metric, Scope
 from rl_dropout.comparison.settings import Study
 from rl_dropout.comparison.statistics import Doubles, interquartile_mean, interval, judge
-from rl_dropout.config.tree import differences
+from rl_dropout.config.identity import differences
 from rl_dropout.errors import UserError
 from rl_dropout.storage.stored_run import StoredRun
 

@@ -23,7 +23,7 @@ def workers_that_fit(memory_of_a_run: float, wanted: int) -> int:
 
 def require_disk(jobs: Sequence[Job], slots: int, out: Path) -> None:
     """Each run keeps a checkpoint, and one that is being written has two."""
-    sizes = sorted((job.checked.disk for job in jobs if not job.folder.can_resume), reverse=True)
+    sizes = sorted((job.plan.disk for job in jobs if not job.folder.can_resume), reverse=True)
     needed, free = sum(sizes) + sum(sizes[:slots]), shutil.disk_usage(out).free
     if needed > free:
         raise UserError(

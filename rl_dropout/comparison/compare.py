@@ -14,20 +14,21 @@ from rl_dropout.comparison.budget import workers_that_fit
 from rl_dropout.comparison.plan import PlannedArm, plan_arms
 from rl_dropout.comparison.preflight import Preflight
 from rl_dropout.comparison.report.publish import Comparison, publish
+from rl_dropout.comparison.runner import StudyRunner, planned_steps
 from rl_dropout.comparison.settings import STUDY_KEYS, Study, read_study
+from rl_dropout.comparison.several_tasks import StudyPlan, compare_over_tasks
 from rl_dropout.comparison.sizes import climb
 from rl_dropout.comparison.stored_runs import gather, stored_floor
-from rl_dropout.comparison.study import Conductor, planned_steps
-from rl_dropout.comparison.survey import Prepared, survey
 from rl_dropout.comparison.tuning import require_bounded
 from rl_dropout.comparison.workers.dispatch import Dispatcher
 from rl_dropout.comparison.workers.forecast import Forecast
 from rl_dropout.comparison.workers.local_pool import LocalPool
 from rl_dropout.comparison.workers.ray_pool import RayPool
-from rl_dropout.config.files import ConfigFile, Table, parse_envs
-from rl_dropout.config.precedence import merged
+from rl_dropout.config.files import ConfigFile, parse_envs
+from rl_dropout.config.layers import Layer, Level, Table
 from rl_dropout.config.tree import Config, flatten
 from rl_dropout.config.user_code import short_name
+from rl_dropout.config.user_modules import fresh_imports
 from rl_dropout.errors import UserError, unknown
 from rl_dropout.files import PathLike, expanded
 from rl_dropout.resources import cores
@@ -38,6 +39,7 @@ from rl_dropout.storage.upgrades import read_config
 logger = logging.getLogger(__name__)
 
 
+@fresh_imports()
 def compare(
     config: PathLike | Config | None = None,
     *,
@@ -76,17 +78,8 @@ def compare(
     if workers is not None and not (isinstance(workers, int | np.integer) and workers >= 1):
         raise UserError(f"workers must be a whole number from 1, not {workers!r}.")
 
-    def prepared(file: ConfigFile) -> Prepared:
-        planned, notes = plan_arms(file, policies, arms, settings)
-        names = [arm.name for arm in planned]
-        study = _study_of(names, file.study, asked, chose_arms=bool(policies or arms))
-        require_bounded(planned, study)
-        if "size" in flatten(settings).get("env_kwargs", {}):
-            study = dataclasses.replace(study, sizes=())
-        return Prepared(planned, study, Preflight(study, is_local=not ray), notes)
-
-    by_task = _files_by_task(file, envs, flatten(settings))
-    tasks = {name: prepared(each) for name, each in by_task.items()} or {"": prepared(file)}
+    tasks = plan_study(file, policies, arms, envs, asked, settings, is_local=not ray)
+    by_task = [name for name in tasks if name]
     if by_task and any(task.study.sizes for task in tasks.values()):
         raise UserError("Give either --envs or --sizes. A size can be an environment of its own.")
     first = next(iter(tasks.values()))
@@ -94,7 +87,7 @@ def compare(
     slots = wanted if ray else workers_that_fit(memory, wanted)
     if slots < wanted:
         logger.warning("There is memory for only %d runs at a time, and not %d.", slots, wanted)
-    folder = folder or _default_folder(config, first.arms, list(by_task))
+    folder = folder or _default_folder(config, first.arms, by_task)
     with (
         contextlib.closing(RayPool(ray, workers) if ray else LocalPool(slots)) as pool,
         locked(folder),
@@ -108,11 +101,33 @@ def compare(
             logger.warning(note)
         dispatcher = Dispatcher(pool, progress, _forecast(list(tasks.values())))
         if by_task:
-            return survey(tasks, dispatcher, file.bundled_name, folder)
-        conductor = Conductor(first.study, dispatcher, file.bundled_name, first.preflight)
+            return compare_over_tasks(tasks, dispatcher, file.bundled_name, folder)
+        runner = StudyRunner(first.study, dispatcher, file.bundled_name, first.preflight)
         if first.study.sizes:
-            return climb(conductor, first.arms, folder, first.notes)
-        return conductor.conduct(first.arms, folder, first.notes)[1]
+            return climb(runner, first.arms, folder, first.notes)
+        return runner.run(first.arms, folder, first.notes)[1]
+
+
+def plan_study(
+    file: ConfigFile,
+    policies: Sequence[Any] | None,
+    arms: Mapping[str, Table] | None,
+    envs: Any,
+    asked: Table,
+    settings: Table,
+    is_local: bool,
+) -> dict[str, StudyPlan]:
+    """By task. A study of one environment has one plan, with no name. Nothing is built yet."""
+    plans = {}
+    for task, each in (_files_by_task(file, envs, flatten(settings)) or {"": file}).items():
+        planned, notes = plan_arms(each, policies, arms, settings)
+        names = [arm.name for arm in planned]
+        study = _study_of(names, each.study, asked, chose_arms=bool(policies or arms))
+        require_bounded(planned, study)
+        if "size" in flatten(settings).get("env_kwargs", {}):
+            study = dataclasses.replace(study, sizes=())
+        plans[task] = StudyPlan(planned, study, Preflight(study, is_local), notes)
+    return plans
 
 
 def _files_by_task(file: ConfigFile, envs: Any, overrides: Table) -> dict[str, ConfigFile]:
@@ -125,11 +140,13 @@ def _files_by_task(file: ConfigFile, envs: Any, overrides: Table) -> dict[str, C
     for name, table in (file.envs if envs is None else parse_envs(envs, file.envs)).items():
         study = file.study | {key: table[key] for key in table.keys() & STUDY_KEYS}
         own = flatten({key: value for key, value in table.items() if key not in STUDY_KEYS})
-        files[name] = dataclasses.replace(file, settings=merged(file.settings, own), study=study)
+        is_users = not (file.bundled_name and table == file.envs.get(name))
+        layer = Layer(Level.ENVIRONMENT, f"the environment {name}", own, is_users, is_shared=True)
+        files[name] = dataclasses.replace(file, layers=(*file.layers, layer), study=study)
     return files
 
 
-def _forecast(tasks: Sequence[Prepared]) -> Forecast:
+def _forecast(tasks: Sequence[StudyPlan]) -> Forecast:
     steps = sum(planned_steps(task.arms, task.study) for task in tasks)
     return Forecast(steps, any(task.study.seeds == "auto" or task.study.sizes for task in tasks))
 

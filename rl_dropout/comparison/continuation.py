@@ -1,105 +1,102 @@
 """Going on with a study in a folder that already holds one.
 
 An arm whose code was edited starts again. Any other keeps the settings that it began with: what the
-user sets must agree with them, and a default that has changed since gives way. Only its steps
-may grow.
+user sets must agree with them, and a default that has changed since gives way.
 """
 
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from rl_dropout.comparison.plan import Candidate, PlannedArm
-from rl_dropout.comparison.settings import Study
-from rl_dropout.config.files import Table
-from rl_dropout.config.precedence import policy_defaults
-from rl_dropout.config.tree import CODE_SETTINGS, PLACEMENT, SETTINGS, TABLES, Config
-from rl_dropout.config.user_code import recorded, restored
+from rl_dropout.config.identity import PLACEMENT, changed_code, differences, obstacles
+from rl_dropout.config.layers import Level, Table
+from rl_dropout.config.resolve import Resolved
+from rl_dropout.config.tree import CODE_SETTINGS, TABLES, Config
+from rl_dropout.config.user_code import recorded
 from rl_dropout.errors import UserError
 
-# These decide which candidate of a sweep wins.
-_DECIDING = ("tuning_seeds", "tuning_steps", "metric", "window", "threshold")
 # Never taken from the folder, as they may name modules and files that the user has not.
-_NEVER_ADOPTED = {*CODE_SETTINGS, *TABLES, "folder"}
+_NEVER_ADOPTED = {*CODE_SETTINGS, *TABLES}
 
 
-def record_of(arm: PlannedArm, study: Study, code: dict[str, str], config_name: str) -> Table:
+def record_of(arm: PlannedArm, code: dict[str, str], config_name: str) -> Table:
     """The arm as study.json holds it."""
-    settings = _settings(arm.config)
+    config = arm.resolved.config
+    changes = [differences(config, candidate.resolved.config) for candidate in arm.candidates]
     return {
         "folder": arm.folder,
-        "settings": settings,
+        "settings": {k: v for k, v in recorded(config.flat()).items() if k not in PLACEMENT},
         "sweep": recorded(arm.sweep),
-        "candidates": [
-            {name: value for name, value in _settings(c.config).items() if value != settings[name]}
-            for c in arm.candidates
-        ],
-        "tuning": {name: recorded(getattr(study, name)) for name in _DECIDING if arm.sweep},
+        "candidates": [{name: value for name, (_, value) in each.items()} for each in changes],
         "code": code,
-        "asked": sorted(arm.asked),
+        "asked": sorted(arm.resolved.asked),
         "config": config_name,
-        "placement": {"backend": arm.config.backend},
+        "placement": {"backend": config.backend},
     }
 
 
-def _settings(config: Config) -> Table:
-    return {name: recorded(value) for name, value in config.flat().items() if name not in PLACEMENT}
+def is_edited(arm: PlannedArm, code: dict[str, str], saved: Table) -> bool:
+    """Its code is known to differ, or the `defaults` of a class of the user's do."""
+    changes = differences(Config().replace(**saved["settings"]), arm.resolved.config)
+    sources = [arm.resolved.sources[name] for name in changes.keys() - saved["asked"]]
+    has_new_defaults = any(each.is_users and each.level == Level.PRESET for each in sources)
+    return has_new_defaults or any(changed_code(saved["code"], code).values())
 
 
-def as_begun(arm: PlannedArm, now: Table, saved: Table, out: Path) -> tuple[PlannedArm, Table]:
-    """The arm with the settings that it has in the folder, and those that overrode a default."""
-    if "steps" in now["asked"] and now["settings"]["steps"] > saved["settings"]["steps"]:
-        saved = saved | {"settings": saved["settings"] | {"steps": now["settings"]["steps"]}}
-    fixed = _NEVER_ADOPTED | {*now["asked"], *saved["asked"], *_DECIDING}
-    is_other_config = saved["config"] not in (None, now["config"])
-    ours, theirs = _flat(now), _flat(saved)
-    for name in [name for name in ours if name in theirs and ours[name] != theirs[name]]:
-        if name in fixed or is_other_config:
-            raise UserError(
-                f"{out} holds a study in which {arm.name!r} has {name} = {theirs[name]!r}, "
-                f"not {ours[name]!r}. Use the same settings, or another --out."
-            )
+def as_begun(arm: PlannedArm, saved: Table, config_name: str, out: Path) -> PlannedArm:
+    """The arm with the settings that it has in the folder."""
 
-    if now["sweep"] == saved["sweep"]:
-        bases = arm.candidates
-    else:
-        bases = [Candidate(restored(choice), arm.config) for choice in saved["candidates"]]
+    def refusal(name: str, theirs: object, ours: object) -> UserError:
+        return UserError(
+            f"{out} holds a study in which {arm.name!r} has {name} = {theirs!r}, not {ours!r}. "
+            "Use the same settings, or another --out."
+        )
+
+    def kept(resolved: Resolved, settings: Table) -> Resolved:
+        before = Config().replace(**settings)
+        changes = differences(before, resolved.config)
+        blocking = obstacles(before, resolved.config)
+        fixed = _NEVER_ADOPTED | set(saved["asked"])
+        # Its new seeds use the backend of its old ones, unless the user moves it.
+        older = {} if {"backend", "device"} & resolved.asked else dict(saved["placement"])
+        for name, (theirs, ours) in changes.items():
+            if name in resolved.asked:
+                if name in blocking:
+                    raise refusal(name, theirs, ours)
+            elif name in fixed or saved["config"] not in (None, config_name):
+                raise refusal(name, theirs, ours)
+            else:
+                older[name] = theirs
+        return resolved.changed(**older)
+
+    for name, ours in (("folder", arm.folder), ("sweep", recorded(arm.sweep))):
+        if saved[name] != ours:
+            raise refusal(name, saved[name], ours)
     candidates = [
-        Candidate(base.choice, _with(base.config, saved["settings"] | changes))
-        for base, changes in zip(bases, saved["candidates"], strict=True)
+        Candidate(candidate.choice, kept(candidate.resolved, saved["settings"] | changes))
+        for candidate, changes in zip(arm.candidates, saved["candidates"], strict=True)
     ]
-    config, sweep = _with(arm.config, saved["settings"]), saved["sweep"]
-    adopted = {name: v for name, v in saved["settings"].items() if v != now["settings"][name]}
-    arm = dataclasses.replace(arm, config=config, sweep=sweep, candidates=candidates)
-    # Its new seeds use the backend of its old ones, unless the user moves it.
-    placement = {} if {"backend", "device"} & arm.asked else saved["placement"]
-    return arm.changed(lambda config: config.replace(**placement)), adopted
+    resolved = kept(arm.resolved, saved["settings"])
+    return dataclasses.replace(arm, resolved=resolved, candidates=candidates)
 
 
-def like_its_peers(
-    arm: PlannedArm, adopted: Sequence[Table], peers: Sequence[Config]
-) -> PlannedArm:
-    """An arm that is new to the study gets the older defaults too, or the test would be unfair."""
-    overridden = {name for table in adopted for name in table} - arm.asked
-    shared = {}
-    for name in overridden:
-        values = [peer.flat()[name] for peer in peers if name not in policy_defaults(peer.policy)]
-        if values and all(value == values[0] for value in values):
-            shared[name] = values[0]
+def with_defaults_of(peers: Sequence[PlannedArm], arm: PlannedArm) -> PlannedArm:
+    """An arm that is new to the study gets its older defaults too, or the test would be unfair."""
 
-    def change(config: Config) -> Config:
-        own = {*policy_defaults(config.policy), *arm.sweep}
-        return config.replace(**{name: shared[name] for name in shared.keys() - own})
+    def is_shared_default(resolved: Resolved, name: str) -> bool:
+        source = resolved.sources[name]
+        return not source.is_users and (source.level <= Level.TASK or source.is_shared)
+
+    older: Table = {}
+    for peer in peers:
+        for name, (_, value) in peer.resolved.departures.items():
+            if is_shared_default(peer.resolved, name):
+                older[name] = value
+
+    def change(resolved: Resolved) -> Resolved:
+        return resolved.changed(
+            **{k: v for k, v in older.items() if is_shared_default(resolved, k)}
+        )
 
     return arm.changed(change)
-
-
-def _flat(record: Table) -> Table:
-    extras = {"folder": record["folder"], "sweep": record["sweep"]}
-    return dict(record["settings"] | extras | record["tuning"])
-
-
-def _with(config: Config, saved: dict[str, Any]) -> Config:
-    names = (saved.keys() & SETTINGS.keys()) - _NEVER_ADOPTED
-    return config.replace(**{name: saved[name] for name in names})

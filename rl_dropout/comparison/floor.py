@@ -74,6 +74,8 @@ def _samples(run: StoredRun, column: str) -> Doubles:
         starts = range(0, last - length + 1, length)
         means = np.array([run.mean_between(column, first, first + length) for first in starts])
         return np.compress(np.isfinite(means), means)
+    if column == "success" and not run.records_success:
+        return np.empty(0)
     episodes = run.episodes
     unknown = np.zeros(len(episodes["step"]))  # Some speak of success only when it happens.
     values = episodes["return"] if column == "episode_return" else episodes.get(column, unknown)

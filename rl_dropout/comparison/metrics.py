@@ -98,8 +98,8 @@ def episodes_to_solve(run: "StoredRun", scope: Scope) -> float:
 )
 def success(run: "StoredRun", scope: Scope) -> float:
     # Some environments speak of success only when it happens.
-    was_evaluated = "greedy_average_reward" in run.summary
-    return float(run.summary.get("greedy_success", 0.0 if was_evaluated else math.nan))
+    was_asked = "greedy_average_reward" in run.summary and run.records_success
+    return float(run.summary.get("greedy_success", 0.0 if was_asked else math.nan))
 
 
 @metric(

@@ -7,15 +7,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from rl_dropout.config.files import Arm, ConfigFile, Table, parse_arm
-from rl_dropout.config.precedence import layered, merged
+from rl_dropout.config.files import Arm, ConfigFile, parse_arm
+from rl_dropout.config.layers import Layer, Level, Table, merged
+from rl_dropout.config.notices import ignored_settings, override_notices, unused, unused_notices
+from rl_dropout.config.resolve import Resolved, resolve
 from rl_dropout.config.tree import Config, flatten
-from rl_dropout.config.unused import (
-    changed_in_file,
-    ignored_settings,
-    lost_bonus_notices,
-    unused_notices,
-)
 from rl_dropout.config.user_code import find_policy, name_of, parameters_taken
 from rl_dropout.errors import UserError
 from rl_dropout.storage.study_folder import arm_folders
@@ -26,27 +22,34 @@ MAX_CANDIDATES = 1000
 @dataclass(frozen=True)
 class Candidate:
     choice: Table  # One value from each list of the sweep.
-    config: Config
+    resolved: Resolved
 
 
 @dataclass(frozen=True)
 class PlannedArm:
     name: str
     folder: str
-    config: Config
+    resolved: Resolved
     sweep: dict[str, list[Any]]
     candidates: list[Candidate]  # None without a sweep.
-    asked: frozenset[str]  # What the user set, as against what our defaults and configs did.
+
+    @property
+    def config(self) -> Config:
+        return self.resolved.config
+
+    @property
+    def options(self) -> list[Resolved]:
+        """Those that may be trained."""
+        return [candidate.resolved for candidate in self.candidates] or [self.resolved]
 
     @property
     def configs(self) -> list[Config]:
-        """Those that may be trained."""
-        return [candidate.config for candidate in self.candidates] or [self.config]
+        return [option.config for option in self.options]
 
-    def changed(self, change: Callable[[Config], Config]) -> "PlannedArm":
+    def changed(self, change: Callable[[Resolved], Resolved]) -> "PlannedArm":
         """With every config changed alike."""
-        candidates = [Candidate(each.choice, change(each.config)) for each in self.candidates]
-        return dataclasses.replace(self, config=change(self.config), candidates=candidates)
+        candidates = [Candidate(each.choice, change(each.resolved)) for each in self.candidates]
+        return dataclasses.replace(self, resolved=change(self.resolved), candidates=candidates)
 
 
 def plan_arms(
@@ -55,23 +58,24 @@ def plan_arms(
     tables: Mapping[str, Table] | None,
     overrides: Table,
 ) -> tuple[list[PlannedArm], list[str]]:
-    """The arms, and notes on settings that they ignore."""
+    """The arms, and notices about their settings."""
     overrides = flatten(overrides)
     if "policy" in overrides:
         raise UserError("Each arm has its own policy. List them with --policies.")
     arms = _chosen_arms(file, policies, tables or {})
     shared = _shared_arguments(arms, file, overrides)
-    planned, notes, unused_by_all = [], [], None
+    planned, notes, unused_by_each = [], [], []
     for (name, arm), folder in zip(arms.items(), arm_folders(list(arms)), strict=True):
-        plan = _planned(name, folder, arm, file, overrides, shared, name not in (tables or {}))
-        ignored = set.intersection(*map(ignored_settings, plan.configs))
-        if not arm.is_bundled:
-            notes += unused_notices(ignored & {*arm.settings, *plan.sweep}, f"the arm {name}")
-        unused = ignored & {*overrides, *changed_in_file(file, plan.config)}
-        unused_by_all = unused if unused_by_all is None else unused_by_all & unused
-        notes += lost_bonus_notices(plan.config)
+        plan = _planned(name, folder, arm, file, overrides, shared)
+        ignored = set.union(*map(unused, plan.options))
+        ignored &= set.intersection(*map(ignored_settings, plan.configs))
+        for_all = {each for each in ignored if plan.options[0].sources[each].is_shared}
+        notes += unused_notices(ignored - for_all, f"the arm {name}")
+        notes += [note for option in plan.options for note in override_notices(option, name)]
+        unused_by_each.append(for_all)
         planned.append(plan)
-    return planned, notes + unused_notices(unused_by_all or (), "any arm")
+    notes += unused_notices(set.intersection(*unused_by_each), "any arm")
+    return planned, list(dict.fromkeys(notes))
 
 
 def _chosen_arms(
@@ -83,7 +87,7 @@ def _chosen_arms(
     if not (policies or tables):
         return dict(file.arms) or _chosen_arms(file, ["thompson", "epsilon-greedy"], {})
     named = [(name_of(policy), file.arm_for(policy)) for policy in policies or ()]
-    named += [(name, parse_arm(name, table)) for name, table in tables.items()]
+    named += [(name, file.beneath(parse_arm(name, table))) for name, table in tables.items()]
     arms: dict[str, Arm] = {}
     for name, arm in named:
         if name in arms:
@@ -101,35 +105,24 @@ def _shared_arguments(arms: dict[str, Arm], file: ConfigFile, overrides: Table) 
 
 
 def _planned(
-    name: str,
-    folder: str,
-    arm: Arm,
-    file: ConfigFile,
-    overrides: Table,
-    shared: set[str],
-    is_from_file: bool,
+    name: str, folder: str, arm: Arm, file: ConfigFile, overrides: Table, shared: set[str]
 ) -> PlannedArm:
-    def config_with(choice: Table) -> Config:
-        policy = (file.settings | arm.settings | choice).get("policy", Config.policy)
-        # A bundled config's arm is part of its policy's preset, as is any for a swept policy.
-        inherits = "policy" in choice or (file.bundled_name and not is_from_file)
-        preset = file.arm_for(policy).settings if inherits else {}
-        config = layered(file.settings, preset, arm.settings, flatten(choice), overrides)
+    def resolved_with(choice: Table) -> Resolved:
+        swept = Layer(Level.SWEEP, f"the sweep of {name}", flatten(choice), arm.layers[-1].is_users)
+        inherited = file.arm_for(choice["policy"]).layers if "policy" in choice else ()
+        resolved = resolve(file, overrides, Arm((*inherited, *arm.layers, swept)))
+        config = resolved.config
         for_others = shared - set(parameters_taken(find_policy(config.policy), shared))
         arguments = {k: v for k, v in config.policy_kwargs.items() if k not in for_others}
-        return config.replace(policy_kwargs=arguments)
+        return resolved.changed(policy_kwargs=arguments)
 
     sweep = {key: values for key, values in arm.sweep.items() if not _is_set(key, overrides)}
     if (count := math.prod(map(len, sweep.values()))) > MAX_CANDIDATES:
         raise UserError(f"The sweep of {name!r} has {count:,} candidates; the limit is 1,000.")
     combinations = itertools.product(*sweep.values()) if sweep else ()
     choices = [dict(zip(sweep, values, strict=True)) for values in combinations]
-    candidates = [Candidate(choice, config_with(choice)) for choice in choices]
-
-    asked = {*overrides, *file.asked}
-    if not arm.is_bundled:
-        asked |= {*arm.settings, "sweep"}
-    return PlannedArm(name, folder, config_with({}), sweep, candidates, frozenset(asked))
+    candidates = [Candidate(choice, resolved_with(choice)) for choice in choices]
+    return PlannedArm(name, folder, resolved_with({}), sweep, candidates)
 
 
 def _is_set(swept: str, overrides: Table) -> bool:

@@ -6,87 +6,109 @@ from dataclasses import dataclass
 
 import cloudpickle
 
-from rl_dropout.agents.build import warm_up
-from rl_dropout.agents.devices import need_for_gpu, require_device
-from rl_dropout.agents.replay import replay_bytes
 from rl_dropout.comparison.plan import PlannedArm
 from rl_dropout.comparison.settings import Study
-from rl_dropout.config.digests import Code, code_of
+from rl_dropout.comparison.workers.callers_code import CallersCode, callers_code, pickled_values
+from rl_dropout.config.digests import Code, OwnUse, with_environment
 from rl_dropout.config.tree import Config
 from rl_dropout.envs.task import Task
 from rl_dropout.envs.tasks import no_puzzle
 from rl_dropout.errors import UserError
-from rl_dropout.training.assembly import assemble
+from rl_dropout.learning.build import warm_up
+from rl_dropout.learning.devices import need_for_gpu, require_device
+from rl_dropout.learning.replay import replay_bytes
 from rl_dropout.training.environments import keeps_statistics
 from rl_dropout.training.evaluation import second_env
+from rl_dropout.training.loop import start_episode
+from rl_dropout.training.setup import world_and_agents
+
+_CHECKING = OwnUse()
 
 
 @dataclass(frozen=True)
-class Checked:
+class RunPlan:
+    """A config that has been tried, with all that a worker needs to know of it."""
+
     config: Config
     code: Code
+    sent: CallersCode | None
     wants_gpu: bool = False
     memory: float = 0  # Bytes that a run takes, beyond its process,
     disk: float = 0  # and that its checkpoint does.
     resumes_exactly: bool = True
     reference: float | None = None  # The task's own good score.
     tuned: frozenset[str] = frozenset()  # The settings in which its sweep's candidates differ.
+    is_reported: bool = True
 
-    def with_settings(self, **settings: int) -> "Checked":
+    def with_settings(self, **settings: int) -> "RunPlan":
         return dataclasses.replace(self, config=self.config.replace(**settings))
+
+    def unreported(self, **settings: int) -> "RunPlan":
+        return dataclasses.replace(self.with_settings(**settings), is_reported=False)
 
 
 class Preflight:
     def __init__(self, study: Study, is_local: bool) -> None:
         self._study, self._is_local = study, is_local
-        self._done: dict[tuple[str, int, str], Checked] = {}
+        self._done: dict[tuple[str, int, str], RunPlan] = {}
 
-    def check(self, arm: PlannedArm) -> list[Checked]:
+    def check(self, arm: PlannedArm) -> list[RunPlan]:
         """One for each of the arm's configs. An environment can be slow to make, so only once."""
         keys = [(arm.name, index, config.toml()) for index, config in enumerate(arm.configs)]
         for key, config in zip(keys, arm.configs, strict=True):
             if key not in self._done:
-                self._done[key] = _checked(arm.name, config, self._study, self._is_local)
+                try:
+                    self._done[key] = self.plan_of(config)
+                except UserError as error:
+                    raise UserError(f"In the arm {arm.name!r}: {error}") from error
         return [self._done[key] for key in keys]
 
-
-def _checked(arm: str, config: Config, study: Study, is_local: bool) -> Checked:
-    try:
-        cloudpickle.dumps(config)
-    except Exception as error:
-        raise UserError(f"The arm {arm!r} cannot be sent to a worker: {error}.") from error
-    try:
-        if is_local:
+    def plan_of(self, config: Config) -> RunPlan:
+        try:
+            cloudpickle.dumps(config)
+        except Exception as error:
+            raise UserError(f"It cannot be sent to a worker: {error}.") from error
+        if self._is_local:
             require_device(config.device)
+        with _CHECKING.of(config) as code:
+            values = pickled_values(code)  # Before trying it changes any.
+            try:
+                plan, env_id = self._tried(config, code)
+            except UserError:
+                raise
+            except Exception:  # A fault in the user's code. Its runs will be reported as failed.
+                plan, env_id = RunPlan(config, code, None), str(config.env).rpartition(":")[2]
+        values = pickled_values(plan.code, known=values)
+        return dataclasses.replace(plan, sent=callers_code(values, env_id))
+
+    def _tried(self, config: Config, code: Code) -> tuple[RunPlan, str]:
+        """Returns the id of the environment too, if it has one."""
         with contextlib.ExitStack() as closing:
             # On the CPU, so that this process holds nothing of a GPU.
-            world, [agent], _ = assemble([config.replace(device="cpu")], closing)
-            _require_fit(study, config, world.task)
-            env_data = world.task.data_digest(config.env_kwargs)
+            world, [agent] = world_and_agents([config.replace(device="cpu")], closing)
+            _require_fit(self._study, config, world.task)
             if config.monitoring.evaluation_steps:
                 second_env(config, world.env).close()
-            world.reset()
-            is_exact, reference = not keeps_statistics(world.env), world.task.reference_score
-    except UserError as error:
-        raise UserError(f"In the arm {arm!r}: {error}") from error
-    except Exception:  # A fault in the user's code. Its runs will be reported as failed.
-        return Checked(config, code_of(config, "", as_loaded=False))
-    if is_local and agent.learner.backend == "compiled":
-        warm_up(agent)  # Compile once here, and not in every worker.
-    model, learning = agent.learner.model, config.learning
-    may_choose = config.device == "auto" and config.backend != "compiled"
-    weights = sum(4 * parameter.numel() for parameter in model.parameters())
-    filled = min(1.0, config.steps / learning.replay_size)
-    replay = filled * replay_bytes(learning, world.observations[0])
-    return Checked(
-        config,
-        code_of(config, env_data, as_loaded=False),
-        wants_gpu=config.device == "cuda" or (may_choose and bool(need_for_gpu(model))),
-        memory=2 * replay + 10 * weights,  # Resuming holds the replay twice.
-        disk=replay + 6 * weights,
-        resumes_exactly=is_exact,
-        reference=reference,
-    )
+            start_episode(world, [agent])
+            learner, learning = agent.q.learner, config.learning
+            if self._is_local and learner.backend == "compiled":
+                warm_up(learner)  # Compile once here, and not in every worker.
+            may_choose = config.device == "auto" and config.backend != "compiled"
+            weights = sum(4 * parameter.numel() for parameter in learner.model.parameters())
+            filled = min(1.0, config.steps / learning.replay_size)
+            replay = filled * replay_bytes(learning, agent.position.inputs)
+            plan = RunPlan(
+                config,
+                with_environment(code, config, world.task),
+                sent=None,
+                wants_gpu=config.device == "cuda"
+                or (may_choose and bool(need_for_gpu(learner.model))),
+                memory=2 * replay + 10 * weights,  # Resuming holds the replay twice.
+                disk=replay + 6 * weights,
+                resumes_exactly=not keeps_statistics(world.env),
+                reference=world.task.reference_score,
+            )
+            return plan, getattr(world.env.unwrapped.spec, "id", "")
 
 
 def _require_fit(study: Study, config: Config, task: Task) -> None:

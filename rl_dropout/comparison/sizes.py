@@ -14,8 +14,8 @@ from rl_dropout.comparison.report.curves import style
 from rl_dropout.comparison.report.markup import escaped, markdown, write_csv
 from rl_dropout.comparison.report.publish import Comparison
 from rl_dropout.comparison.report.tables import censored_median
+from rl_dropout.comparison.runner import StudyRunner
 from rl_dropout.comparison.statistics import Doubles
-from rl_dropout.comparison.study import Conductor
 from rl_dropout.config.user_code import short_name
 from rl_dropout.files import write_text
 from rl_dropout.palette import COLOURS
@@ -23,7 +23,9 @@ from rl_dropout.storage.study_folder import CURVES, REPORT, RESULTS
 
 
 def at_size(arm: PlannedArm, size: int) -> PlannedArm:
-    return arm.changed(lambda config: config.replace(env_kwargs=config.env_kwargs | {"size": size}))
+    return arm.changed(
+        lambda each: each.changed(env_kwargs=each.config.env_kwargs | {"size": size})
+    )
 
 
 def _median(counts: Doubles) -> float:
@@ -31,10 +33,10 @@ def _median(counts: Doubles) -> float:
 
 
 def climb(
-    conductor: Conductor, arms: Sequence[PlannedArm], out: Path, notes: list[str]
+    runner: StudyRunner, arms: Sequence[PlannedArm], out: Path, notes: list[str]
 ) -> Comparison:
-    sizes, baseline = sorted(set(conductor.study.sizes)), conductor.study.baseline
-    arms, settled = conductor.settle(arms, out)
+    sizes, baseline = sorted(set(runner.study.sizes)), runner.study.baseline
+    arms, settled = runner.settle(arms, out)
     env = short_name(arms[0].config.env)
     episodes: dict[str, dict[int, Doubles]] = {arm.name: {} for arm in arms}
     results: list[dict[str, Any]] = []
@@ -43,8 +45,8 @@ def climb(
         if not arms:
             break
         is_in = any(arm.name == baseline for arm in arms)
-        study = dataclasses.replace(conductor.study, baseline=baseline if is_in else "")
-        _, rung = dataclasses.replace(conductor, study=study).conduct(
+        study = dataclasses.replace(runner.study, baseline=baseline if is_in else "")
+        _, rung = dataclasses.replace(runner, study=study).run(
             [at_size(arm, size) for arm in arms], out / f"size-{size}", [], f"size {size}"
         )
         results += [{"size": size} | row for row in rung.results]

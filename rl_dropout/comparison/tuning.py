@@ -9,12 +9,12 @@ import numpy as np
 
 from rl_dropout.comparison.analysis import Analysis
 from rl_dropout.comparison.plan import Candidate, PlannedArm
-from rl_dropout.comparison.preflight import Checked
+from rl_dropout.comparison.preflight import RunPlan
 from rl_dropout.comparison.report.markup import Rows
 from rl_dropout.comparison.report.tables import estimate
 from rl_dropout.comparison.settings import Study
 from rl_dropout.comparison.workers.dispatch import Dispatcher
-from rl_dropout.config.tree import differences
+from rl_dropout.config.identity import differences
 from rl_dropout.config.user_code import name_of, recorded
 from rl_dropout.errors import UserError
 from rl_dropout.storage.study_folder import TUNING
@@ -25,11 +25,11 @@ FIRST_TUNING_SEED = 1_000_000  # Counted from the study's seed, far past any tha
 
 def tune(
     arms: Sequence[PlannedArm],
-    ready: dict[str, list[Checked]],
+    ready: dict[str, list[RunPlan]],
     study: Study,
     dispatcher: Dispatcher,
     out: Path,
-) -> tuple[dict[str, Checked], Rows, list[str]]:
+) -> tuple[dict[str, RunPlan], Rows, list[str]]:
     """What each arm trains with, the table of all candidates, and cautions."""
     chosen = {name: options[0] for name, options in ready.items()}
     swept = [arm for arm in arms if arm.candidates]
@@ -40,7 +40,7 @@ def tune(
         for trial, each in zip(_trials(arm), ready[arm.name], strict=True):
             if study.tuning_steps and "steps" not in arm.sweep:
                 each = each.with_settings(steps=study.tuning_steps)
-            groups[trial] = each, out / TUNING / trial
+            groups[trial] = each.unreported(), out / TUNING / trial
     offsets = range(FIRST_TUNING_SEED, FIRST_TUNING_SEED + study.tuning_seeds)
     runs, notes = dispatcher.run(groups, offsets, out, "tuning")
 

@@ -1,204 +1,270 @@
-"""Telling one version of the user's code from another, from one process to the next.
+"""Digests of the user's code as it is in memory, which are the same from one process to the next.
 
-A pickle's bytes would differ between processes. So what can be imported is judged by its source,
-and what lives in a notebook or a function by its bytecode and the values that it refers to.
+A digest covers all that a setting can reach by value: classes, functions, the globals that those
+name, and data. It stops at installed libraries. Modules that are imported only as a run goes on
+cannot be reached from here, so a run also records the source of all that it imported.
 """
 
+import contextlib
+import copyreg
 import dis
-import enum
 import functools
 import hashlib
 import inspect
+import os
 import sys
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from pathlib import PurePath
-from types import CodeType, FunctionType
-from typing import Any
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import CellType, CodeType, FunctionType, MappingProxyType, ModuleType
+from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
 
-from rl_dropout.config.precedence import policy_defaults
-from rl_dropout.config.source_digests import EVERYTHING, SIDE_EFFECTS, Use, is_users, source_digest
+from rl_dropout.config.identity import ENV_DATA, METHOD, REGISTRATION
 from rl_dropout.config.tree import CODE_SETTINGS, TABLES, Config
-from rl_dropout.config.user_code import is_object, leaves, names_module, q_model_of
+from rl_dropout.config.user_code import find_env, is_object, leaves, loaded, q_model_of
+from rl_dropout.config.user_modules import is_users
+from rl_dropout.envs.task import Task
 from rl_dropout.errors import UserError
 
-ENV_DATA = "env_data"  # Beside the settings' digests: that of the files that the environment reads.
-
-_MUTATORS = {"append", "extend", "add", "update", "setdefault", "pop", "clear", "insert"}
-_CLASS_BOOKKEEPING = {"__dict__", "__doc__", "__module__", "__weakref__", "__slotnames__"}
-_CLASS_BOOKKEEPING |= {"__annotations__", "__firstlineno__", "__dataclass_fields__", "_abc_impl"}
-_DEEPEST = 40
+_DEEPEST = 100
 
 
-@dataclass(frozen=True)
+class Member(NamedTuple):
+    """A global of one of the user's modules, or an attribute of a class in one."""
+
+    module: str
+    path: str
+
+    def owner_and_name(self) -> tuple[Any, str]:
+        *classes, name = self.path.split(".")
+        return functools.reduce(getattr, classes, sys.modules[self.module]), name
+
+    def value(self) -> Any:
+        owner, name = self.owner_and_name()
+        return vars(owner).get(name)
+
+
+@dataclass
 class Code:
-    digests: dict[str, str]  # By setting, for those that hold any of the user's code.
-    sources: dict[Use, str]  # The files' part in those, which a worker can check on its own disk.
-
-    def require_same_files(self, found: "Code") -> None:
-        sources = self.sources.items()
-        edited = [use.module for use, was in sources if source_digest(use, as_loaded=True) != was]
-        if self.digests.get(ENV_DATA) != found.digests.get(ENV_DATA):
-            edited.append("A file that the environment reads")
-        if edited:
-            raise UserError(
-                f"{edited[0]} is not as it was when the study began. Run the study again."
-            )
+    digests: dict[str, str] = field(default_factory=dict)  # For the settings that hold any.
+    members: dict[Member, str] = field(default_factory=dict)  # All that those reach.
+    unchecked: set[str] = field(default_factory=set)  # What has no value that can be read.
 
 
-def code_of(config: Config, env_data: str, as_loaded: bool) -> Code:
-    flat, walk, digests = config.flat(), _Walk(as_loaded), {}
-    for name in CODE_SETTINGS:
-        arguments = [leaves(flat[table]) for table, owner in TABLES.items() if owner == name]
-        objects = [leaf for found in arguments for leaf in found if is_object(leaf)]
-        walk.seen.clear()
-        if name == "q_model":  # A policy may name its own.
-            flat[name] = q_model_of(config)
-        if traits := [*walk.setting(name, flat[name]), *walk.each(objects, 0)]:
-            if name == "policy":  # What this process has loaded of them may be out of date.
-                traits += walk.traits(policy_defaults(config.policy), 0)
-            digests[name] = hashlib.sha256(repr(traits).encode()).hexdigest()[:8]
-    if env_data:
-        digests[ENV_DATA] = env_data
-    return Code(digests, walk.sources)
+def code_of(config: Config) -> Code:
+    code = Code()
+    for setting in CODE_SETTINGS:
+        code = _including(code, setting, _held_by(config, setting))
+    return code
 
 
-class _Walk:
-    def __init__(self, as_loaded: bool) -> None:
-        self.as_loaded = as_loaded
-        self.sources: dict[Use, str] = {}
-        self.seen: dict[int, Any] = {}  # Holding each value keeps its id from being used again.
-
-    def setting(self, name: str, value: Any) -> Iterator[Any]:
-        if not isinstance(value, str):
-            yield from self.traits(value, 0)
-        elif name == "env":
-            yield from self._registered(value)
-        elif names_module(value):
-            yield self._source(*value.split(":", 1))
-
-    def _registered(self, env: str) -> Iterator[Any]:
-        module, _, env_id = env.rpartition(":")
-        if module and is_users(module):
-            yield self._source(module, SIDE_EFFECTS)
-            return
-        spec = gymnasium.registry.get(env_id)
-        if spec is None:
-            return
-        if not isinstance(spec.entry_point, str):
-            yield from self.traits(spec.entry_point, 0)
-        elif spec.entry_point.startswith("__main__:"):
-            yield from self.traits(
-                gymnasium.envs.registration.load_env_creator(spec.entry_point), 0
-            )
-        elif is_users(spec.entry_point.partition(":")[0]):
-            yield self._source(*spec.entry_point.split(":", 1))
-        else:
-            return
-        yield from self.traits([spec.kwargs, spec.max_episode_steps], 0)
-
-    def _source(self, module: str, name: str) -> str:
-        use = Use(module, name)
-        self.sources[use] = source_digest(use, self.as_loaded)
-        return self.sources[use]
-
-    def each(self, values: Any, depth: int) -> Iterator[Any]:
-        for value in values:
-            yield from self.traits(value, depth + 1)
-
-    def traits(self, value: Any, depth: int) -> Iterator[Any]:
-        plain = str | bytes | int | float | complex | range | np.generic | enum.Enum | PurePath
-        if value is None or isinstance(value, plain | gymnasium.Space):
-            yield repr(value)
-        elif hasattr(type(value), "detach"):  # A tensor.
-            yield from self.traits(value.detach().cpu().double().numpy(), depth)
-        elif isinstance(value, np.ndarray) and value.dtype != object:
-            yield value.shape, hashlib.sha256(value.tobytes()).digest()
-        elif inspect.ismodule(value):
-            yield is_users(value.__name__) and self._source(value.__name__, EVERYTHING)
-        elif _is_importable(value):
-            yield value.__qualname__
-            if is_users(value.__module__):
-                yield self._source(value.__module__, value.__qualname__.partition(".")[0])
-        elif isinstance(value, set | frozenset):
-            yield sorted(repr(list(self.traits(item, depth + 1))) for item in value)
-        elif depth < _DEEPEST and (isinstance(value, tuple) or id(value) not in self.seen):
-            self.seen[id(value)] = value
-            yield type(value).__name__
-            if isinstance(value, CodeType):
-                imported = [op.argval for op in dis.Bytecode(value) if op.opname == "IMPORT_NAME"]
-                yield [self._source(name, EVERYTHING) for name in imported if is_users(name)]
-            yield from self.each(_parts(value), depth)
+def with_environment(code: Code, config: Config, task: Task) -> Code:
+    """With what only making the environment shows: how it was registered, and its data."""
+    if spec := gymnasium.registry.get(getattr(task.env.unwrapped.spec, "id", "")):
+        arguments = [spec.kwargs, spec.max_episode_steps, spec.additional_wrappers]
+        code = _including(code, REGISTRATION, arguments)
+        if not isinstance(find_env(config.env), str):
+            code = _including(code, "env", _users_maker(spec.id))
+    return Code(code.digests | _data_digest(config, task), code.members, code.unchecked)
 
 
-def _is_importable(value: Any) -> bool:
-    """Whether a worker would import it, and not be sent its code."""
-    if not (inspect.isclass(value) or inspect.isroutine(value)) or inspect.ismethod(value):
-        return False
-    found: Any = sys.modules.get(getattr(value, "__module__", "__main__"))
-    if found is None or found.__name__ == "__main__":
-        return False
-    if not is_users(found.__name__):
-        return not isinstance(value, FunctionType) or "<locals>" not in value.__qualname__
-    for part in value.__qualname__.split("."):
-        found = getattr(found, part, None)
-    return found is value
+def require_same_data(planned: Code, config: Config, task: Task) -> None:
+    if planned.digests.get(ENV_DATA) != _data_digest(config, task).get(ENV_DATA):
+        raise UserError("A file that it reads is not as it was when the study began. Run it again.")
 
 
-def _parts(value: Any) -> list[Any]:
-    if isinstance(value, list | tuple | np.ndarray):
+def _data_digest(config: Config, task: Task) -> dict[str, str]:
+    data = task.data_digest or _file_digests(leaves(config.env_kwargs))
+    data += _file_digests(leaves([config.policy_kwargs, config.bonus_kwargs]))
+    return {ENV_DATA: f"{METHOD}:{data}"} if data else {}
+
+
+def _including(code: Code, setting: str, values: list[Any]) -> Code:
+    if not values:
+        return code
+    found, members, unchecked = digest_of(values, setting)
+    waiting, reached = list(members), {}
+    for member in waiting:
+        if member not in reached:
+            reached[member], members, lost = digest_of(member.value(), ".".join(member))
+            waiting += members
+            unchecked |= lost
+    whole = _hashed([code.digests.get(setting), found, sorted(reached.items())])
+    digests = code.digests | {setting: f"{METHOD}:{whole}"}
+    return Code(digests, code.members | reached, code.unchecked | unchecked)
+
+
+class OwnUse:
+    """Our use of their code may fill a cache or move a generator, which is no edit."""
+
+    def __init__(self) -> None:
+        self._earlier: dict[str, str] = {}  # For a digest after a use, the one from before it.
+
+    @contextlib.contextmanager
+    def of(self, config: Config) -> Iterator[Code]:
+        """The config's code, for a use that lasts as long as this context."""
+        code = code_of(config)
+        code.digests = {name: self._earlier.get(now, now) for name, now in code.digests.items()}
+        try:
+            yield code
+        finally:
+            after = code_of(config).digests
+            for name in after.keys() & code.digests.keys():
+                self._earlier[after[name]] = code.digests[name]
+
+
+def _held_by(config: Config, setting: str) -> list[Any]:
+    """The user's objects in a setting and in its table of arguments."""
+    flat = config.flat() | {"q_model": q_model_of(config)}  # A policy may name its own.
+    value = find_env(flat[setting]) if setting == "env" else loaded(setting, flat[setting])
+    held = [] if isinstance(value, str) else [value]
+    if setting == "env" and isinstance(value, str):
+        held = _users_maker(value)
+    arguments = [flat[table] for table, owner in TABLES.items() if owner == setting]
+    return held + [leaf for leaf in leaves(arguments) if is_object(leaf)]
+
+
+def _users_maker(env: str) -> list[Any]:
+    """What makes the environment of this id, and the module that registers it, if the user's."""
+    module, _, name = env.rpartition(":")
+    found: list[Any] = [module] if is_users(module) else []
+    for spec in list(gymnasium.registry.values()):
+        if name in (spec.id, spec.name):
+            maker: Any = spec.entry_point
+            if isinstance(maker, str):
+                with contextlib.suppress(Exception):  # Making it will report the trouble.
+                    maker = gymnasium.envs.registration.load_env_creator(maker)
+            if not isinstance(maker, str) and not _is_library(getattr(maker, "__module__", "")):
+                found.append(maker)
+    return found
+
+
+def _file_digests(values: Iterable[Any]) -> str:
+    """Of those values that name files."""
+    digests = []
+    for value in values:
+        if isinstance(value, str | os.PathLike) and os.path.isfile(value):  # noqa: PTH113
+            with Path(value).open("rb") as file:
+                digests.append(hashlib.file_digest(file, "sha256").hexdigest()[:12])
+    return "".join(sorted(digests))
+
+
+def digest_of(value: Any, name: str) -> tuple[str, list[Member], set[str]]:
+    """Its own digest; the members that it refers to; and what in it cannot be read."""
+    members: list[Member] = []
+    unchecked, seen = set(), {}  # Holding each value keeps its id from being used again.
+
+    def traits(value: Any, depth: int) -> Any:
+        if value is None or type(value) in (bool, int, float, complex, str, bytes):
+            return value
+        if isinstance(value, Member):
+            members.append(value)
+            return tuple(value)
+        if isinstance(value, set | frozenset):
+            return sorted(repr(traits(item, depth + 1)) for item in value)
+        if id(value) in seen and not isinstance(value, tuple):
+            return "again"
+        seen[id(value)] = value
+        try:
+            if depth > _DEEPEST:
+                raise RecursionError
+            parts = _parts(value, name)
+        except Exception:  # It cannot be pickled, as a lock or a connection cannot.
+            unchecked.add(f"a {type(value).__name__} in {name}")
+            parts = []
+        return [type(value).__name__, *[traits(part, depth + 1) for part in parts]]
+
+    return _hashed(traits(value, 0)), members, unchecked
+
+
+def _hashed(traits: Any) -> str:
+    return hashlib.sha256(repr(traits).encode()).hexdigest()[:8]
+
+
+def _parts(value: Any, place: str) -> Iterable[Any]:
+    """What it is made of. `place` is the member that holds it."""
+    if type(value) in (list, tuple):
         return list(value)
-    if isinstance(value, Mapping):
+    if type(value) in (dict, MappingProxyType):
         return list(value.items())
+    if isinstance(value, np.ndarray) and value.dtype != object:
+        return [str(value.dtype), value.shape, hashlib.sha256(value.tobytes()).digest()]
+    if isinstance(value, ModuleType):
+        names = _own_names(value) if is_users(value.__name__) else []
+        return [value.__name__, *(Member(value.__name__, name) for name in names)]
     if isinstance(value, CodeType):
         return [value.co_code, value.co_names, value.co_consts]
-    if isinstance(value, functools.partial):
-        return [value.func, value.args, value.keywords]
+    if inspect.isclass(value) or isinstance(value, FunctionType):
+        return _definition(value, place)
     if isinstance(value, property):
         return [value.fget, value.fset]
-    if inspect.ismethod(value):
-        return [value.__func__, value.__self__]
-    if isinstance(value, FunctionType):
-        return [value.__code__, value.__defaults__, value.__kwdefaults__, *_referred_to(value)]
-    if inspect.isclass(value):
-        names = sorted(vars(value).keys() - _CLASS_BOOKKEEPING)
-        return [*value.__bases__, *((name, vars(value)[name]) for name in names)]
-    if hasattr(value, "__wrapped__"):  # A static method, or a cached function.
+    if isinstance(value, functools.cached_property):
+        return [value.func]
+    if hasattr(type(value), "__torch_function__"):  # Its pickle holds an address.
+        return [str(value.dtype), value.detach().cpu().double().numpy()]
+    if isinstance(value, gymnasium.Space):  # Each run seeds its generator.
+        return [{key: part for key, part in vars(value).items() if key != "_np_random"}]
+    if "__wrapped__" in dir(value):  # A static, cached or jitted function.
         return [value.__wrapped__]
-    attributes = dict(getattr(value, "__dict__", {}))
-    if type(value).__module__ == "logging":
+    reduce = copyreg.dispatch_table.get(type(value))
+    pickled = reduce(value) if reduce else value.__reduce_ex__(4)
+    if isinstance(pickled, str):
+        return [pickled]
+    return [list(part) if isinstance(part, Iterator) else part for part in pickled]
+
+
+def _definition(value: Any, place: str) -> list[Any]:
+    """A class or a function. One that can be imported is described only in its own place."""
+    module, name = value.__module__, value.__qualname__
+    is_importable = module != "__main__" and _found_by_name(module, name) is value
+    if is_importable and not is_users(module):
+        return [name]
+    if is_importable and place != f"{module}.{name}":
+        return [Member(module, name)]
+    if isinstance(value, FunctionType):
+        cells = [cell.cell_contents for cell in value.__closure__ or () if cell != CellType()]
+        arguments = [value.__defaults__, value.__kwdefaults__]
+        return [value.__code__, arguments, vars(value), cells, _globals(value)]
+    if is_importable:
+        return [value.__bases__, *(Member(module, f"{name}.{own}") for own in _own_names(value))]
+    return [value.__bases__, {own: vars(value)[own] for own in _own_names(value)}]
+
+
+def _found_by_name(module: str, name: str) -> Any:
+    found: Any = sys.modules.get(module)
+    for part in name.split("."):
+        found = getattr(found, part, None)
+    return found
+
+
+def _is_library(module: str) -> bool:
+    return module in sys.modules and module != "__main__" and not is_users(module)
+
+
+def _own_names(owner: Any) -> list[str]:
+    """Without Python's bookkeeping."""
+    return [
+        name
+        for name, value in sorted(vars(owner).items())
+        if name != "_abc_impl" and (inspect.isfunction(value) or not name.startswith("__"))
+    ]
+
+
+def _globals(function: FunctionType) -> list[Any]:
+    """Those that it reads, and the user's modules that it imports."""
+    codes, known = [function.__code__], function.__globals__
+    module = known.get("__name__", "")
+    if _is_library(module):
         return []
-    return [type(value), attributes]
-
-
-def _referred_to(function: FunctionType) -> list[Any]:
-    """The globals and closure values that it reads. Those that it changes are only its tallies."""
-    known = function.__globals__.copy()
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        try:
-            known[name] = cell.cell_contents
-        except ValueError:  # Not yet assigned.
-            known.pop(name, None)
-    read, changed, codes = set(), set(), [function.__code__]
     for code in codes:
         codes += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
-        steps = list(dis.Bytecode(code))
-        for at, step in enumerate(steps):
-            if step.opname in ("STORE_GLOBAL", "STORE_DEREF"):
-                changed.add(step.argval)
-            elif step.opname in ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF") and step.argval in known:
-                read.add(step.argval)
-                if isinstance(known[step.argval], list | dict | set) and _mutates(steps[at + 1 :]):
-                    changed.add(step.argval)
-    return [known[name] for name in sorted(read - changed)]
-
-
-def _mutates(following: list[dis.Instruction]) -> bool:
-    """After a container is loaded: `.append(...)`, `[key] = ...` or `[key] += ...`."""
-    names = [step.opname for step in following[1:3]]
-    is_call = following[0].opname in ("LOAD_METHOD", "LOAD_ATTR")
-    is_assignment = names[:1] == ["STORE_SUBSCR"] or names == ["COPY", "COPY"]
-    return following[0].argval in _MUTATORS if is_call else is_assignment
+    steps = [step for code in codes for step in dis.get_instructions(code)]
+    read = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
+    imported = {step.argval for step in steps if step.opname == "IMPORT_NAME"}
+    modules = [sys.modules[name] for name in sorted(filter(is_users, imported))]
+    is_importable = is_users(module) and vars(sys.modules[module]) is known
+    names = sorted(read & known.keys())
+    return [*modules, *(Member(module, name) if is_importable else known[name] for name in names)]

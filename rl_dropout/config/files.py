@@ -1,56 +1,92 @@
 """Config files: settings, arms and a study."""
 
+import dataclasses
 import difflib
+import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
-from rl_dropout.agents.policies import POLICIES
-from rl_dropout.config.tree import SETTINGS, TABLES, Config, differences, flatten
-from rl_dropout.config.user_code import built_in_ancestor, name_of
+from rl_dropout.config.layers import Layer, Level, Table, merged
+from rl_dropout.config.tree import SETTINGS, TABLES, Config, flatten
+from rl_dropout.config.user_code import lineage, name_of, recorded
 from rl_dropout.errors import UserError, unknown
-from rl_dropout.files import PathLike, bundled, find, read_toml
+from rl_dropout.files import PathLike, bundled, expanded, find, read_toml
+from rl_dropout.learning.policies import POLICIES
 
-Table = dict[str, Any]
+BASES = ("paper", "general")
 
 
 @dataclass(frozen=True)
 class Arm:
-    settings: Table = field(default_factory=dict)
+    layers: tuple[Layer, ...] = ()
     sweep: dict[str, list[Any]] = field(default_factory=dict)
-    is_bundled: bool = False
+
+    @property
+    def settings(self) -> Table:
+        return merged(*(layer.settings for layer in self.layers))
 
 
 @dataclass(frozen=True)
 class ConfigFile:
-    settings: Table = field(default_factory=dict)
+    base: str = ""  # The one that it is or extends. Without one, the task chooses.
+    layers: tuple[Layer, ...] = ()  # Those of any file that it extends, and then its own.
     arms: dict[str, Arm] = field(default_factory=dict)
     study: Table = field(default_factory=dict)
     envs: dict[str, Table] = field(default_factory=dict)  # Settings by task, the study's too.
-    bundled_name: str = ""  # Its values are then ours and not the user's, and may be retuned.
+    bundled_name: str = ""
 
     @property
-    def asked(self) -> set[str]:
-        """The settings that the user chose. In a list of all of them, those that stand out."""
-        if self.bundled_name:
-            return set()
-        if self.settings.keys() == SETTINGS.keys():
-            return set(differences(Config(), Config().replace(**self.settings)))
-        return set(self.settings)
+    def settings(self) -> Table:
+        return merged(*(layer.settings for layer in self.layers))
 
     def arm_for(self, choice: Any) -> Arm:
-        """The arm of this name; or for a policy, that of the built-in one that it descends from."""
+        """The arm of this name. For a policy, the one named after it or its nearest ancestor."""
         if isinstance(choice, str) and choice in self.arms:
             return self.arms[choice]
-        ancestor = built_in_ancestor(Config(policy=choice).policy)
-        arm = self.arms.get(ancestor, Arm())
-        if arm.settings.get("policy") != ancestor:
-            arm = Arm()
-        return Arm(arm.settings | {"policy": choice}, arm.sweep, arm.is_bundled)
+        for generation, name in enumerate(lineage(Config(policy=choice).policy)):
+            arm = self.arms.get(name)
+            if arm and arm.settings.get("policy") == name:
+                layers = [
+                    dataclasses.replace(
+                        layer,
+                        settings=layer.settings | {"policy": choice},
+                        is_shared=generation > 0,
+                    )
+                    for layer in arm.layers
+                ]
+                return Arm(tuple(layers), arm.sweep)
+        return Arm((Layer(Level.ARM, "the choice of policy", {"policy": choice}),))
+
+    def beneath(self, arm: Arm) -> Arm:
+        """An arm from elsewhere, over what this file gives its policy."""
+        if "policy" in arm.sweep:  # Each candidate gets its own.
+            return arm
+        policy = (self.settings | arm.settings).get("policy", Config.policy)
+        return Arm((*self.arm_for(policy).layers, *arm.layers), arm.sweep)
 
 
-def parse_arm(name: str, table: Any, is_bundled: bool = False) -> Arm:
+@functools.cache
+def base_settings(name: str) -> Table:
+    """Every setting."""
+    tables = read_toml(bundled("configs", ".toml")[name])
+    settings = {key: value for key, value in tables.items() if key not in ("arms", "study")}
+    return Config().replace(**settings).flat()
+
+
+def complete_layers(name: str, settings: Table) -> tuple[Layer, Layer]:
+    """For a list of every setting. The user chose only those that differ from `Config()`."""
+    plain = recorded(Config().flat())
+    chosen = {key: value for key, value in settings.items() if recorded(value) != plain[key]}
+    return (
+        Layer(Level.FILE, name, settings, is_users=False, is_shared=True),
+        Layer(Level.FILE, name, chosen, is_shared=True),
+    )
+
+
+def parse_arm(name: str, table: Any, is_users: bool = True) -> Arm:
     if not isinstance(table, Mapping):
         raise UserError(f"The arm {name!r} must be a table of settings, not {table!r}.")
     if not (isinstance(name, str) and name.strip() and name.isprintable()):
@@ -63,7 +99,7 @@ def parse_arm(name: str, table: Any, is_bundled: bool = False) -> Arm:
         settings = {"policy": name} | settings
     elif "policy" not in settings and difflib.get_close_matches(name, POLICIES, cutoff=0.9):
         raise unknown("policy", name, POLICIES)  # Or it would train the default under this name.
-    return Arm(settings, sweep, is_bundled)
+    return Arm((Layer(Level.ARM, f"the arm {name}", settings, is_users),), sweep)
 
 
 def _parse_sweep(arm: str, table: Any) -> dict[str, list[Any]]:
@@ -106,20 +142,61 @@ def parse_envs(given: Any, known: Mapping[str, Table]) -> dict[str, Table]:
     return envs
 
 
-def read_config_file(source: PathLike) -> ConfigFile:
-    """The file as it is written. `storage.upgrades.read_config` also allows for its age."""
+def read_config_file(
+    source: PathLike, upgrade: Callable[[Table], Table] = dict, children: tuple[Path, ...] = ()
+) -> ConfigFile:
+    """`upgrade` allows for a file's age. `children` are the files that extend this one."""
     path = find(source, "configs", ".toml", "config")
+    if path.resolve() in children:
+        raise UserError(f"{source} extends itself.")
     tables = read_toml(path)
-    is_bundled = path == bundled("configs", ".toml").get(str(source))
+    bundled_name = path.stem if path == bundled("configs", ".toml").get(str(source)) else ""
     try:
+        parent = ConfigFile()
+        if "extends" in tables:
+            named = _beside(path, tables.pop("extends"))
+            parent = read_config_file(named, upgrade, (*children, path.resolve()))
         arms, study = tables.pop("arms", {}), tables.pop("study", {})
         if not isinstance(arms, dict) or not isinstance(study, dict):
             raise UserError("Write the arms as [arms.NAME] tables, and the study as [study].")
         envs = tables.pop("envs", None) or study.pop("envs", None)
         envs = {} if envs is None else parse_envs(envs, {})
-        settings = flatten(tables)
+        settings = upgrade(flatten(tables))
         Config().replace(**settings)
-        parsed = {name: parse_arm(name, table, is_bundled) for name, table in arms.items()}
+        arms = {name: parse_arm(name, table, not bundled_name) for name, table in arms.items()}
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
-    return ConfigFile(settings, parsed, study, envs, path.stem if is_bundled else "")
+
+    if bundled_name in BASES:
+        return ConfigFile(bundled_name, (), arms, study, envs, bundled_name)
+    layers: tuple[Layer, ...]
+    if settings.keys() == SETTINGS.keys():
+        layers = complete_layers(str(source), settings)
+    else:
+        layers = (Layer(Level.FILE, str(source), settings, not bundled_name, is_shared=True),)
+    return _extended(parent, ConfigFile("", layers, arms, study, envs, bundled_name))
+
+
+def _beside(child: Path, extends: Any) -> PathLike:
+    if not isinstance(extends, str):
+        raise UserError(f'extends must name one config, such as "general", not {extends!r}.')
+    return extends if extends in bundled("configs", ".toml") else child.parent / expanded(extends)
+
+
+def _extended(parent: ConfigFile, child: ConfigFile) -> ConfigFile:
+    """A child that lists arms has only those, each over what the parent gives its policy."""
+    if parent.bundled_name in BASES:  # Its arms and its study are only an example of its use.
+        parent = ConfigFile(parent.base)
+    arms = dict(child.arms)
+    for name, arm in arms.items():
+        if name in parent.arms:
+            arms[name] = Arm(
+                (*parent.arms[name].layers, *arm.layers), arm.sweep or parent.arms[name].sweep
+            )
+        elif parent.arms and "policy" in arm.settings:
+            arms[name] = parent.beneath(arm)
+    study = parent.study | child.study
+    if arms and "baseline" not in child.study and study.get("baseline") not in arms:
+        study.pop("baseline", None)
+    layers, envs = (*parent.layers, *child.layers), child.envs or parent.envs
+    return ConfigFile(parent.base, layers, arms or parent.arms, study, envs, child.bundled_name)

@@ -7,11 +7,11 @@ from typing import Any, Literal
 
 import tomli_w
 
-from rl_dropout.agents.policies import POLICIES, Policy
-from rl_dropout.agents.settings import Exploration, Learning, Model
 from rl_dropout.config.user_code import name_of, recorded, restored
 from rl_dropout.envs import DEFAULT_ENV
 from rl_dropout.errors import UserError, unknown
+from rl_dropout.learning.policies import POLICIES, Policy
+from rl_dropout.learning.settings import Exploration, Learning, Model
 from rl_dropout.settings import Settings, setting
 
 
@@ -33,7 +33,7 @@ class Config(Settings):
     """The run."""
 
     policy: Any = setting("thompson", f"{', '.join(POLICIES)}, or your own as module:Class")
-    env: Any = setting(DEFAULT_ENV, "a Gymnasium id, or module:id to import the module first")
+    env: Any = setting(DEFAULT_ENV, "a Gymnasium id, module:id or module:function")
     env_kwargs: dict[str, Any] = setting({}, "arguments for the environment")
     steps: int = setting(200_000, "environment steps to train for", at_least=1)
     max_episodes: int = setting(0, "stop after this many episodes; 0 is no limit", at_least=0)
@@ -119,8 +119,6 @@ SETTINGS = {
     for leaf in dataclasses.fields(kind)
     if leaf.name not in SECTIONS
 }
-# These say where and how safely a run is carried out, and may change when it is resumed.
-PLACEMENT = frozenset({"device", "backend", "threads", "checkpoint_seconds"})
 # These may name the user's code, or be it.
 CODE_SETTINGS = ("env", "policy", "network", "q_model", "bonus")
 # Tables of arguments, and the setting that each is for.
@@ -149,10 +147,3 @@ def flatten(tables: Mapping[str, Any]) -> dict[str, Any]:
             raise UserError(f"Set {table} either as a whole or by its entries.")
         flat[table] = flat.get(table, {}) | values
     return flat
-
-
-def differences(first: Config, second: Config) -> dict[str, tuple[Any, Any]]:
-    """The settings that make these different runs, as they are saved. None means the same run."""
-    ours, theirs = recorded(first.flat()), recorded(second.flat())
-    differing = [name for name in ours if name not in PLACEMENT and ours[name] != theirs[name]]
-    return {name: (ours[name], theirs[name]) for name in differing}

@@ -11,10 +11,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+import gymnasium
 import numpy as np
 
-from rl_dropout.agents.policies import POLICIES, Policy
 from rl_dropout.errors import UserError
+from rl_dropout.learning.policies import POLICIES, Policy
 
 if TYPE_CHECKING:
     from rl_dropout.config.tree import Config
@@ -74,12 +75,27 @@ def find_policy(setting: Any) -> Any:
     return source
 
 
-def built_in_ancestor(setting: Any) -> str:
-    """The name of the nearest built-in policy that this one is or descends from, if any."""
-    source = find_policy(setting)
-    names = {kind: name for name, kind in POLICIES.items()}
-    ancestors = (source if isinstance(source, type) else type(source)).__mro__
-    return next((names[kind] for kind in ancestors if kind in names), "")
+def lineage(policy: Any) -> list[str]:
+    """The names of its class and then of each ancestor, as the `policy` setting spells them."""
+    source, built_in = find_policy(policy), {kind: name for name, kind in POLICIES.items()}
+    kinds = (source if isinstance(source, type) else type(source)).__mro__
+    names = []
+    for kind in kinds:
+        names.append(built_in.get(kind, f"{kind.__module__}:{kind.__qualname__}"))
+        if kind in built_in:  # `count` descends from `epsilon-greedy`, but is its own policy.
+            break
+    return names
+
+
+def find_env(setting: Any) -> Any:
+    """A Gymnasium id, or the function that makes the environment."""
+    require_present("env", setting)
+    if not names_module(setting):
+        return setting
+    module, _, name = setting.partition(":")
+    function = getattr(import_module(module), name, None)
+    is_an_id = any(spec.name == name for spec in gymnasium.registry.values())
+    return function if callable(function) and not is_an_id else setting
 
 
 def parameters_taken(part: Any, offered: Iterable[str] = ()) -> list[str]:

@@ -10,20 +10,17 @@ from rl_dropout.envs.base import Observation
 
 
 class Memory:
-    """One agent's memory of flat observations. Before the first step it holds zeros."""
+    """Joins a flat observation with the one before. Before the first step it holds zeros."""
 
     def __init__(self, size: int, n_actions: int, action_scale: float) -> None:
         self._one_hot = list(np.eye(n_actions, dtype=np.float32) * np.float32(action_scale))
-        self._blank = np.zeros(size + n_actions, np.float32)
-        self.previous = self._blank[:size]
+        self._size, self._blank = size, np.zeros(size + n_actions, np.float32)
 
-    def start(self, observation: Observation) -> Observation:
-        self.previous = observation
-        return np.concatenate((observation, self._blank))
-
-    def push(self, observation: Observation, action: int) -> Observation:
-        previous, self.previous = self.previous, observation
-        return np.concatenate((observation, previous, self._one_hot[action]))
+    def joined(self, observation: Observation, before: Observation | None, action: int) -> Any:
+        """`before` is what this gave for the last step, and `action` was taken on it."""
+        if before is None:
+            return np.concatenate((observation, self._blank))
+        return np.concatenate((observation, before[: self._size], self._one_hot[action]))
 
 
 class OneStepMemory(
@@ -51,9 +48,11 @@ class OneStepMemory(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)
-        return self._memory.start(self._flatten(observation)), info
+        self._latest = self._memory.joined(self._flatten(observation), None, 0)
+        return self._latest.copy(), info
 
     def step(self, action: Any) -> tuple[Observation, SupportsFloat, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
-        remembered = self._memory.push(self._flatten(observation), int(action) - self._first_action)
-        return remembered, reward, terminated, truncated, info
+        index = int(action) - self._first_action
+        self._latest = self._memory.joined(self._flatten(observation), self._latest, index)
+        return self._latest.copy(), reward, terminated, truncated, info

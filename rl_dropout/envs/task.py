@@ -1,10 +1,7 @@
 """A task holds all that is particular to an environment, or to a family of them."""
 
 import functools
-import hashlib
-import os
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import gymnasium
@@ -76,14 +73,10 @@ class Task:
     def usual_chart(self) -> Chart | None:
         return None
 
-    def data_digest(self, env_kwargs: Mapping[str, Any]) -> str:
-        """Changes with the files that the environment reads: here, those its arguments name."""
-        digests = []
-        for value in env_kwargs.values():
-            if isinstance(value, str | os.PathLike) and os.path.isfile(value):  # noqa: PTH113
-                with Path(value).open("rb") as file:
-                    digests.append(hashlib.file_digest(file, "sha256").hexdigest()[:12])
-        return "".join(sorted(digests))
+    @property
+    def data_digest(self) -> str:
+        """Changes with the data that the environment reads, if the task knows what that is."""
+        return ""
 
     def is_bad_episode(self, last_info: Info) -> bool:
         return False

@@ -12,14 +12,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rl_dropout.config.files import read_config_file
+from rl_dropout.config.identity import METHOD, changed_code
 from rl_dropout.config.tree import CODE_SETTINGS, Config
 from rl_dropout.config.user_code import name_of, names_module
+from rl_dropout.config.user_modules import source_digests
 from rl_dropout.errors import Diverged, UserError
 from rl_dropout.files import decoded, quoted, replacing, write_text, writing_to
 from rl_dropout.storage import checkpoint
 from rl_dropout.storage.events import EVENT_FILES
 from rl_dropout.storage.logs import EPISODES, EVALUATIONS, METRICS
-from rl_dropout.storage.upgrades import FORMAT, UNRECORDED, read_config, upgraded
+from rl_dropout.storage.upgrades import FORMAT, read_config, upgraded
 from rl_dropout.storage.visits import VISITS
 
 CONFIG, CHECKPOINT, BEST, SUMMARY = "config.toml", "checkpoint.pt", "best.pt", "summary.json"
@@ -48,30 +50,18 @@ class Provenance:
 
     code: dict[str, str]  # Digests by setting. Of code edited in mid-run, all, joined by "+".
     cautions: list[str] = field(default_factory=list)
+    modules: dict[str, str] = field(default_factory=dict)  # Of all the user's that it imported.
 
     def continue_with(self, code: dict[str, str]) -> None:
-        for name in self.code.keys() | code.keys():
-            earlier, now = self.code.get(name, ""), code.get(name, "")
-            if earlier.startswith(UNRECORDED) or earlier.rpartition("+")[2] == now:
-                continue
-            self.code[name] = f"{earlier}+{now}"
-            self.cautions.append(f"Its {name.replace('_', ' ')} was edited in mid-run.")
-
-    def assuming(self, code: dict[str, str]) -> "Provenance":
-        """For a run that did not record its code. From now on an edit will be noticed."""
-        unrecorded = [name for name in code if self.code.get(name, "").startswith(UNRECORDED)]
-        caution = (
-            "An earlier release saved this without a record of your code or data, which are taken "
-            "to be unchanged since. If you have edited them, use another --out."
-        )
-        return Provenance(code, [*self.cautions, caution] if unrecorded else self.cautions)
-
-
-def changed_code(before: dict[str, str], now: dict[str, str]) -> list[str]:
-    """The settings whose code is known to differ."""
-    names = sorted(before.keys() | now.keys())
-    known = [name for name in names if not before.get(name, "").startswith(UNRECORDED)]
-    return [name for name in known if before.get(name, "") != now.get(name, "")]
+        latest = {name: digests.rpartition("+")[2] for name, digests in self.code.items()}
+        for name, is_certain in changed_code(latest, code).items():
+            if is_certain:
+                self.code[name] = f"{self.code.get(name, '')}+{code.get(name, f'{METHOD}:')}"
+                self.cautions.append(f"Its {name.replace('_', ' ')} was edited in mid-run.")
+        for name, digest in source_digests(self.modules).items():
+            if not self.modules[name].endswith(digest):
+                self.modules[name] += f"+{digest}"
+                self.cautions.append(f"The module {name} was edited in mid-run.")
 
 
 @dataclass(frozen=True)
@@ -157,7 +147,9 @@ class RunFolder:
             content = {"format": 1, "settings": settings, "world": world}
         with checkpoint.interpreting(self.path / PROVENANCE):
             content = upgraded("run", content, self.path / PROVENANCE)
-            return Provenance(dict(content["code"]), list(content["cautions"]))
+            return Provenance(
+                dict(content["code"]), list(content["cautions"]), dict(content["modules"])
+            )
 
     def write_checkpoint(self, content: dict[str, Any]) -> None:
         checkpoint.write(self.checkpoint, content)

@@ -58,6 +58,11 @@ class StoredRun:
         return "episodes" in self.summary or bool(np.isfinite(self.metrics["episode_return"]).any())
 
     @property
+    def records_success(self) -> bool:
+        """Format 1 did not. Nor did it count coverage, as every later run does."""
+        return "coverage" in self.summary
+
+    @property
     def lost_steps(self) -> NDArray[np.float64]:
         """The steps of the rows that the log should have, and has not."""
         return self.metrics["step"][np.isnan(self.metrics["total_reward"])]

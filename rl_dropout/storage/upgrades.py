@@ -3,7 +3,6 @@
 A new setting goes in `_ADDED_SETTINGS`. A new format adds its steps to `_STEPS`.
 """
 
-import dataclasses
 import itertools
 import math
 import re
@@ -13,15 +12,16 @@ from typing import Any
 
 import numpy as np
 
-from rl_dropout.config.digests import ENV_DATA
-from rl_dropout.config.files import ConfigFile, Table, read_config_file
+from rl_dropout.config.files import ConfigFile, complete_layers, read_config_file
+from rl_dropout.config.identity import ENV_DATA
+from rl_dropout.config.layers import Table
 from rl_dropout.config.tree import CODE_SETTINGS, SETTINGS, Config, flatten
 from rl_dropout.config.user_code import recorded
 from rl_dropout.errors import UserError
 from rl_dropout.files import PathLike
 
-FORMAT = 2
-UNRECORDED = "unrecorded"  # The start of a digest that format 1 did not keep.
+FORMAT = 3
+_UNRECORDED = "unrecorded"  # In format 2, the start of a digest that format 1 did not keep.
 
 # Each setting that format 1 lacks, with the value that gives the behaviour of then.
 _ADDED_SETTINGS: Table = {
@@ -56,15 +56,17 @@ def upgraded(kind: str, content: Table, path: Path) -> Table:
 
 
 def read_config(source: PathLike | Config | None) -> ConfigFile:
-    """A file that lists every setting of a release is a run's own, and must repeat that run."""
     if source is None:
         return ConfigFile()
     if isinstance(source, Config):
-        return ConfigFile(source.flat())
-    file = read_config_file(source)
-    if file.settings.keys() >= SETTINGS.keys() - _ADDED_SETTINGS.keys():
-        return dataclasses.replace(file, settings=_settings(file.settings))
-    return file
+        return ConfigFile(layers=complete_layers("the Config object", source.flat()))
+    return read_config_file(source, _completed)
+
+
+def _completed(settings: Table) -> Table:
+    """A file that lists every setting of a release is a run's own, and must repeat that run."""
+    is_a_runs = settings.keys() >= SETTINGS.keys() - _ADDED_SETTINGS.keys()
+    return _settings(settings) if is_a_runs else settings
 
 
 def _settings(saved: Mapping[str, Any]) -> Table:
@@ -128,11 +130,11 @@ def _replay_to_2(replay: Table) -> Table:
 
 def _run_to_2(content: Table) -> Table:
     """Format 1 had no run.json, so `content` holds the run's raw settings and its saved world."""
-    settings, code, cautions = content["settings"], {ENV_DATA: UNRECORDED}, []
+    settings, code, cautions = content["settings"], {ENV_DATA: _UNRECORDED}, []
     for name in CODE_SETTINGS:
         value = str(settings.get(name, ""))
         if name == "env" or ":" in value or value.startswith("<python"):
-            code[name] = "-".join([UNRECORDED, *re.findall(r" #(\w{8})>", value)])
+            code[name] = "-".join([_UNRECORDED, *re.findall(r" #(\w{8})>", value)])
     if snapshot := content["world"].get("snapshot"):
         code[ENV_DATA] = snapshot["map"]
     if _is_ensemble(settings) and settings["max_grad_norm"]:
@@ -150,7 +152,7 @@ def _study_to_2(content: Table) -> Table:
         settings = recorded(_settings({key: old.pop(key) for key in SETTINGS.keys() & old.keys()}))
         sweep = _without_digests(old.pop("sweep"))
         combinations = itertools.product(*sweep.values()) if sweep else ()
-        code = dict.fromkeys((*CODE_SETTINGS, ENV_DATA), UNRECORDED)
+        code = dict.fromkeys((*CODE_SETTINGS, ENV_DATA), _UNRECORDED)
         placement = {"backend": "torch"} if _is_ensemble(settings) else {}
         if "the map's digest" in old and not sweep:
             code[ENV_DATA] = old["the map's digest"]
@@ -169,6 +171,41 @@ def _study_to_2(content: Table) -> Table:
     return content
 
 
+def _checkpoint_to_3(content: Table) -> Table:
+    if training := content.get("training"):
+        agent, world = training["agent"], training["world"] or {}
+        inputs, pending = world.pop("observation", None), agent.pop("unobserved_action")
+        if inputs is None:
+            agent["position"] = {}
+        elif pending is None:
+            agent["position"] = {"phase": "choosing", "inputs": inputs}
+        else:
+            agent["position"] = {"phase": "waiting", "inputs": inputs, "action": pending}
+        burn_in = flatten(content["config"])["burn_in"]
+        agent |= {"burn_in": burn_in, "greedy": None, "began_trained": False}
+    return content
+
+
+def _digests_to_3(code: Table) -> Table:
+    """Those of earlier formats were taken in other ways, and some were not taken at all."""
+    digests = dict.fromkeys((*CODE_SETTINGS, ENV_DATA), "format-2:")
+    for name, digest in code.items():
+        method = "format-1" if digest.startswith(_UNRECORDED) else "format-2"
+        digests[name] = f"{method}:{digest.removeprefix(_UNRECORDED)}"
+    return digests
+
+
+def _run_to_3(content: Table) -> Table:
+    return content | {"code": _digests_to_3(content["code"]), "modules": {}}
+
+
+def _study_to_3(content: Table) -> Table:
+    for arm in content["arms"].values():
+        arm["code"] = _digests_to_3(arm["code"])
+    return content
+
+
 _STEPS: list[dict[str, Callable[[Table], Table]]] = [
     {"checkpoint": _checkpoint_to_2, "run": _run_to_2, "study": _study_to_2},
+    {"checkpoint": _checkpoint_to_3, "run": _run_to_3, "study": _study_to_3},
 ]

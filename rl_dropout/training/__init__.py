@@ -1,1 +1,1 @@
-"""The config, the loop, the run folder, checkpoints and logging."""
+"""The loop, its worlds, and the session that steps and saves runs."""

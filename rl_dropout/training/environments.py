@@ -9,16 +9,10 @@ from typing import Any
 import gymnasium
 
 from rl_dropout.config.tree import Config
-from rl_dropout.config.user_code import import_module, name_of, names_module, require_present
+from rl_dropout.config.user_code import find_env, name_of, require_present
 from rl_dropout.envs.task import Env
 from rl_dropout.envs.tasks import task_named, task_of
-from rl_dropout.errors import UserError, unknown
-
-OLD_API = (
-    "That is the old Gym API. Subclass gymnasium.Env and use gymnasium.spaces; reset(self, *, "
-    "seed=None, options=None) returns (observation, info), and step returns (observation, reward, "
-    "terminated, truncated, info)."
-)
+from rl_dropout.errors import OLD_API, UserError, unknown
 
 
 def wrappers_of(env: Env) -> list[Env]:
@@ -63,25 +57,25 @@ def exits_as_failures() -> Iterator[None]:
 
 
 def make_env(config: Config, rendered: bool = False) -> Env:
-    require_present("env", config.env)
+    if not config.env:
+        raise UserError("No environment is named. Give one with --env (in Python, env=...).")
+    maker = find_env(config.env)
     require_present("env_kwargs", config.env_kwargs)
     kwargs = config.env_kwargs | ({"render_mode": "rgb_array"} if rendered else {})
     cannot_render = UserError(f"{name_of(config.env)} has no rgb_array render mode to watch it by.")
-    if names_module(config.env):
-        import_module(config.env.partition(":")[0])
     task = task_named(config.env)
     task.register()
     if config.model.preprocess:
         kwargs = dict(task.arguments) | kwargs
     try:
-        if isinstance(config.env, str):
+        if isinstance(maker, str):
             # The checker would only warn of what the encoder copes with or refuses.
             options: dict[str, Any] = {"disable_env_checker": True} | kwargs
             with warnings.catch_warnings():  # This warning becomes `cannot_render`.
                 warnings.filterwarnings("ignore", ".*not in the possible render_modes")
-                env = gymnasium.make(config.env, **options)
+                env = gymnasium.make(maker, **options)
         else:
-            env = config.env(**kwargs)
+            env = maker(**kwargs)
     except (gymnasium.error.Error, ImportError) as error:
         name = name_of(config.env)
         alike = [known for known in gymnasium.registry if _bare(known) == _bare(name)]

@@ -8,17 +8,16 @@ from typing import NamedTuple
 
 from gymnasium.wrappers import NormalizeObservation
 
-from rl_dropout.agents.actor import Actor, QFunction
-from rl_dropout.agents.policies import Greedy
-from rl_dropout.agents.types import Stream
+from rl_dropout.agent.agent import Agent
 from rl_dropout.config.tree import Config
 from rl_dropout.envs.task import Env, Task
 from rl_dropout.envs.tasks import task_of
 from rl_dropout.errors import UserError
+from rl_dropout.learning.types import Stream
 from rl_dropout.training.environments import make_env, wrappers_of
 from rl_dropout.training.generators import Generators
+from rl_dropout.training.listeners.tracker import Tracker
 from rl_dropout.training.loop import play
-from rl_dropout.training.tracker import Tracker
 from rl_dropout.training.worlds import GymWorld
 
 # Steps for which an episode may go on: without a known time limit, and with one.
@@ -50,11 +49,10 @@ def second_env(config: Config, first: Env) -> Env:
     return env
 
 
-class Examination:
-    def __init__(
-        self, config: Config, q: QFunction, training: Tracker, closing: contextlib.ExitStack
-    ) -> None:
-        self._config, self._q, self._training, self._closing = config, q, training, closing
+class GreedyEvaluation:
+    def __init__(self, agent: Agent, training: Tracker, closing: contextlib.ExitStack) -> None:
+        self._agent, self._config = agent, agent.config
+        self._training, self._closing = training, closing
         self._task: Task | None = None  # Made when it is first needed.
 
     def score(self, seed: int) -> Score:
@@ -91,8 +89,8 @@ class Examination:
         if self._training.curve == "episode_return":
             limit = tracker.task.time_limit or max(PATIENCE, 5 * self._training.usual_length)
             patience = max(budget, int(min(limit, MOST_PATIENCE)))
-        world = GymWorld(tracker.task, self._config, seed)
-        for [transition] in play(world, [Actor(Greedy(), self._q, seed)]):
+        world = GymWorld(tracker.task, seed, self._config.exploration.action_masks)
+        for [transition] in play(world, [self._agent.greedy_copy(seed)]):
             tracker.record(transition)
             if tracker.ended:
                 yield tracker.ended["return"], bool(tracker.ended.get("success"))

@@ -1,40 +1,29 @@
 """The one loop. Training, evaluation, the race and the viewer all consume it."""
 
 from collections.abc import Iterator, Sequence
-from typing import Protocol
 
-from rl_dropout.agents.actor import Actor
-from rl_dropout.agents.types import Array, Mask, Transition
-
-
-class World(Protocol):
-    """An environment for N agents, in the agents' own terms: network inputs, action indices."""
-
-    observations: list[Array]
-    legal: list[Mask | None]  # Each agent's legal actions, or None where all are.
-    needs_reset: bool
-
-    def reset(self) -> None: ...
-
-    def step(self, actions: Sequence[int]) -> list[Transition]: ...
+from rl_dropout.agent.agent import CHOOSING, WAITING, Agent
+from rl_dropout.learning.types import Transition
+from rl_dropout.training.worlds import World
 
 
-def start_episode(world: World, agents: Sequence[Actor]) -> None:
-    world.reset()
-    for agent in agents:
-        agent.start_episode()
+def start_episode(world: World, agents: Sequence[Agent]) -> None:
+    for agent, (observation, mask) in zip(agents, world.reset(), strict=True):
+        agent.reset()
+        agent.see(observation, mask)
 
 
-def play(world: World, agents: Sequence[Actor]) -> Iterator[list[Transition]]:
-    """Yield each step's transitions, one for each agent, for as long as they are asked for."""
-    numbered = list(enumerate(agents))
+def play(
+    world: World, agents: Sequence[Agent], actions: Sequence[int] = ()
+) -> Iterator[list[Transition]]:
+    """Yield each step's transitions, one for each agent, for as long as they are asked for.
+
+    `actions` are those of the first step, if the agents have chosen them already.
+    """
+    lead = agents[0]
     while True:
-        if world.needs_reset:
+        if lead.position.phase not in (CHOOSING, WAITING):
             start_episode(world, agents)
-        observations, legal, actions = world.observations, world.legal, []
-        for index, agent in numbered:
-            actions.append(agent.act(observations[index], legal[index]))
-        transitions = world.step(actions)
-        for index, agent in numbered:
-            agent.observe(transitions[index])
-        yield transitions
+        outcomes = world.step(actions or [agent.choose() for agent in agents])
+        actions = ()
+        yield [agent.observe(*outcome) for agent, outcome in zip(agents, outcomes, strict=False)]

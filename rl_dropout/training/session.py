@@ -5,45 +5,50 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from rl_dropout.agents.types import Transition
+from rl_dropout.agent.agent import WAITING
 from rl_dropout.config.tree import CODE_SETTINGS
 from rl_dropout.errors import Diverged, UserError, WriteFailed
 from rl_dropout.files import quoted
+from rl_dropout.learning.types import Transition
 from rl_dropout.storage.run_folder import Failure
 from rl_dropout.training.interrupts import Interrupted, StopRequest
+from rl_dropout.training.listeners.bookmark import Bookmark
 from rl_dropout.training.loop import play
-from rl_dropout.training.trainee import Trainee
-from rl_dropout.training.worlds import GymWorld, SharedWorld
+from rl_dropout.training.run import Run
+from rl_dropout.training.worlds import World
 
 FLUSH_SECONDS = 2.0
 
 
 class Session:
-    """Iterate over this to train, a step at a time. `opening` starts or resumes one."""
+    """Iterate over this to train, a step at a time. `start_or_resume` makes one."""
 
     def __init__(
         self,
-        world: GymWorld | SharedWorld,
-        trainees: list[Trainee],
+        world: World,
+        runs: list[Run],
         stop_request: StopRequest,
         seconds: float = 0.0,
     ) -> None:
-        self.world, self.trainees, self.stop_request = world, trainees, stop_request
-        self.lead = trainees[0]  # In a race, the one whose settings say when to stop.
+        self.world, self.runs, self.stop_request = world, runs, stop_request
+        self.lead = runs[0]  # In a race, the one whose settings say when to stop.
         self.seconds = seconds  # Spent on steps: no start-up, evaluation or waiting for a viewer.
         self.summaries: list[dict[str, Any]] = []
-        self.saves = 0
+        self.saves, self.draws_figures = 0, True
+        # A shared world is not saved: no agent could go on without the others.
+        self.bookmark = Bookmark(world, self.lead.agent) if len(runs) == 1 else None
 
     def __iter__(self) -> Iterator[list[Transition]]:
         lead, clock = self.lead, time.perf_counter
-        for trainee in self.trainees:
-            trainee.evaluator.record()  # In case this very evaluation is what stopped the run.
-        steps = play(self.world, [trainee.agent for trainee in self.trainees])
-        listeners = [
-            (index, listener)
-            for index, trainee in enumerate(self.trainees)
-            for listener in trainee.listeners
-        ]
+        for run in self.runs:
+            run.evaluator.record()  # In case this very evaluation is what stopped the run.
+        agent = lead.agent
+        # If the environment failed on an action, the resumed run takes that action again.
+        again = [agent.take(agent.position.action)] if agent.position.phase == WAITING else []
+        steps = play(self.world, [run.agent for run in self.runs], again)
+        listeners = [(0, self.bookmark.record)] if self.bookmark else []
+        for index, run in enumerate(self.runs):
+            listeners += [(index, listener) for listener in run.listeners]
         period = lead.config.monitoring.checkpoint_seconds
         flush_at, save_at = clock() + FLUSH_SECONDS, clock() + period
         while not (lead.is_finished or self.stop_request.signal_number):
@@ -57,8 +62,8 @@ class Session:
                 self.save()
                 save_at = clock() + period
             elif now > flush_at:
-                for trainee in self.trainees:
-                    trainee.flush(to_disk=False)
+                for run in self.runs:
+                    run.flush(to_disk=False)
                 flush_at = now + FLUSH_SECONDS
             yield transitions
 
@@ -67,8 +72,9 @@ class Session:
         self.saves += 1
 
     def _write_checkpoints(self) -> None:
-        for trainee in self.trainees:
-            trainee.save(world=self.world.state_dict(), seconds=self.seconds)
+        world = self.bookmark.state_dict() if self.bookmark else None
+        for run in self.runs:
+            run.save(world=world, seconds=self.seconds)
 
     @contextlib.contextmanager
     def guarded(self) -> Iterator["Session"]:
@@ -80,19 +86,21 @@ class Session:
         except (Exception, SystemExit) as error:
             self._rescue(error)
             raise
-        is_race = len(self.trainees) > 1
-        self.summaries = [trainee.summarise(self.seconds, is_race) for trainee in self.trainees]
+        is_race = len(self.runs) > 1
+        self.summaries = [
+            run.summarise(self.seconds, is_race, self.draws_figures) for run in self.runs
+        ]
         if self.stop_request.signal_number:
             raise Interrupted(self.saved_notice(), self.stop_request.signal_number)
 
     def _rescue(self, error: BaseException) -> None:
         """Save, unless the error left a state that is not worth more than the last checkpoint."""
         if isinstance(error, Diverged):
-            for trainee in self.trainees:
+            for run in self.runs:
                 with contextlib.suppress(WriteFailed):
-                    trainee.folder.write_failure(Failure("diverged", str(error)))
+                    run.folder.write_failure(Failure("diverged", str(error)))
             return
-        is_whole = all(trainee.agent.step == trainee.tracker.step for trainee in self.trainees)
+        is_whole = all(run.agent.steps == run.tracker.step for run in self.runs)
         if is_whole and not isinstance(error, WriteFailed):
             with contextlib.suppress(UserError):
                 self.save()
@@ -105,7 +113,7 @@ class Session:
 
     def _resume_advice(self) -> str:
         folder, settings = str(self.lead.folder.path), self.lead.config.flat()
-        if len(self.trainees) > 1:
+        if len(self.runs) > 1:
             return "A race in one arena cannot be resumed."
         if all(isinstance(settings[name], str) for name in CODE_SETTINGS):
             return f"Continue with: train-agent --resume {quoted(folder)}"

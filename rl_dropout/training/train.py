@@ -2,25 +2,20 @@
 
 import contextlib
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rl_dropout.config.precedence import resolve
+from rl_dropout.config.notices import notices
+from rl_dropout.config.resolve import resolve
 from rl_dropout.config.tree import Config, flatten
-from rl_dropout.config.unused import (
-    changed_in_file,
-    ignored_settings,
-    lost_bonus_notices,
-    unused_notices,
-)
-from rl_dropout.config.user_code import name_of
+from rl_dropout.config.user_modules import fresh_imports
 from rl_dropout.errors import UserError
 from rl_dropout.files import PathLike, expanded
 from rl_dropout.storage.run_folder import RunFolder
 from rl_dropout.storage.upgrades import read_config
-from rl_dropout.training import opening
+from rl_dropout.training import start_or_resume
 from rl_dropout.training.progress import train_with_bar
 from rl_dropout.training.session import Session
 
@@ -61,12 +56,11 @@ def train(
             `policy` and `network` may also be Python objects.
     """
     with open_session(config, settings, out, resume, trust) as session:
-        for notice in notices_of_unused(config, settings, session.lead.config):
-            logger.warning(notice)
         train_with_bar(session, progress)
     return Result(session.lead.folder.path, session.lead.config, session.summaries[0])
 
 
+@contextlib.contextmanager
 def open_session(
     config: PathLike | Config | None,
     settings: Mapping[str, Any],
@@ -74,22 +68,21 @@ def open_session(
     resume: PathLike | None,
     trust: bool,
     rendered: bool = False,
-) -> contextlib.AbstractContextManager[Session]:
-    file = read_config(config)
+) -> Iterator[Session]:
     path = None if out is None else expanded(out)
-    if resume is None:
-        return opening.start([resolve(file, settings)], [path], rendered)
-    folder = RunFolder.to_resume(expanded(resume))
-    if path and path.resolve() != folder.path.resolve():
-        raise UserError("A run is resumed in its own folder. Leave out --out, or copy the folder.")
-    return opening.resume(folder, flatten(settings), file, trust, rendered)
-
-
-def notices_of_unused(
-    source: PathLike | Config | None, settings: Mapping[str, Any], config: Config
-) -> list[str]:
-    file, given = read_config(source), flatten(settings)
-    arm = file.arm_for(config.policy)
-    asked = given | changed_in_file(file, config) | ({} if arm.is_bundled else arm.settings)
-    unused = asked.keys() & ignored_settings(config)
-    return unused_notices(unused, name_of(config.policy)) + lost_bonus_notices(config)
+    with fresh_imports():
+        file = read_config(config)
+        if resume is None:
+            resolved = resolve(file, settings)
+            opened = start_or_resume.start([resolved.config], [path], rendered)
+        else:
+            folder = RunFolder.to_resume(expanded(resume))
+            if path and path.resolve() != folder.path.resolve():
+                raise UserError(
+                    "A run is resumed in its own folder. Leave out --out, or copy the folder."
+                )
+            opened = start_or_resume.resume(folder, flatten(settings), file, trust, rendered)
+        with opened as session:
+            for notice in notices(resolved) if resume is None else ():
+                logger.warning(notice)
+            yield session

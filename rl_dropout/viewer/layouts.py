@@ -22,7 +22,7 @@ class OneWorld:
 
     def __init__(self, scene: Scene) -> None:
         self._scene, self.worlds = scene, [self.WORLD]
-        encoder = scene.stages[0].world.encoders[0]
+        encoder = scene.seats[0].agent.encoder
         numbers = range(encoder.first_action, encoder.first_action + encoder.problem.n_actions)
         self._actions = scene.task.action_names or [f"action {n}" for n in numbers]
 

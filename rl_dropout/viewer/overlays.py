@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rl_dropout.agents.types import Array
 from rl_dropout.display import pygame
 from rl_dropout.envs.chart import Chart, Place
 from rl_dropout.envs.drawing import Point, draw_disc
 from rl_dropout.envs.task import Task
 from rl_dropout.errors import UserError
+from rl_dropout.learning.types import Array
 from rl_dropout.viewer.canvas import BACKGROUND, FAINT_INK, INK, RULE, Canvas
 from rl_dropout.viewer.scene import TRAIL_STEPS, Scene, Seat
 from rl_dropout.viewer.uncertainty import can_map_uncertainty
@@ -180,7 +180,7 @@ def _visits_legend(canvas: Canvas, left: int, y: int, scene: Scene) -> int:
 
 
 def _fog_legend(canvas: Canvas, left: int, y: int, scene: Scene) -> int:
-    if not any(seat.q.is_stochastic for seat in scene.seats):
+    if not any(seat.agent.q.is_stochastic for seat in scene.seats):
         return _note(canvas, left, y, "none to show")
     bar = pygame.Rect(_note(canvas, left, y, "sure (0)"), y - 7, 90, 14)
     canvas.surface.blit(_fog(np.linspace(0, 1, SHADES + 1)[None], bar.size), bar)

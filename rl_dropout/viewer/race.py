@@ -1,27 +1,31 @@
 """Untrained agents that learn as they are watched: in one arena, or each in a world of its own."""
 
 import contextlib
+import logging
 import tempfile
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rl_dropout.agents.types import Transition
-from rl_dropout.config.precedence import layered
+from rl_dropout.config.notices import override_notices
+from rl_dropout.config.resolve import resolve
 from rl_dropout.config.tree import Config
 from rl_dropout.errors import UserError
+from rl_dropout.learning.types import Transition
 from rl_dropout.storage.folder import slug
 from rl_dropout.storage.run_folder import RunFolder
 from rl_dropout.storage.upgrades import read_config
-from rl_dropout.training import opening
-from rl_dropout.training.assembly import assemble
+from rl_dropout.training import start_or_resume
 from rl_dropout.training.generators import Generators
 from rl_dropout.training.interrupts import Interrupted, StopRequest, deferred_signals
 from rl_dropout.training.session import Session
+from rl_dropout.training.setup import world_and_agents
 from rl_dropout.viewer.overlays import require_possible
 from rl_dropout.viewer.scene import Scene
 from rl_dropout.viewer.shows import has_shared_arena, require_room, training_stage
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,11 @@ def race(
     if len(set(policies)) < max(2, len(policies)):
         raise UserError("A race needs two or more different policies. Name none for the 2015 pair.")
     file, settings = read_config(config), settings | ({} if out else {"evaluation_steps": 0})
-    configs = [layered(file.settings, file.arm_for(name).settings, settings) for name in policies]
+    racers = {name: resolve(file, settings, file.arm_for(name)) for name in policies}
+    configs = [racer.config for racer in racers.values()]
+    for name, racer in racers.items():
+        for notice in override_notices(racer, name):
+            logger.warning(notice)
     with contextlib.ExitStack() as closing:
         root = out or closing.enter_context(_scratch_folder())
         folders = [root / slug(name) for name in policies]
@@ -73,7 +81,7 @@ def _worlds(
     for config, folder in zip(configs, folders, strict=True):
         RunFolder(folder).require_no_run()
         with contextlib.ExitStack() as closing:
-            task = assemble([config], closing, rendered=True).world.task
+            task = world_and_agents([config], closing, rendered=True)[0].task
             require_possible(overlays, task)
             can_share = can_share and has_shared_arena(task)
     if not can_share:
@@ -89,7 +97,7 @@ class _Side:
         self.session, self.has_failed = session, False
         self.stage = training_stage(session)
         self.stage.steps = self._steps()
-        if len(session.trainees) == 1:  # A shared arena is the only world, and can save the time.
+        if len(session.runs) == 1:  # A shared arena is the only world, and can save the time.
             self.stage.steps = Generators(session.world.env).kept_for(self.stage.steps)
 
     def _steps(self) -> Iterator[list[Transition]]:
@@ -105,7 +113,7 @@ class _Side:
 def _opened(configs: list[Config], folders: list[Path], stop: StopRequest) -> Iterator[_Side]:
     """After an error that is not its own, the session ends as a healthy one that was stopped."""
     of_another = None
-    with opening.start(configs, folders, rendered=True, stop_request=stop) as session:
+    with start_or_resume.start(configs, folders, rendered=True, stop_request=stop) as session:
         side = _Side(session)
         try:
             yield side

@@ -8,10 +8,10 @@ from typing import BinaryIO
 import numpy as np
 from PIL import GifImagePlugin, Image
 
-from rl_dropout.agents.types import Array
 from rl_dropout.display import pygame
 from rl_dropout.errors import UserError, import_extra
 from rl_dropout.files import make_writable_folder, replacing
+from rl_dropout.learning.types import Array
 from rl_dropout.viewer.frame import Frame
 from rl_dropout.viewer.layouts import SIZE
 from rl_dropout.viewer.scene import Scene

@@ -4,14 +4,14 @@ from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from rl_dropout.agents.actor import QFunction
-from rl_dropout.agents.types import Array, Transition
+from rl_dropout.agent.agent import Agent
 from rl_dropout.envs.chart import Place
 from rl_dropout.envs.task import Task
 from rl_dropout.kernels.draws import MEAN
-from rl_dropout.training.coverage import Coverage
-from rl_dropout.training.tracker import Tracker
-from rl_dropout.training.worlds import GymWorld, SharedWorld
+from rl_dropout.learning.types import Array, Transition
+from rl_dropout.training.listeners.coverage import Coverage
+from rl_dropout.training.listeners.tracker import Tracker
+from rl_dropout.training.worlds import World
 from rl_dropout.viewer.uncertainty import UncertaintyMap, deviations
 
 TRAIL_STEPS = 100
@@ -24,7 +24,7 @@ class Seat:
     """One agent on the screen."""
 
     name: str
-    q: QFunction
+    agent: Agent
     tracker: Tracker
     coverage: Coverage
     uncertainty: UncertaintyMap
@@ -39,8 +39,8 @@ class Seat:
     def q_values(self) -> tuple[Array, Array]:
         """The mean and deviation behind the latest action."""
         assert self.latest
-        inputs = self.latest.observation
-        return self.q.values(inputs, MEAN, 1)[0], deviations(self.q, inputs)
+        q, inputs = self.agent.q, self.latest.observation
+        return q.values(inputs, MEAN, 1)[0], deviations(q, inputs)
 
     def follow(self, transition: Transition, start: Place | None, place: Place | None) -> None:
         """After each step. `start` is where the episode began."""
@@ -73,7 +73,7 @@ class Seat:
 class Stage:
     """One world, with the agents that are in it."""
 
-    world: GymWorld | SharedWorld
+    world: World
     seats: list[Seat]
     steps: Iterator[list[Transition]]
     is_finished: bool = False

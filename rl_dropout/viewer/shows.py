@@ -21,16 +21,15 @@ def training_scene(session: Session) -> Scene:
 
 def training_stage(session: Session) -> Stage:
     world, seats = session.world, []
-    for trainee, encoder in zip(session.trainees, world.encoders, strict=True):
-        q, name = trainee.agent.q, name_of(trainee.config.policy)
-        uncertainty = UncertaintyMap(q, world.task, encoder)
-        seats.append(seat := Seat(name, q, trainee.tracker, trainee.coverage, uncertainty))
-        metrics = trainee.logs.history()  # A resumed run has a past to draw.
-        steps, heights = metrics["step"], metrics[trainee.tracker.curve]
+    for run in session.runs:
+        name, uncertainty = name_of(run.config.policy), UncertaintyMap(run.agent, world.task)
+        seats.append(seat := Seat(name, run.agent, run.tracker, run.coverage, uncertainty))
+        metrics = run.logs.history()  # A resumed run has a past to draw.
+        steps, heights = metrics["step"], metrics[run.tracker.curve]
         rows = np.flatnonzero(np.isfinite(heights))
         if len(rows):
             rows = rows[np.unique(np.geomspace(1, len(rows), 300).astype(int)) - 1]
-        seat.curves[trainee.tracker.curve] = [(int(steps[r]), float(heights[r])) for r in rows]
+        seat.curves[run.tracker.curve] = [(int(steps[r]), float(heights[r])) for r in rows]
     return Stage(world, seats, iter(session))
 
 

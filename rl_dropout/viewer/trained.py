@@ -7,20 +7,20 @@ import sys
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from rl_dropout.agents.actor import Actor
-from rl_dropout.agents.types import Stream, Transition
+from rl_dropout.agent.agent import Agent
+from rl_dropout.agent.encoding import Encoder, describe
+from rl_dropout.agent.loading import load_agent
 from rl_dropout.config.tree import Config
 from rl_dropout.config.trust import refuse_imports
 from rl_dropout.envs.task import Task
-from rl_dropout.envs.tasks import task_of
 from rl_dropout.errors import UserError
-from rl_dropout.training.coverage import coverage_of
-from rl_dropout.training.environments import exits_as_failures, make_env
+from rl_dropout.learning.types import Stream, Transition
+from rl_dropout.training.environments import exits_as_failures
 from rl_dropout.training.generators import Generators
-from rl_dropout.training.load_agent import TrainedAgent, as_actor, load_agent
+from rl_dropout.training.listeners.coverage import coverage_of
+from rl_dropout.training.listeners.tracker import Tracker
 from rl_dropout.training.loop import play
-from rl_dropout.training.observations import Encoder, describe
-from rl_dropout.training.tracker import Tracker
+from rl_dropout.training.setup import seeded_task
 from rl_dropout.training.worlds import make_world
 from rl_dropout.viewer.overlays import require_possible
 from rl_dropout.viewer.scene import Scene, Seat, Stage
@@ -47,10 +47,12 @@ def trained_scene(
     if not trust:
         refuse_imports(config, settings, among=["env"])
     with exits_as_failures(), contextlib.ExitStack() as closing:
-        task = _new_task(config, seed, closing)
+        task = seeded_task(config, seed, closing, rendered=True)
         require_possible(overlays, task)
+        spaces = describe(task.env.observation_space, task.env.action_space)
         for name, agent in zip(names, agents, strict=True):
-            if Encoder(describe(task.env), agent.config.model).problem != agent.problem:
+            agent.encoder = Encoder(spaces, agent.config.model)  # These may start elsewhere.
+            if agent.encoder.problem != agent.problem:
                 raise UserError(f"{name} was trained on other observations or actions than these.")
         if has_shared_arena(task):
             for index in range(1, len(names)):  # Or two copies of one agent would move as one.
@@ -59,38 +61,30 @@ def trained_scene(
         else:
             stages = []
             for name, agent in zip(names, agents, strict=True):
-                task = _new_task(config, seed, closing) if stages else task
+                task = seeded_task(config, seed, closing, rendered=True) if stages else task
                 stages.append(_stage(task, [name], [agent], greedy, seed, total))
         yield Scene(stages, total, overlays=set(overlays))
-
-
-def _new_task(config: Config, seed: int, closing: contextlib.ExitStack) -> Task:
-    """Seeded as a run's is, so copies are alike even if they draw from the global generators."""
-    key = Stream.GLOBALS.key(seed)
-    closing.enter_context(Generators().seeded(key))
-    task = task_of(closing.enter_context(make_env(config, rendered=True)))
-    closing.enter_context(Generators(task.env).seeded(key + 1))
-    return task
 
 
 def _stage(
     task: Task,
     names: Sequence[str],
-    agents: Sequence[TrainedAgent],
+    agents: Sequence[Agent],
     greedy: bool,
     seed: int,
     total: int | None,
 ) -> Stage:
-    world = make_world(task, [agent.config for agent in agents], Stream.WORLD.key(seed))
-    actors, seats = [_actor(agent, greedy) for agent in agents], []
-    for index, (name, actor) in enumerate(zip(names, actors, strict=True)):
-        uncertainty = UncertaintyMap(actor.q, task, world.encoders[index])
+    reads_masks = agents[0].config.exploration.action_masks
+    world, seats = make_world(task, len(agents), Stream.WORLD.key(seed), reads_masks), []
+    for index, (name, agent) in enumerate(zip(names, agents, strict=True)):
+        _only_play(agent, greedy)
         # Solving is something that training does, so no episode here counts towards it.
         tracker = Tracker(task, learns_from=sys.maxsize)
-        seats.append(Seat(name, actor.q, tracker, coverage_of(world, index), uncertainty))
+        coverage = coverage_of(world, agent, index)
+        seats.append(Seat(name, agent, tracker, coverage, UncertaintyMap(agent, task)))
 
     def tracked() -> Iterator[list[Transition]]:
-        for transitions in itertools.islice(play(world, actors), total):
+        for transitions in itertools.islice(play(world, agents), total):
             for seat, transition in zip(seats, transitions, strict=True):
                 seat.tracker.record(transition)
                 seat.coverage.record(transition)
@@ -99,16 +93,15 @@ def _stage(
     return Stage(world, seats, Generators(task.env).kept_for(tracked()))
 
 
-def _actor(agent: TrainedAgent, greedy: bool) -> Actor:
-    try:
-        return as_actor(agent, explore=not greedy)
-    except UserError as error:  # A policy of the user's own, which is not at hand.
-        logger.warning("Playing greedily. %s", error)
-        return as_actor(agent, explore=False)
+def _only_play(agent: Agent, greedy: bool) -> None:
+    if not (greedy or agent.runner):  # A policy of the user's own, which is not at hand.
+        logger.warning("Playing greedily. %s", agent.lack)
+    agent.explores = agent.runner is not None and not greedy
+    agent.trainer, agent.lack = None, ""
 
 
 def _shared_config(
-    agents: Sequence[TrainedAgent], names: Sequence[str], settings: dict[str, Any]
+    agents: Sequence[Agent], names: Sequence[str], settings: dict[str, Any]
 ) -> Config:
     first = agents[0].config
     for name, agent in zip(names, agents, strict=True):

@@ -1,17 +1,16 @@
 """How unsure an agent is: of one observation, and at each place on its task's chart."""
 
-import copy
 import math
 from collections.abc import Callable
 
 import numpy as np
 
-from rl_dropout.agents.actor import QFunction
-from rl_dropout.agents.types import Array
+from rl_dropout.agent.agent import Agent
 from rl_dropout.envs.chart import gives_observations
 from rl_dropout.envs.task import Task
 from rl_dropout.errors import UserError
-from rl_dropout.training.observations import Encoder
+from rl_dropout.learning.q_function import QFunction
+from rl_dropout.learning.types import Array
 
 SAMPLES = 32
 _DRAW = 0  # Never one of the agent's own, and always the same, so that the map does not flicker.
@@ -32,13 +31,11 @@ def can_map_uncertainty(task: Task) -> bool:
 class UncertaintyMap:
     """The mean deviation in each cell, in typical rewards. It is measured a few cells at a time."""
 
-    def __init__(self, q: QFunction, task: Task, encoder: Encoder) -> None:
-        self._q, self._chart = q, task.chart
-        self._encoder = copy.copy(encoder)  # With a memory of its own: the agent's must not move.
-        self._encoder.memory = copy.copy(encoder.memory)
+    def __init__(self, agent: Agent, task: Task) -> None:
+        self._q, self._encoder, self._chart = agent.q, agent.encoder, task.chart
         self._xs: list[float] = []
         self._ys: list[float] = []
-        if task.chart and can_map_uncertainty(task) and q.is_stochastic:
+        if task.chart and can_map_uncertainty(task) and agent.q.is_stochastic:
             self._xs, self._ys = task.chart.x.centres(), task.chart.y.centres()
         self.values = np.zeros((len(self._ys), len(self._xs)))
         self.first_highest = 0.0  # Of the first whole map. The colour scale is fixed by it.
@@ -63,7 +60,7 @@ class UncertaintyMap:
         if (raw := self._chart.observation_at(x, y)) is None:
             return 0.0
         try:
-            inputs = self._encoder.start(raw)
+            inputs = self._encoder.encode(raw)
         except (KeyError, IndexError, TypeError, ValueError, UserError) as error:
             raise UserError(
                 f"map_observation({x:g}, {y:g}) must return an observation or None: {error}"

@@ -29,6 +29,7 @@ def always(action):
     return Always
 
 
+@pytest.mark.figures
 def test_a_real_gap_gets_a_verdict_and_every_output(started):
     arms = {"wrong": {"policy": always(0)}, "right": {"policy": always(2)}}
     result = compare(
@@ -80,6 +81,7 @@ def test_a_sweep_chooses_on_tuning_seeds_and_reports_on_fresh_ones(started):
     assert "| tuned | burn_in = 0 | 7.000 | chosen |" in Path("study/report.md").read_text()
 
 
+@pytest.mark.figures
 def test_arm_names_stay_text(started):
     names = ["=1+1", "../a|b <i>*$\\x$[red]", "A", "a"]
     result = compare(arms={name: {} for name in names}, seeds=1, steps=100)
@@ -120,6 +122,7 @@ def test_a_run_with_other_settings_is_not_adopted(started):
         compare(policies=["thompson"])
 
 
+@pytest.mark.figures
 def test_runs_that_never_end_an_episode_or_diverge_still_count():
     def corridor(exit_after):
         return Toy(

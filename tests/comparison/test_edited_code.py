@@ -1,5 +1,6 @@
 """Edit, rerun, compare: old and new code are never mixed, and nothing is deleted."""
 
+import json
 import shutil
 import sys
 from pathlib import Path
@@ -11,6 +12,7 @@ from support import ROOT, Toy, compare, resume, train
 import rl_dropout
 from rl_dropout import Config, UserError
 from rl_dropout.config.digests import code_of
+from rl_dropout.config.user_modules import is_users
 
 MINE = '''
 import helper
@@ -46,12 +48,12 @@ def files(monkeypatch):
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     Path("mine.py").write_text(MINE)
     Path("helper.py").write_text("def choice():\n    return 0\n")
-    yield
-    forget_modules()
+    sys.path.append(str(Path.cwd()))
 
 
 def digest(policy):
-    return code_of(Config(policy=policy), "", as_loaded=False).digests["policy"]
+    forget_modules()
+    return code_of(Config(policy=policy)).digests["policy"]
 
 
 @pytest.mark.parametrize(
@@ -61,13 +63,11 @@ def digest(policy):
         ("mine.py", "OFFSET = 0", "OFFSET = 1", ["Mine"]),
         ("helper.py", "return 0", "return 2", ["Mine"]),
         ("mine.py", "return 1", "return 2", ["Other"]),
-        ("mine.py", "OFFSET = 0", "OFFSET = 0\nPolicy.x = 1", ["Mine", "Other"]),
         ("mine.py", "A comment", "Another", []),
         ("mine.py", "Always one", "Only one", []),
     ],
 )
-def test_an_edit_changes_the_digests_of_just_what_depends_on_it(path, old, new, changed):
-    rl_dropout.config.user_code.import_module("mine")
+def test_an_edit_changes_the_digests_of_just_what_reaches_it(path, old, new, changed):
     before = {name: digest(f"mine:{name}") for name in ("Mine", "Other")}
     edit(path, old, new)
     assert [name for name in before if digest(f"mine:{name}") != before[name]] == changed
@@ -82,7 +82,6 @@ class Base(Policy):
 class Cell(Base):
     def act(self, q, step, rng):
         calls.append(step)
-        import helper
         return self._helper() + outer()
 """
 
@@ -94,37 +93,168 @@ def notebook_class(cell):
 
 
 def test_a_notebook_class_is_judged_with_its_helpers_and_constants():
-    sys.path.append(str(Path.cwd()))
     first = digest(notebook_class(NOTEBOOK))
-    used = notebook_class(NOTEBOOK)
-    used().act(None, 0, None)
-    assert digest(used) == first
-    for old, new in [("return 0", "return 1"), ("[1, 2]", "[2, 2]"), ("S[0]", "S[1]")]:
+    assert digest(notebook_class(NOTEBOOK)) == first
+    for old, new in [
+        ("return 0", "return 1"),
+        ("[1, 2]", "[2, 2]"),
+        ("S[0]", "S[1]"),
+        ("[]", "[7]"),
+    ]:
         assert digest(notebook_class(NOTEBOOK.replace(old, new))) != first
-    edit("helper.py", "0", "1")
-    assert digest(used) != first
 
 
-def test_a_rerun_retrains_only_the_edited_arm_and_deletes_nothing():
-    settings = {"policies": ["mine:Mine", "mine:Other"], "env": Toy, "burn_in": 0}
+@pytest.mark.parametrize(
+    "value",
+    [
+        "pandas.DataFrame({'name': ['a', 'b'], 'x': [1, N]})",
+        "pandas.Series([1.0, N])",
+        "collections.deque([1, N])",
+        "Slotted(N)",
+        "{'a', 'b', N}",
+        "torch.full((2,), N)",
+        "numpy.random.default_rng(N)",
+        "functools.partial(max, N)",
+    ],
+)
+def test_a_global_of_any_kind_is_judged_by_its_value(value):
+    cell = (
+        "import collections, dataclasses, functools, numpy, pandas, rl_dropout, torch\n"
+        "@dataclasses.dataclass(slots=True)\nclass Slotted: size: int\n"
+        f"DATA = {value}\n"
+        "class Cell(rl_dropout.Policy):\n    def act(self, q, step, rng): return DATA"
+    )
+    first, again, edited = (digest(notebook_class(f"N = {n}\n{cell}")) for n in (2, 2, 3))
+    assert first == again != edited
+
+
+def test_what_cannot_be_checked_is_named(started):
+    edit("helper.py", "def choice():", "import threading\nLOCK = threading.Lock()\ndef choice():")
+    notes = compare(policies=["mine:Mine"], env=Toy, seeds=1).notes
+    assert any("cannot be checked for edits: a lock in helper.LOCK" in note for note in notes)
+
+
+def test_what_our_own_check_changes_is_no_edit(started):
+    Path("sim.py").write_text(
+        "from support import Toy\nmade = []\ndef make():\n    made.append(1)\n    return Toy()"
+    )
+    for seed in (0, 1):
+        train(f"runs/{seed}", env="sim:make", seed=seed, steps=100)
+    assert [row["arm"] for row in rl_dropout.compare(runs=["runs"]).results] == ["thompson"] * 2
+
+
+def test_a_rerun_retrains_only_what_imported_an_edited_module_and_deletes_nothing():
+    Path("lazy.py").write_text("ACTION = 1")
+    Path("other.py").write_text(
+        "import importlib, rl_dropout\nclass Other(rl_dropout.Policy):\n"
+        "    def act(self, q, step, rng): return importlib.import_module('la' + 'zy').ACTION"
+    )
+    settings = {"policies": ["mine:Mine", "other:Other"], "env": Toy, "burn_in": 0}
     compare(seeds=1, **settings)
     old = Path("study/mine-Mine/seed-0/checkpoint.pt").read_bytes()
-    other = Path("study/mine-Other/seed-0/checkpoint.pt").stat().st_mtime_ns
+    other = Path("study/other-Other/seed-0/checkpoint.pt").stat().st_mtime_ns
     edit("helper.py", "return 0", "return 1 + 1")
+    edit("lazy.py", "1", "1  # A comment.")
     result = compare(seeds=2, **settings)
     assert [row["exploring"] for row in result.results] == [7, 7, 0, 0]
-    assert "Set 1 of its runs aside in study/set-aside/version, and kept 1" in result.notes[-1]
+    assert "Set 1 of its runs aside in study/set-aside/version, and kept 1" in result.notes[0]
     assert Path("study/set-aside/version/mine-Mine/seed-0/checkpoint.pt").read_bytes() == old
-    assert Path("study/mine-Other/seed-0/checkpoint.pt").stat().st_mtime_ns == other
+    assert Path("study/other-Other/seed-0/checkpoint.pt").stat().st_mtime_ns == other
     assert len(rl_dropout.compare(runs=["study"]).results) == 4
 
+    edit("lazy.py", "1", "2")
+    result = compare(seeds=2, **settings)
+    assert [row["exploring"] for row in result.results] == [7] * 4
+    assert "as lazy has been edited" in result.notes[0]
 
-def test_a_worker_refuses_code_that_was_edited_while_the_study_ran():
+
+SIMULATOR = """
+import gymnasium, pkg.sub
+from support import Toy
+class Sim(Toy):
+    def __init__(self, files):
+        super().__init__(on_step=lambda env: {"reward": 1.0 * pkg.sub.PAY})
+gymnasium.register("Sim-v0", f"{__name__}:Sim")
+"""
+
+
+@pytest.mark.parametrize(
+    "env", ["sim:Sim-v0", lambda files: gymnasium.make("sim:Sim-v0", files=files)]
+)
+@pytest.mark.parametrize("path", ["sim.py", "pkg/sub.py", "data.csv"])
+def test_an_edit_behind_an_environment_is_never_missed(env, path, started):
+    Path("pkg").mkdir()
+    files = {
+        "pkg/__init__.py": "",
+        "pkg/sub.py": "PAY = 1.0",
+        "sim.py": SIMULATOR,
+        "data.csv": "1.0",
+    }
+    for name, text in files.items():
+        Path(name).write_text(text)
+    settings = {"env": env, "env_kwargs": {"files": {"nested": ["data.csv"]}}, "seeds": 1}
+    for expected in (1, 1):
+        compare(policies=["greedy"], steps=100, **settings)
+        assert len(started) == expected
+    edit(path, "1.0", "2.0")
+    compare(policies=["greedy"], steps=100, **settings)
+    assert len(started) == 2
+
+
+def test_a_worker_runs_what_the_caller_has_in_memory():
+    import mine
+    import minigrid  # noqa: F401
+
     def editing():
-        return Toy(on_step=lambda env: Path("helper.py").write_text("choice = int") and None)
+        return Toy(on_step=lambda env: Path("helper.py").write_text("choice = None") and None)
 
-    result = compare(arms={"first": {"env": editing}, "mine:Mine": {}}, seeds=1)
-    assert "mine is not as it was when the study began" in result.results[1]["error"]
+    mine.OFFSET = 2
+    edit("mine.py", "return 1", "return 2")  # Before any of our code has seen the file.
+    arms = {
+        "editing": {"env": editing},
+        "object": {"policy": mine.Mine, "env": Toy},
+        "name": {"policy": "mine:Mine", "env": Toy},
+        "edited": {"policy": mine.Other, "env": Toy},
+        "registered": {"env": lambda: gymnasium.make("MiniGrid-Empty-5x5-v0"), "memory": False},
+    }
+    result = compare(arms=arms, seeds=1, burn_in=0)
+    assert [row["status"] for row in result.results] == ["ok"] * 5
+    assert [row["exploring"] for row in result.results[1:4]] == [7, 7, 0]
+    assert any("use helper as it was imported" in note for note in result.notes)
+
+
+def test_a_package_that_pip_put_in_any_folder_is_not_the_users():
+    Path("helper-1.0.dist-info").mkdir()
+    Path("helper-1.0.dist-info/RECORD").write_text("helper.py,sha256=x,1\n")
+    import mine  # noqa: F401
+
+    assert (is_users("mine"), is_users("helper")) == (True, False)
+
+
+def as_saved_by_format(version, study):
+    """Rewrites the record of code as that format had it. The runs are the same to the bit."""
+    content = json.loads(Path(study, "study.json").read_text())
+    code = {"policy": "0a1b2c3d" if version == 2 else "unrecorded-0a1b2c3d", "env": "4e5f6a7b"}
+    for arm in content["arms"].values():
+        arm["code"] = code
+    Path(study, "study.json").write_text(json.dumps(content | {"format": 2}))
+    for path in Path(study).glob("[!r]*/*/run.json"):
+        path.write_text(json.dumps({"format": 2, "code": code, "cautions": []}))
+
+
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("is_edited", [False, True])
+def test_an_older_study_is_kept_if_and_only_if_a_run_of_it_repeats(version, is_edited, started):
+    cell = NOTEBOOK.replace("calls.append(step)", "")
+    settings = {"env": Toy, "burn_in": 0, "seeds": 3}
+    compare(arms={"a": {"policy": notebook_class(cell)}}, **settings)
+    as_saved_by_format(version, "study")
+    cell = cell.replace("[1, 2]", "[2, 2]") if is_edited else cell
+    for expected in (4 if is_edited else 1, 0):
+        started.clear()
+        result = compare(arms={"a": {"policy": notebook_class(cell)}}, **settings)
+        assert len(started) == expected
+        assert [row["exploring"] for row in result.results] == [7 * is_edited] * 3
 
 
 def test_a_mended_run_resumes_and_stays_apart_from_the_others(started):
@@ -167,6 +297,9 @@ def test_edits_to_any_environment_or_to_its_data_are_noticed():
     train("b", **settings)
     gymnasium.registry["Edited-v0"].entry_point = lambda jobs: Toy(ending="truncated")
     train("c", **settings)
-    for runs, cause in ((["a", "b"], "its map or data"), (["b", "c"], "its code")):
+    gymnasium.registry["Edited-v0"].max_episode_steps = 5
+    train("d", **settings)
+    causes = {"ab": "its map or data", "bc": "its code", "cd": "its registration"}
+    for runs, cause in causes.items():
         with pytest.raises(UserError, match=cause):
-            rl_dropout.compare(runs=runs)
+            rl_dropout.compare(runs=list(runs))

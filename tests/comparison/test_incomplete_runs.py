@@ -4,14 +4,13 @@ import itertools
 from pathlib import Path
 
 import pytest
-from support import QUICK, Toy, assert_same_run, compare, resume, saved, train
+from support import QUICK, Toy, assert_same_run, compare, config_of, resume, saved, train
 
 import rl_dropout
 from rl_dropout import UserError
 from rl_dropout.comparison.workers import jobs
-from rl_dropout.config.precedence import layered
 from rl_dropout.storage.logs import read_log
-from rl_dropout.training import opening
+from rl_dropout.training import start_or_resume
 
 
 def rising():
@@ -19,7 +18,7 @@ def rising():
 
 
 def stop_at(step, out, **settings):
-    with opening.start([layered(QUICK | settings)], [Path(out)]) as session:
+    with start_or_resume.start([config_of(**QUICK | settings)], [Path(out)]) as session:
         list(itertools.islice(session, step))
 
 

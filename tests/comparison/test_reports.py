@@ -61,6 +61,7 @@ def test_auto_drops_a_beaten_arm_and_resumes(started):
     assert started == []
 
 
+@pytest.mark.figures
 def test_auto_stops_when_the_answer_is_known(started):
     result = compare(arms=skilled(poor=0.1, good=1), env=Toy, seeds="auto", **IDLE)
     assert (result.decision, result.best, len(started)) == ("winner", ["good"], 10)
@@ -133,6 +134,7 @@ def test_more_steps_extend_the_runs_to_what_fresh_ones_would_be():
         compare(policies=["thompson"], seeds=1, steps=300)
 
 
+@pytest.mark.figures
 def test_several_tasks_weigh_alike_whatever_their_units():
     def costly():
         return gymnasium.wrappers.TransformReward(Toy(), lambda reward: 1000 * reward - 5000)
@@ -158,6 +160,7 @@ def test_each_of_several_environments_has_its_own_defaults():
     assert [saved(folder)["config"]["learning"]["gamma"] for folder in folders] == [0.7, 0.99]
 
 
+@pytest.mark.figures
 def test_coverage_is_drawn_for_many_arms_and_can_decide():
     arms = {f"rate {rate}": {"learning_rate": rate / 100} for rate in range(1, 6)}
     settings = QUICK | {"env": "rl_dropout/DeepSea-v0", "evaluation_steps": 0}
@@ -177,6 +180,7 @@ def test_names_stay_text_in_latex():
     assert r"{[}a\_b{]} 5\% \& \textbackslash{}input\{x\} & $-$1.5 {[}$-$2, 0{]} \\" in table
 
 
+@pytest.mark.figures
 def test_letters_without_a_font_get_one_notice(caplog, recwarn):
     figures._say_a_font_is_missing.cache_clear()
     axes = figures.new_axes("\U00030000 \U00030001 探索 खोज", "\U00030002", "")

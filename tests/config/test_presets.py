@@ -1,16 +1,19 @@
 """A policy is a whole preset, however it is spelt."""
 
+import shutil
 from pathlib import Path
 
 import pytest
-from support import Toy, compare, saved
+from support import ROOT, Toy, compare, config_of, saved, train
 
 from rl_dropout import Config, UserError
-from rl_dropout.agents.policies import POLICIES, DeepThompson, EpsilonGreedy
+from rl_dropout.cli.compare import main as compare_agents
 from rl_dropout.cli.train import main
 from rl_dropout.comparison.plan import plan_arms
-from rl_dropout.config.precedence import policy_defaults, resolve
-from rl_dropout.config.unused import ignored_settings
+from rl_dropout.config.notices import ignored_settings
+from rl_dropout.envs.task import Task
+from rl_dropout.envs.tasks import TASKS
+from rl_dropout.learning.policies import POLICIES, DeepThompson, EpsilonGreedy
 from rl_dropout.storage.upgrades import read_config
 
 
@@ -18,11 +21,12 @@ class Deeper(DeepThompson):
     pass
 
 
-@pytest.mark.parametrize("name", [None, "general", "deep-sea"])
+@pytest.mark.parametrize("name", [None, "general", "paper", "deep-sea", "copy.toml"])
 def test_every_spelling_of_a_policy_gets_one_preset(name):
-    file, shared = read_config(name), {} if name == "deep-sea" else {"env": "CartPole-v1"}
+    shutil.copy(ROOT / "configs/deep-sea.toml", "copy.toml")
+    file, shared = read_config(name), {"env": "CartPole-v1"}
     spellings = ["deep-thompson", DeepThompson, Deeper, Deeper(), f"{__name__}:Deeper"]
-    configs = [resolve(file, shared | {"policy": policy}) for policy in spellings]
+    configs = [config_of(name, **shared, policy=policy) for policy in spellings]
     tables = {"swept": {"sweep": {"policy": spellings}}, "named": {"policy": Deeper}}
     arms, _ = plan_arms(file, [Deeper], tables, shared)
     configs += [config for arm in arms for config in arm.configs]
@@ -31,21 +35,92 @@ def test_every_spelling_of_a_policy_gets_one_preset(name):
     assert all(config.replace(policy="deep-thompson") == configs[0] for config in configs)
 
 
-@pytest.mark.parametrize("policy", POLICIES)
-def test_naming_the_general_config_changes_nothing(policy):
-    settings = {"env": "CartPole-v1", "policy": policy}
-    assert resolve(read_config("general"), settings) == resolve(read_config(None), settings)
+@pytest.mark.parametrize("task", [Task, *TASKS])
+def test_naming_the_default_base_changes_nothing(task):
+    Path("extending.toml").write_text(f'extends = "{task.config}"')
+    env = f"{(*task.id_prefixes, 'Unknown-')[0]}v0"
+    for policy in POLICIES:
+        unnamed = config_of(env=env, policy=policy)
+        assert config_of(task.config, env=env, policy=policy) == unnamed
+        assert config_of("extending.toml", env=env, policy=policy) == unnamed
+
+
+def test_a_subclass_keeps_its_own_defaults_over_a_named_base():
+    mine = type("Mine", (DeepThompson,), {"defaults": {"dropout": 0.5}})
+    assert config_of("general", policy=mine, env="CartPole-v1").model.dropout == 0.5
+
+
+def test_a_file_extends_another_beside_it():
+    Path("configs").mkdir()
+    Path("configs/a.toml").write_text('extends = "deep-sea"\ngamma = 0.5\nbatch_size = 7')
+    Path("configs/b.toml").write_text(
+        'extends = "a.toml"\ngamma = 0.6\n[arms.mine]\npolicy = "deep-thompson"\nmembers = 3'
+    )
+    file = read_config("configs/b.toml")
+    [arm], _ = plan_arms(file, None, None, {})
+    expected = {"gamma": 0.6, "batch_size": 7, "members": 3, "acting_members": 16, "dropout": 0.8}
+    assert expected.items() <= arm.config.flat().items()
+    assert file.study == {"seeds": 10, "sizes": [10, 14, 20, 30]}
+    Path("configs/a.toml").write_text('extends = "b.toml"')
+    with pytest.raises(UserError, match="extends itself"):
+        read_config("configs/b.toml")
+
+
+def test_the_arms_of_one_file_do_not_inherit_from_each_other():
+    Path("mine.toml").write_text('[arms.thompson]\npasses = 4\n[arms.control]\npolicy = "thompson"')
+    arms, _ = plan_arms(read_config("mine.toml"), None, None, {})
+    assert [arm.config.exploration.passes for arm in arms] == [4, 1]
+
+
+@pytest.mark.parametrize(
+    ("command", "policy"), [(main, "--policy"), (compare_agents, "--policies")]
+)
+def test_explain_gives_each_source_and_trains_nothing(command, policy, capsys):
+    Path("mine.toml").write_text("n_step = 2\n[arms.bootstrap]\nmembers = 3")
+    flags = f"--config mine.toml --env MiniGrid-Empty-5x5-v0 {policy} bootstrap --seed 4 --explain"
+    assert command(flags.split()) == 0
+    assert {
+        'optimizer = "adam" # the base general',
+        "gamma = 0.9 # the task MiniGrid",
+        "prior_scale = 0.3 # Bootstrap.defaults",
+        "n_step = 2 # mine.toml",
+        "members = 3 # the arm bootstrap",
+        "seed = 4 # a flag or keyword",
+    } < {" ".join(line.split()) for line in capsys.readouterr().out.splitlines()}
+    assert not Path("runs").exists()
+
+
+def test_help_shows_the_defaults_of_most_environments(capsys):
+    with pytest.raises(SystemExit):
+        main(["--help"])
+    assert "the discount [0.99; on Forage, 0.7]" in " ".join(capsys.readouterr().out.split())
+
+
+def test_what_overrides_a_preset_without_naming_its_policy_gets_a_notice(caplog):
+    Path("mine.toml").write_text('bonus = "none"')
+    train(config="mine.toml", policy="count", steps=1)
+    assert 'preset of count is overridden by mine.toml: bonus = "none", not "count"' in caplog.text
+    train(config=Config(env="CartPole-v1", policy="deep-thompson"), steps=1)
+    assert "overridden by the Config object: " in caplog.text
+    assert "dropout = 0.2, not 0.8" in caplog.text
+    caplog.clear()
+    train(policy="deep-thompson", dropout=0.5, steps=1)
+    assert "overridden" not in caplog.text
+    _, notes = plan_arms(read_config(None), ["thompson", "deep-thompson"], None, {"dropout": 0.5})
+    assert notes == [
+        "The preset of deep-thompson is overridden by a flag or keyword: dropout = 0.5, not 0.8."
+    ]
 
 
 def test_a_policys_defaults_add_to_its_parents_and_give_way_to_the_users():
     class Mine(DeepThompson):
         defaults = {"members": 5, "dropout": 0.3}  # noqa: RUF012
 
-    model = resolve(read_config(None), {"policy": Mine, "dropout": 0.1}).model
+    model = config_of(policy=Mine, dropout=0.1).model
     assert (model.members, model.dropout, model.hidden) == (5, 0.1, (64, 128))
     Mine.defaults = {"gama": 1}
     with pytest.raises(UserError, match=r"Mine\.defaults: Unknown setting 'gama'"):
-        policy_defaults(Mine)
+        config_of(policy=Mine)
 
 
 @pytest.mark.parametrize(
@@ -81,7 +156,7 @@ def test_every_candidate_is_checked_before_any_run():
 )
 def test_settings_that_a_policy_ignores_are_pointed_out(policy, flags, unused, capsys):
     assert main(f"--policy {policy} {flags} --steps 5 --evaluation-steps 0".split()) == 0
-    assert capsys.readouterr().out.count(f"has no effect on {policy}") == unused
+    assert capsys.readouterr().err.count(f"has no effect on {policy}") == unused
 
 
 def test_a_study_points_out_what_an_arm_or_all_arms_ignore():

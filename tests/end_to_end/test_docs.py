@@ -1,4 +1,5 @@
 import re
+from pathlib import Path
 
 import pytest
 from support import ROOT
@@ -25,6 +26,8 @@ def run_examples(page):
     namespace = {"__name__": "example"}
     for example in examples(page):
         exec(compile(example, str(page), "exec"), namespace)
+    # A study only records that a run failed.
+    assert [path.read_text() for path in Path().rglob("error.txt")] == []
     return namespace
 
 
@@ -37,6 +40,13 @@ def test_the_tutorial_ends_in_a_winner_that_finds_the_gold(started):
     names = run_examples(TUTORIAL)
     assert (names["comparison"].decision, names["comparison"].best) == ("winner", ["deep-thompson"])
     assert names["total"] > 4000
+
+
+def test_an_example_whose_runs_crash_fails(started):
+    study = "rl_dropout.compare(env=lambda: 1 / 0, policies=['greedy'], seeds=1, progress=False)"
+    Path("page.md").write_text(f"```python\nimport rl_dropout\n{study}\n```")
+    with pytest.raises(AssertionError, match="ZeroDivisionError"):
+        run_examples(Path("page.md"))
 
 
 def test_the_three_examples_of_an_idea_are_short():

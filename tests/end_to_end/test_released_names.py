@@ -202,3 +202,122 @@ def test_uncertainty():
     data = {"length_scale": 1, "drop_probability": 0.5, "n_train": 10}
     assert uncertainty.weight_decay(**data, tau=0.25) == 0.1
     assert uncertainty.model_precision(**data, weight_decay=0.1) == 0.25
+
+
+# Format 2's names.
+
+
+class Curious(rl_dropout.Bonus):
+    def __init__(self, spec, weight):
+        super().__init__(spec)
+        self.weight, self.episodes = weight, 0
+
+    def start_episode(self):
+        self.episodes += 1
+
+    def observe(self, transition):
+        fields = "observation action reward next_observation terminated truncated info".split()  # noqa: SIM905
+        assert all(hasattr(transition, name) for name in fields)
+        return 0.5
+
+    def rewards(self, observations, actions, next_observations):
+        return self.weight * self.rng.random(len(actions))
+
+    def state_dict(self):
+        return super().state_dict()
+
+    def load_state_dict(self, state):
+        super().load_state_dict(state)
+
+
+class Shifted(rl_dropout.QModel):
+    noise_size, targets = 1, "shared"
+
+    def __init__(self, spec):
+        super().__init__(spec)
+        assert (spec.input_shape, spec.n_actions, spec.seed) == ((4,), 2, 0)
+        assert (spec.model.hidden, spec.learning.batch_size) == ((16, 16), 8)
+        self.network = spec.network(outputs=2)
+
+    def forward(self, inputs, noise):
+        return self.network(inputs) + (0 if noise is None else noise)
+
+    def training_values(self, inputs, noise):
+        return super().training_values(inputs, noise)
+
+    def draw_noise(self, draw, rows):
+        return super().draw_noise(draw, rows)
+
+    def penalty(self):
+        return sum(
+            each.square().sum() for each in [*self.output_parameters(), *self.prior_parameters()]
+        )
+
+
+class Looking(Policy):
+    q_model, reads = Shifted, ("passes",)
+    defaults = {"passes": 2}  # noqa: RUF012
+
+    def __init__(self, count):
+        self.count, self.seen = count, 0
+
+    def observe(self, transition):
+        self.seen += 1
+
+    def act(self, q, step, rng):
+        assert (q.observation.shape, q.legal.tolist(), self.settings.passes) == ((4,), [1, 1], 2)
+        assert q.reward_scale > 0 and self.seen
+        return best_action(q.held_samples(count=self.count).max(axis=0), rng)
+
+
+def test_the_parts_of_format_2():
+    own = {"policy": Looking, "policy_kwargs": {"count": 2}, "bonus": Curious}
+    own |= {"bonus_kwargs": {"weight": 2}, "env": "CartPole-v1"}
+    result = rl_dropout.train(out="run", progress=False, steps=100, **QUICK | own)
+    assert result.summary["coverage"] > 1
+    assert {"bonus", "coverage"} < set(Path("run/metrics.csv").read_text().split()[0].split(","))
+    agent = rl_dropout.load_agent("run", policy=Looking, q_model=Shifted)
+    assert agent.act(observation=np.zeros(4), explore=False, mask=[0, 1]) == 1
+
+
+def test_the_settings_policies_and_configs_of_format_2():
+    tables = tomllib.loads((ROOT / "tests/fixtures/format-2/heads/config.toml").read_text())
+    config = Config().replace(**tables)
+    for section in ("exploration", "model", "learning", "monitoring"):
+        assert tables[section].items() <= config.tables()[section].items()
+    flags = (
+        "--bonus count --bonus-scale 0.1 --bonus-kwargs {} --action-masks --acting-members 2 "
+        "--redraw-in-loops --train-all-members --layer-norm --no-noisy-per-row --scale-from data "
+        "--preprocess --n-step 2 --scale-rewards --steps 5 --evaluation-steps 0"
+    )
+    for policy, arguments in {
+        "ez-greedy": '{"exponent":3,"longest":9}',
+        "count": "{}",
+        "rnd": "{}",
+    }.items():
+        assert run(f"train-agent --policy {policy} --policy-kwargs '{arguments}' {flags}") == 0
+    for name in ("paper", "general", "fair", "tuned", "explore", "deep-sea"):
+        assert run(f"train-agent --config {name} --steps 5 --evaluation-steps 0") == 0
+
+
+def test_the_studies_and_the_viewer_of_format_2(started):
+    few = "--policies greedy --steps 100 --evaluation-steps 9"
+    for line in (
+        f"compare-agents --envs CartPole-v1 FrozenLake-v1 --seeds 1 --metric coverage {few}",
+        f"compare-agents --env FrozenLake-v1 --seeds auto --max-seeds 2 --margin 1 --metric success {few}",
+        "watch-agent thompson --overlays trail visits --captions text --steps 2 --record a.gif",
+    ):
+        assert run(line) == 0, line
+    envs = {"one": {"env": "CartPole-v1", "metric": "final"}}
+    comparison = rl_dropout.compare(policies=["greedy"], envs=envs, seeds=1, steps=100, **QUICK)
+    assert comparison.decision in ("winner", "equal", "undecided", "nothing learned")
+    assert (comparison.best, comparison.results[0]["env"]) == (["greedy"], "one")
+
+
+def test_the_environments_and_uncertainty_of_format_2():
+    gymnasium.make("rl_dropout/Forage-v0", map="sparse-maze").reset(seed=0)
+    sea = gymnasium.make("rl_dropout/DeepSea-v0", size=2, stochastic=True)
+    sea.reset(seed=0)
+    assert "turned_back" in [sea.step(0) for _ in range(2)][-1][4]
+    swingup = gymnasium.make("rl_dropout/Swingup-v0", render_mode=None, level=3)
+    assert swingup.reset(seed=0)[0].shape == (8,)

@@ -3,6 +3,8 @@
 Each run stopped at step 150. Its `continued.csv` is what that version logged up to step 300.
 """
 
+import json
+import re
 import shutil
 import tomllib
 from pathlib import Path
@@ -10,7 +12,7 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 import pytest
-from support import ROOT, resume
+from support import ROOT, resume, saved, train
 
 import rl_dropout
 from rl_dropout.cli.compare import main as compare_agents
@@ -69,3 +71,28 @@ def test_a_study_goes_on_and_takes_more_seeds(version, started):
         assert_same_log(f"study/{arm}/seed-1", FIXTURES / version / f"study-{arm}-seed-1.csv")
     assert Path("study/greedy/seed-0/checkpoint.pt").read_bytes() == finished
     assert len(Path("study/results.csv").read_text().splitlines()) == 7
+
+
+def test_format_1_says_nothing_of_success_so_no_arm_beats_it(started):
+    settings = {"env": "FrozenLake-v1", "env_kwargs": {"desc": ["SG"], "is_slippery": False}}
+    for seed in range(6):
+        train(f"runs/new-{seed}", seed=seed, **settings)
+        old = train(f"runs/old-{seed}", seed=seed, gamma=0.9, **settings)
+        kept = {
+            key: value
+            for key, value in old.summary.items()
+            if not re.search("success|coverage", key)
+        }
+        (old.folder / "summary.json").write_text(json.dumps(kept))
+    result = rl_dropout.compare(runs=["runs"], metric="success")
+    assert [row["success"] for row in result.results[6:]] == [None] * 6
+    assert (result.decision, result.verdict[:11]) == ("undecided", "No decision")
+
+
+def test_a_new_arm_of_an_older_study_gets_its_older_defaults(started):
+    shutil.copytree(FIXTURES / "format-1/study", "study")
+    command = STUDY_COMMAND.replace("greedy deep-thompson", "greedy ucb")
+    assert compare_agents([*command.split(), "--seeds", "1"]) == 0
+    old, new = (saved(f"study/{arm}/seed-0")["config"] for arm in ("greedy", "ucb"))
+    assert new["learning"].items() <= old.items()
+    assert new["learning"]["n_step"] == 1

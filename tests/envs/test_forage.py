@@ -11,7 +11,7 @@ from gymnasium.utils.env_checker import check_env
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rl_dropout import Config, UserError
+from rl_dropout import UserError
 from rl_dropout.envs.forage.physics import EMPTY, RED, YELLOW
 from rl_dropout.envs.memory import OneStepMemory
 from rl_dropout.envs.tasks import task_of
@@ -44,15 +44,14 @@ def test_one_agent_matches_the_original(rollout):
 @pytest.mark.parametrize("rollout", [r for r in ROLLOUTS if len(r["agents"]) == 2])
 def test_the_race_matches_the_original(rollout):
     agents = rollout["agents"]
-    world = SharedWorld(
-        task_of(gymnasium.make(FORAGE, respawn=False)), [Config().replace(memory=False)] * 2, seed=0
-    )
+    world = SharedWorld(task_of(gymnasium.make(FORAGE, respawn=False)), seed=0, agents=2)
     world.arena.reset(None, [agent["start"] for agent in agents], rollout["items"])
-    world.observations = list(world.arena.sights.copy())
     for step, actions in enumerate(zip(*(agent["actions"] for agent in agents), strict=True)):
-        for agent, ours, pose in zip(agents, world.step(actions), world.arena.poses, strict=True):
-            assert ours.observation == pytest.approx(agent["observations"][step], abs=1e-6)
-            assert ours.reward == pytest.approx(agent["rewards"][step], abs=1e-6)
+        sights = world.arena.sights.copy()
+        outcomes = zip(agents, sights, world.step(actions), world.arena.poses, strict=True)
+        for agent, sight, (reward, *_), pose in outcomes:
+            assert sight == pytest.approx(agent["observations"][step], abs=1e-6)
+            assert reward == pytest.approx(agent["rewards"][step], abs=1e-6)
             assert_same_pose(pose, agent["poses"][step])
 
 

@@ -7,7 +7,7 @@ from support import ROOT, Toy, assert_same_run, resume, train
 import rl_dropout
 from rl_dropout.storage.logs import read_log
 from rl_dropout.storage.visits import Visits
-from rl_dropout.training import coverage
+from rl_dropout.training.listeners import coverage
 
 
 class Script(gymnasium.Env):

@@ -9,8 +9,8 @@ from support import ROOT, Toy, assert_same_run, compare, resume, train
 
 import rl_dropout
 from rl_dropout import Policy, UserError
-from rl_dropout.agents.policies import POLICIES
 from rl_dropout.cli.watch import main as watch_agent
+from rl_dropout.learning.policies import POLICIES
 from rl_dropout.storage.logs import read_log
 
 

@@ -10,9 +10,9 @@ from torch import nn
 
 import rl_dropout
 from rl_dropout import UserError
-from rl_dropout.agents.settings import Model
+from rl_dropout.agent.encoding import Encoder, describe
+from rl_dropout.learning.settings import Model
 from rl_dropout.storage.logs import read_log
-from rl_dropout.training.observations import Encoder, describe
 
 NESTED = spaces.Dict(
     a=spaces.Dict(b=spaces.Discrete(2, start=5), c=spaces.Box(0, 255, (2, 2), np.uint8)),
@@ -51,7 +51,7 @@ def test_an_agent_learns_and_acts_in_any_space(space, shape):
 
 def test_the_encoding_of_a_nested_observation():
     raw = {"a": {"b": 6, "c": np.array([[0, 51], [255, 0]])}, "d": ([1, 0], -0.5)}
-    encoded = Encoder(describe(Toy(NESTED)), Model(memory=False)).start(raw)
+    encoded = Encoder(describe(NESTED, spaces.Discrete(3)), Model(memory=False)).encode(raw)
     assert encoded == pytest.approx([0, 1, 0, 0.2, 1, 0, 1, 0, -0.5])
 
 
@@ -172,6 +172,6 @@ def test_a_loaded_agent_sees_what_the_trained_one_saw():
 @pytest.mark.parametrize("observation", [{"stock": 1}, 3, np.zeros(2)])
 def test_an_observation_without_a_part_is_refused(observation):
     space = spaces.Dict(stock=spaces.Discrete(2), price=spaces.Discrete(2))
-    encoder = Encoder(describe(Toy(space)), Model())
+    encoder = Encoder(describe(space, spaces.Discrete(3)), Model())
     with pytest.raises(UserError, match=r"must have the parts \[.*'price'"):
-        encoder.start(observation)
+        encoder.encode(observation)

@@ -17,7 +17,7 @@ import rl_dropout
 from rl_dropout import UserError
 from rl_dropout.cli.train import main
 from rl_dropout.storage.logs import read_log
-from rl_dropout.training import opening
+from rl_dropout.training import start_or_resume
 
 
 @pytest.mark.parametrize("backend", ["compiled", "torch"])
@@ -115,7 +115,7 @@ def test_a_full_disk_leaves_the_last_checkpoint():
 
 
 def test_two_processes_cannot_write_one_run():
-    with opening.start([rl_dropout.Config(steps=1).replace(**QUICK)], [Path("run")]):
+    with start_or_resume.start([rl_dropout.Config(steps=1).replace(**QUICK)], [Path("run")]):
         process = launch("train-agent", "--resume", "run")
         assert f"Another process (id {os.getpid()}) is writing to run" in process.communicate()[1]
         assert process.returncode == 2

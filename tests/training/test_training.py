@@ -7,19 +7,19 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from support import assert_same_run, summary, train
+from support import assert_same_run, config_of, summary, train
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import rl_dropout
 from rl_dropout import Config, UserError
 from rl_dropout.cli.train import main
-from rl_dropout.config.precedence import resolve
 from rl_dropout.files import bundled
 from rl_dropout.storage.events import shown_steps
 from rl_dropout.storage.logs import read_log
 from rl_dropout.storage.upgrades import read_config
 
 
+@pytest.mark.figures
 def test_the_command_writes_the_run_folder(capsys):
     assert main(["--policy", "epsilon-greedy", "--steps", "1.2e3", "--device", "cpu"]) == 0
     [folder] = Path("runs").iterdir()
@@ -94,19 +94,19 @@ def test_flags_override_the_arm_the_file_and_the_default():
         'env = "CartPole-v1"\nsteps = 5\n[learning]\ngamma = 0.5\nbatch_size = 3\n'
         "[arms.greedy]\nbatch_size = 4\nsteps = 6\n"
     )
-    config = resolve(read_config("mine.toml"), {"policy": "greedy", "steps": 7})
+    config = config_of("mine.toml", policy="greedy", steps=7)
     assert (config.steps, config.learning.batch_size, config.learning.gamma) == (7, 4, 0.5)
     assert config.learning.optimizer == "adam"  # From the general config.
 
 
 def test_the_paper_config_is_the_default_and_owes_nothing_to_the_general_one():
-    assert resolve(read_config(None), {}) == Config()
-    assert resolve(read_config("paper"), {"env": "CartPole-v1"}) == Config(env="CartPole-v1")
+    assert config_of() == Config()
+    assert config_of("paper", env="CartPole-v1") == Config(env="CartPole-v1")
 
 
 @pytest.mark.parametrize("name", bundled("configs", ".toml"))
 def test_bundled_configs_survive_being_saved(name):
-    config = resolve(read_config(name), {"env_kwargs": {"nothing": None}})
+    config = config_of(name, env_kwargs={"nothing": None})
     assert Config().replace(**tomllib.loads(config.toml())) == config
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from rl_dropout import figures
 from rl_dropout.comparison.decision import Decision, merit
-from rl_dropout.comparison.overall import Overall
+from rl_dropout.comparison.normalised_scores import NormalisedScores
 from rl_dropout.comparison.report.markup import Rows, document, escaped, latex, markdown, write_csv
 from rl_dropout.comparison.report.publish import Comparison
 from rl_dropout.comparison.report.tables import number, with_interval
@@ -51,7 +51,7 @@ class Column(NamedTuple):
 
 
 def publish_overview(
-    overall: Overall, comparisons: Mapping[str, Comparison], out: Path
+    overall: NormalisedScores, comparisons: Mapping[str, Comparison], out: Path
 ) -> Comparison:
     decision = overall.decision()
     columns = _columns(overall, decision)
@@ -80,7 +80,7 @@ def publish_overview(
     return Comparison(out, verdict, table, results, notes, decision.kind, decision.best)
 
 
-def _columns(overall: Overall, decision: Decision) -> list[Column]:
+def _columns(overall: NormalisedScores, decision: Decision) -> list[Column]:
     arms = decision.ranking
     if not overall.scales:
         return []
@@ -93,7 +93,7 @@ def _columns(overall: Overall, decision: Decision) -> list[Column]:
     return columns
 
 
-def _verdict(overall: Overall, decision: Decision, columns: list[Column]) -> list[str]:
+def _verdict(overall: NormalisedScores, decision: Decision, columns: list[Column]) -> list[str]:
     if not columns:
         has_none = decision.kind == "nothing learned"
         return [headline(decision, 0) if has_none else "No overall decision: no task has a scale."]
@@ -105,7 +105,7 @@ def _verdict(overall: Overall, decision: Decision, columns: list[Column]) -> lis
     ]
 
 
-def _cautions(overall: Overall) -> list[str]:
+def _cautions(overall: NormalisedScores) -> list[str]:
     notes = []
     if left_out := [task for task in overall.tasks if task not in overall.scales]:
         notes.append(
@@ -126,7 +126,7 @@ def _table(columns: list[Column], arms: list[str]) -> Rows:
     return rows
 
 
-def _scales(overall: Overall) -> Rows:
+def _scales(overall: NormalisedScores) -> Rows:
     rows = [["Task", "Metric", "0 is", "1 is", "Which is"]]
     for task, (zero, one, is_best_arm) in overall.scales.items():
         analysis = overall.tasks[task]

@@ -14,7 +14,7 @@ from rl_dropout.comparison.statistics import (
     interval,
     probability_of_improvement,
 )
-from rl_dropout.config.tree import PLACEMENT
+from rl_dropout.config.identity import PLACEMENT
 from rl_dropout.config.user_code import name_of, recorded
 
 
@@ -102,7 +102,7 @@ def differences_table(analysis: Analysis) -> Rows:
     rows = [["Setting", *analysis.arms]]
     for name in firsts[0].config.flat():
         values = [name_of(str(recorded(run.config.flat()[name]))) for run in firsts]
-        digests = [run.provenance.code.get(name, "") for run in firsts]
+        digests = [run.provenance.code.get(name, "").partition(":")[2] for run in firsts]
         if len(set(values)) == 1 and len(set(digests) - {""}) > 1:  # One name, and other code.
             values = [f"{value} #{digest}" for value, digest in zip(values, digests, strict=True)]
         if len(set(values)) > 1 and name not in PLACEMENT | {"seed"}:

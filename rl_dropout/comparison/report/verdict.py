@@ -12,6 +12,9 @@ def verdict(analysis: Analysis) -> list[str]:
     decision = analysis.decision
     if not any(len(analysis.scores(arm)) for arm in analysis.arms):
         return ["No decision: no run has a score. The notes say why."]
+    unscored = [arm for arm in decision.best if not len(analysis.scores(arm))]
+    if unscored:
+        return [f"No decision: no run of {_listed(unscored)} has a score. The notes say why."]
     seeds = len(analysis.arms[decision.ranking[0]])
     sentences = [headline(decision, seeds), _scores(analysis)]
     if decision.kind != "nothing learned":

@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import Protocol
 
 from rl_dropout.comparison.budget import require_disk
-from rl_dropout.comparison.preflight import Checked
+from rl_dropout.comparison.preflight import RunPlan
 from rl_dropout.comparison.workers.forecast import Forecast
 from rl_dropout.comparison.workers.jobs import Job
-from rl_dropout.config.tree import differences
-from rl_dropout.errors import UserError
-from rl_dropout.storage.run_folder import Failure, RunFolder, changed_code
+from rl_dropout.comparison.workers.outdated import settle_doubts, why_outdated
+from rl_dropout.storage.run_folder import Failure, RunFolder
 from rl_dropout.storage.stored_run import StoredRun
 from rl_dropout.storage.study_folder import set_aside
 from rl_dropout.training.interrupts import Interrupted, deferred_signals
@@ -38,7 +37,7 @@ class Dispatcher:
 
     def run(
         self,
-        groups: dict[str, tuple[Checked, Path]],
+        groups: dict[str, tuple[RunPlan, Path]],
         offsets: range,
         out: Path,
         label: str,
@@ -47,11 +46,12 @@ class Dispatcher:
         """Each group's runs, on its seed plus each offset; and a note on any set aside."""
         jobs = []
         for offset in offsets:  # Seed by seed, so that the arms meet the same load.
-            for name, (checked, path) in groups.items():
-                seed = checked.config.seed + offset
+            for name, (plan, path) in groups.items():
+                seed = plan.config.seed + offset
                 folder = RunFolder(path / f"seed-{seed}")
-                jobs.append(Job.create(name, checked.with_settings(seed=seed), folder))
-        reasons = {job.folder.path.relative_to(out): _why_outdated(job) for job in jobs}
+                jobs.append(Job(name, plan.with_settings(seed=seed), folder))
+        settle_doubts(jobs, lambda repeats: self._run_jobs(repeats, "checking old runs", False))
+        reasons = {job.folder.path.relative_to(out): why_outdated(job) for job in jobs}
         count, target = set_aside(out, [folder for folder in reasons if reasons[folder]])
         why = ", or ".join(sorted(set(reasons.values()) - {""}))
         note = f"Set {count} runs aside in {target}, as {why}, and kept the rest."
@@ -104,28 +104,3 @@ class Dispatcher:
             failure = future.result()
             if not job.is_done:
                 job.folder.write_failure(failure or Failure("failed", "It stopped early."))
-
-
-def _why_outdated(job: Job) -> str:
-    """Why the folder's run cannot be this job's, if it cannot. Other settings are refused."""
-    folder = job.folder
-    if not folder.has_begun:
-        return ""
-    changes = differences(folder.read_config(), job.config)
-    is_extended = "steps" in changes and changes["steps"][0] < job.config.steps
-    if changes.keys() & job.checked.tuned:
-        return "their sweep now has another winner"
-    for name, (theirs, ours) in changes.items():
-        if name != "steps" or not is_extended:
-            raise UserError(
-                f"{folder.path} holds a run with {name} = {theirs!r}, but the study now needs "
-                f"{ours!r}. Move {folder.path.parent} away, or use another --out."
-            )
-    provenance = folder.read_provenance()
-    if changed_code(provenance.code, job.checked.code.digests):
-        return "other code had trained them"
-    if is_extended and not job.checked.resumes_exactly:
-        return "a wrapper's statistics keep them from being extended exactly"
-    if provenance.code != job.checked.code.digests:
-        folder.write_provenance(provenance.assuming(job.checked.code.digests))
-    return "" if folder.can_resume or job.is_done else "they have no checkpoint"

@@ -1,59 +1,64 @@
 """One run of a study, as a worker carries it out."""
 
+import dataclasses
+import pickle
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
-import gymnasium
+import cloudpickle
 
-from rl_dropout.comparison.preflight import Checked
+from rl_dropout.comparison.preflight import RunPlan
+from rl_dropout.config.identity import differences
 from rl_dropout.config.tree import Config
-from rl_dropout.envs.tasks import task_named
 from rl_dropout.storage.run_folder import RunFolder
-from rl_dropout.training import opening
+from rl_dropout.training import start_or_resume
 
 REPORT_SECONDS = 0.25
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+
+Progress = Iterator[tuple[float, int]]  # Now and then: the share done, and the saves so far.
 
 
 @dataclass(frozen=True)
 class Job:
     arm: str
-    checked: Checked
+    plan: RunPlan
     folder: RunFolder
-    env_spec: Any  # A worker has not seen what a notebook or a script registered.
-
-    @classmethod
-    def create(cls, arm: str, checked: Checked, folder: RunFolder) -> "Job":
-        env = checked.config.env
-        return cls(
-            arm, checked, folder, gymnasium.registry.get(env) if isinstance(env, str) else None
-        )
 
     @property
     def config(self) -> Config:
-        return self.checked.config
+        return self.plan.config
 
     @property
     def is_done(self) -> bool:
-        """A run that finished with fewer steps has more to do."""
-        return self.folder.is_finished and self.folder.read_config().steps == self.config.steps
+        """A run that finished with fewer steps, or another evaluation, has more to do."""
+        return self.folder.is_finished and not differences(self.folder.read_config(), self.config)
+
+    def packed(self) -> bytes:
+        """In two layers, as the user's code must be in place before the job can be read."""
+        bare = dataclasses.replace(self, plan=dataclasses.replace(self.plan, sent=None))
+        return pickle.dumps((self.plan.sent, cloudpickle.dumps(bare)))
 
 
-def carry_out(
-    job: Job, folder: RunFolder, should_stop: Callable[[], bool]
-) -> Iterator[tuple[float, int]]:
-    """Start or continue the job in `folder`. Now and then, yield its share done and its saves."""
-    if job.env_spec:
-        task_named(job.config.env).register()  # Or a suite would seem to be registered already.
-        gymnasium.registry.setdefault(job.env_spec.id, job.env_spec)
+def carry_out_packed(
+    payload: bytes, folder: RunFolder | None, should_stop: Callable[[], bool]
+) -> Progress:
+    """In a worker. Without a `folder`, in the job's own."""
+    code, packed = pickle.loads(payload)
+    with code.installed():
+        job = pickle.loads(packed)
+        yield from carry_out(job, folder or job.folder, should_stop)
+
+
+def carry_out(job: Job, folder: RunFolder, should_stop: Callable[[], bool]) -> Progress:
+    """Start or continue the job in `folder`."""
     if folder.can_resume:
-        opened = opening.resume(folder, job.config.flat(), planned=job.checked.code)
+        opened = start_or_resume.resume(folder, job.config.flat(), planned=job.plan.code)
     else:
-        opened = opening.start([job.config], [folder.path], planned=job.checked.code)
+        opened = start_or_resume.start([job.config], [folder.path], planned=job.plan.code)
     with opened as session:
-        report_at = 0.0
+        session.draws_figures, report_at = job.plan.is_reported, 0.0
         for _ in session:
             if (now := time.monotonic()) > report_at:
                 report_at = now + REPORT_SECONDS

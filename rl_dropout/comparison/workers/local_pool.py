@@ -12,8 +12,6 @@ import sys
 import threading
 from collections.abc import Callable
 
-import cloudpickle
-
 from rl_dropout.comparison.workers.jobs import ONE_THREAD, Job
 from rl_dropout.comparison.workers.process import GRACE_SECONDS
 from rl_dropout.storage.run_folder import Failure
@@ -47,7 +45,7 @@ class LocalPool:
             return worker
 
     def run(self, job: Job, report: Callable[[float], None]) -> Failure | None:
-        payload = cloudpickle.dumps(job)
+        payload = job.packed()
         if not (worker := self._take_worker()):
             return None
         assert worker.stdin and worker.stdout

@@ -39,13 +39,12 @@ def main() -> None:
             replies.flush()
 
     threading.Thread(target=listen, daemon=True).start()
-    from rl_dropout.comparison.workers.jobs import carry_out
+    from rl_dropout.comparison.workers.jobs import carry_out_packed
     from rl_dropout.storage.run_folder import Failure
 
     while (payload := jobs.get()) and not parent_is_gone.is_set():
         try:
-            job = pickle.loads(payload)
-            for share, _ in carry_out(job, job.folder, parent_is_gone.is_set):
+            for share, _ in carry_out_packed(payload, None, parent_is_gone.is_set):
                 reply(share)
             reply(None)
         except (Exception, SystemExit) as error:

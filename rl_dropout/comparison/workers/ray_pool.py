@@ -9,9 +9,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
-
-from rl_dropout.comparison.workers.jobs import Job, carry_out
+from rl_dropout.comparison.workers.jobs import Job, carry_out_packed
 from rl_dropout.errors import UserError, import_extra
 from rl_dropout.storage.run_folder import Failure, RunFolder
 
@@ -27,7 +25,7 @@ def _on_node(payload: bytes, files: Files) -> Iterator[float | Files | Failure]:
         folder, sent_saves, failure = RunFolder(Path(scratch)), 0, None
         folder.unpack(files)
         try:
-            for share, saves in carry_out(cloudpickle.loads(payload), folder, lambda: False):
+            for share, saves in carry_out_packed(payload, folder, lambda: False):
                 yield share if saves == sent_saves else folder.pack()
                 sent_saves = saves
         except (Exception, SystemExit) as error:
@@ -63,12 +61,12 @@ class RayPool:
         has_gpu = self._ray.cluster_resources().get("GPU")
         if job.config.device == "cuda" and not has_gpu:
             return Failure("failed", "The Ray cluster has no GPU. Use --device cpu.")
-        task = self._gpu_task if job.checked.wants_gpu and has_gpu else self._task
+        task = self._gpu_task if job.plan.wants_gpu and has_gpu else self._task
         failure = None
         for _ in range(ATTEMPTS):
             if self._is_closed:
                 break
-            stream = task.remote(cloudpickle.dumps(job), job.folder.pack())
+            stream = task.remote(job.packed(), job.folder.pack())
             self._streams.append(stream)
             try:
                 for message in map(self._ray.get, stream):

@@ -1,6 +1,5 @@
 """What is particular to Forage."""
 
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker
@@ -43,7 +42,8 @@ class ForageTask(Task):
         walls = arena.map.walls.tolist()
         return Chart(x, y, place, y_grows_down=True, lines=walls, is_over_picture=True)
 
-    def data_digest(self, env_kwargs: Mapping[str, Any]) -> str:
+    @property
+    def data_digest(self) -> str:
         return self._arena.map.digest
 
     @property

@@ -1,0 +1,1 @@
+"""The agent: its inputs, its parts and its file."""

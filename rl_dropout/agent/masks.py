@@ -1,0 +1,30 @@
+"""Which actions are legal."""
+
+from typing import Any
+
+import numpy as np
+
+from rl_dropout.errors import UserError
+from rl_dropout.learning.types import Mask
+
+KEY = "action_mask"  # In an observation, or in `info`.
+_WAY_OUT = "To ignore masks, pass --no-action-masks."
+
+
+def checked_mask(given: Any, n_actions: int, may_be_empty: bool = False) -> Mask | None:
+    """A new array of booleans. None for an empty mask, where that is allowed."""
+    values = np.asarray(given)
+    mask: Mask = values.astype(bool).ravel()
+    if len(mask) != n_actions or (values.dtype != bool and (values.ravel() != mask).any()):
+        raise UserError(
+            f"An action mask must hold a 0 or 1 for each of the {n_actions} actions, not "
+            f"{str(given)[:80]}. {_WAY_OUT}"
+        )
+    if np.count_nonzero(mask):
+        return mask
+    if may_be_empty:
+        return None
+    raise UserError(
+        "The action mask is empty, but the episode has not ended. End it there, or keep one "
+        f"action legal. {_WAY_OUT}"
+    )

@@ -1,0 +1,64 @@
+"""Building an agent's parts from its config, where any of them may be the user's own."""
+
+import dataclasses
+from typing import Any
+
+from rl_dropout.config.tree import Config
+from rl_dropout.config.user_code import (
+    checked_arguments,
+    loaded,
+    make_policy,
+    name_of,
+    parameters_taken,
+)
+from rl_dropout.errors import UserError
+from rl_dropout.learning import build
+from rl_dropout.learning.bonuses.base import Bonus
+from rl_dropout.learning.devices import place
+from rl_dropout.learning.models.base import Spec
+from rl_dropout.learning.policy_runner import PolicyRunner
+from rl_dropout.learning.q_function import QFunction
+from rl_dropout.learning.trainer import Trainer
+from rl_dropout.learning.types import Problem
+
+
+def spec_of(config: Config, problem: Problem) -> Spec:
+    model = dataclasses.replace(config.model, network=loaded("network", config.model.network))
+    return Spec(*problem, model, config.learning, config.seed)
+
+
+def q_function_for(
+    config: Config, problem: Problem, q_model: Any, weights: dict[str, Any] | None = None
+) -> QFunction:
+    model = build.make_model(loaded("q_model", q_model), spec_of(config, problem))
+    if weights is not None:
+        model.load_state_dict(weights)
+    device = place(model, config.device, config.backend).device
+    return build.make_q_function(build.make_learner(model, device, config.backend))
+
+
+def runner_for(config: Config, q: QFunction, seed: int, burn_in: int) -> PolicyRunner:
+    policy = make_policy(config)
+    samples = isinstance(policy.q_model, str) and policy.q_model != "plain"
+    if samples and not q.is_stochastic:
+        raise UserError(
+            f"{type(policy).__name__} samples Q-values, but this network has no active noise. "
+            "Set dropout above 0, or use the greedy policy."
+        )
+    return PolicyRunner(policy, q, seed, burn_in)
+
+
+def trainer_for(config: Config, q: QFunction) -> Trainer:
+    bonus = bonus_for(config, q.learner.model.spec)
+    return build.make_trainer(q, bonus, config.exploration.bonus_scale)
+
+
+def bonus_for(config: Config, spec: Spec) -> Bonus | None:
+    setting, given = config.exploration.bonus, config.bonus_kwargs
+    if setting == "none":
+        return None
+    source = loaded("bonus", setting)
+    source = build.BONUSES[source] if isinstance(source, str) else source
+    after_spec = parameters_taken(source, given)[1:]
+    arguments = checked_arguments("bonus_kwargs", given, name_of(setting), after_spec)
+    return build.make_bonus(source, arguments, spec)

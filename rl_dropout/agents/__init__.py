@@ -1,1 +1,0 @@
-"""Action rules, Q-models, the replay and the two learners."""

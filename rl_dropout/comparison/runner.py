@@ -1,0 +1,135 @@
+"""Carrying out a study in its folder: checks, then sweeps, then the runs that are reported."""
+
+import dataclasses
+import itertools
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from rl_dropout.comparison import continuation, tuning
+from rl_dropout.comparison.analysis import Analysis
+from rl_dropout.comparison.floor import random_play
+from rl_dropout.comparison.plan import PlannedArm
+from rl_dropout.comparison.preflight import Preflight, RunPlan
+from rl_dropout.comparison.report.publish import Comparison, publish
+from rl_dropout.comparison.settings import Study
+from rl_dropout.comparison.workers.dispatch import Dispatcher
+from rl_dropout.config.digests import Code
+from rl_dropout.config.tree import TABLES
+from rl_dropout.config.user_modules import edited_since_import
+from rl_dropout.storage import study_folder
+from rl_dropout.storage.stored_run import StoredRun
+from rl_dropout.storage.study_folder import FLOOR, TUNING
+
+logger = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class StudyRunner:
+    study: Study
+    dispatcher: Dispatcher
+    config_name: str  # Of a bundled config that the study comes from.
+    preflight: Preflight
+
+    def run(
+        self, arms: Sequence[PlannedArm], out: Path, notes: Sequence[str], label: str = "training"
+    ) -> tuple[Analysis, Comparison]:
+        arms, settled = self.settle(arms, out)
+        ready = {arm.name: self.preflight.check(arm) for arm in arms}
+        chosen, table, tuned = tuning.tune(arms, ready, self.study, self.dispatcher, out)
+        notes = [*notes, *settled, *tuned, *_unchecked(ready)]
+        random = self._play_at_random(chosen[arms[0].name], out)
+        groups = {arm.name: (chosen[arm.name], out / arm.folder) for arm in arms}
+        runs: dict[str, list[StoredRun]] = {name: [] for name in groups}
+        for first, last in itertools.pairwise((0, *self.study.looks(len(arms)))):
+            added, moved = self.dispatcher.run(groups, range(first, last), out, label)
+            runs = {name: runs[name] + added.get(name, []) for name in runs}
+            analysis = Analysis(runs, self.study, random)
+            notes += moved
+            if self.study.seeds == "auto":
+                decision = analysis.decision
+                has_failed = not any(len(analysis.scores(name)) for name in groups)
+                if decision.kind != "undecided" or has_failed:
+                    break
+                logger.info("Undecided after %d seeds: %s.", last, ", ".join(decision.unbeaten))
+                groups = {name: groups[name] for name in groups if name in decision.unbeaten}
+        if edited := set(edited_since_import()) & _modules_of(runs):
+            notes.append(
+                f"These runs use {', '.join(sorted(edited))} as it was imported, and it has been "
+                "edited since. To use the edit, reload it or restart, and run the study again."
+            )
+        return analysis, publish(analysis, out, notes, table)
+
+    def _play_at_random(self, arm: RunPlan, out: Path) -> StoredRun:
+        config = random_play(arm.config, is_whole=self.study.metric == "coverage")
+        digests = {
+            name: value for name, value in arm.code.digests.items() if name.startswith("env")
+        }
+        plan = RunPlan(config, Code(digests), arm.sent, is_reported=False)
+        # A study may go on with another first seed or length, and each has its own floor.
+        groups = {"random": (plan, out / FLOOR / f"{config.steps}-steps")}
+        runs, _ = self.dispatcher.run(groups, range(1), out, "random play", in_forecast=False)
+        return runs["random"][0]
+
+    def settle(self, arms: Sequence[PlannedArm], out: Path) -> tuple[list[PlannedArm], list[str]]:
+        """Agree the arms with what the folder holds, and record them. Returns notes as well."""
+        saved = study_folder.read_arms(out)
+        codes = {arm.name: self._code(arm) for arm in arms}
+        edited, kept = [], {}
+        for arm in [arm for arm in arms if arm.name in saved]:
+            if continuation.is_edited(arm, codes[arm.name], saved[arm.name]):
+                edited.append(arm)
+            else:
+                kept[arm.name] = continuation.as_begun(arm, saved[arm.name], self.config_name, out)
+        peers = list(kept.values())
+        arms = [kept.get(arm.name) or continuation.with_defaults_of(peers, arm) for arm in arms]
+
+        notes = []
+        if names := sorted(
+            {name for arm in peers for name in arm.resolved.departures} - set(TABLES)
+        ):
+            notes.append(
+                "This study goes on with its own settings, although the defaults have changed "
+                f"since it began: {', '.join(names)}."
+            )
+        old = [saved[arm.name]["folder"] for arm in edited]
+        count, target = study_folder.set_aside(out, [*old, *(f"{TUNING}/{name}" for name in old)])
+        if count:
+            notes.append(
+                f"The code or data of {', '.join(arm.name for arm in edited)} has changed. Set "
+                f"{count} of its runs aside in {target}, and kept "
+                f"{study_folder.count_runs(out)} other runs."
+            )
+        for note in notes:
+            logger.info(note)
+        records = {
+            arm.name: continuation.record_of(arm, codes[arm.name], self.config_name) for arm in arms
+        }
+        study_folder.write_arms(out, saved | records)
+        return arms, notes
+
+    def _code(self, arm: PlannedArm) -> dict[str, str]:
+        """The digests of all its candidates together."""
+        every = [plan.code.digests for plan in self.preflight.check(arm)]
+        names = {name for digests in every for name in digests}
+        return {
+            name: ",".join(sorted({each[name] for each in every if name in each})) for name in names
+        }
+
+
+def _unchecked(ready: dict[str, list[RunPlan]]) -> list[str]:
+    names = {name for plans in ready.values() for plan in plans for name in plan.code.unchecked}
+    listed = "; ".join(sorted(names))
+    caution = f"These cannot be checked for edits: {listed}. If you change one, use another --out."
+    return [caution] if names else []
+
+
+def _modules_of(runs: dict[str, list[StoredRun]]) -> set[str]:
+    return {name for each in runs.values() for run in each for name in run.provenance.modules}
+
+
+def planned_steps(arms: Sequence[PlannedArm], study: Study) -> int:
+    """At most, over all tuning runs and reported ones."""
+    trials = sum(len(arm.candidates) * (study.tuning_steps or arm.config.steps) for arm in arms)
+    reported = study.looks(len(arms))[-1] * sum(arm.config.steps for arm in arms)
+    return (study.tuning_seeds * trials + reported) * max(len(study.sizes), 1)

@@ -1,0 +1,49 @@
+"""A study over several environments: one of its own for each, and then the overall answer."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from rl_dropout.comparison.normalised_scores import NormalisedScores
+from rl_dropout.comparison.plan import PlannedArm
+from rl_dropout.comparison.preflight import Preflight
+from rl_dropout.comparison.report.overview import publish_overview
+from rl_dropout.comparison.report.publish import Comparison
+from rl_dropout.comparison.runner import StudyRunner
+from rl_dropout.comparison.settings import Study
+from rl_dropout.comparison.sizes import at_size
+from rl_dropout.comparison.workers.dispatch import Dispatcher
+from rl_dropout.errors import UserError
+from rl_dropout.storage import study_folder
+
+
+@dataclass(frozen=True)
+class StudyPlan:
+    """The study of one environment, before it starts."""
+
+    arms: list[PlannedArm]
+    study: Study
+    preflight: Preflight
+    notes: list[str]
+
+    def memory_of_a_run(self) -> float:
+        """This builds every arm, so any mistake in one is found now."""
+        largest = [at_size(self.arms[0], max(self.study.sizes))] if self.study.sizes else []
+        arms = [*self.arms, *largest]
+        return max(each.memory for arm in arms for each in self.preflight.check(arm))
+
+
+def compare_over_tasks(
+    tasks: Mapping[str, StudyPlan], dispatcher: Dispatcher, config_name: str, out: Path
+) -> Comparison:
+    if study_folder.read_arms(out):
+        raise UserError(f"{out} holds a study of one environment. Choose another --out.")
+    study_folder.write_arms(out, {})
+    analyses, comparisons, references = {}, {}, {}
+    for (name, task), folder in zip(
+        tasks.items(), study_folder.arm_folders(list(tasks)), strict=True
+    ):
+        runner = StudyRunner(task.study, dispatcher, config_name, task.preflight)
+        analyses[name], comparisons[name] = runner.run(task.arms, out / folder, task.notes, name)
+        references[name] = task.preflight.check(task.arms[0])[0].reference
+    return publish_overview(NormalisedScores(analyses, references), comparisons, out)

@@ -1,0 +1,61 @@
+"""Whether two runs are the same run. Resuming, studies, workers and stored runs all ask here."""
+
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from rl_dropout.config.tree import Config
+from rl_dropout.config.user_code import recorded
+
+# Where and how safely a run is carried out. These never count.
+PLACEMENT = frozenset({"device", "backend", "threads", "checkpoint_seconds"})
+# How far a run goes, and how it is evaluated on the way. With others, it is still the same run.
+EXTENT = frozenset({"steps", "max_episodes", "evaluate_every", "evaluation_steps"})
+
+# Beside the digests of settings: of the files that arguments name, and of an id's own arguments.
+ENV_DATA, REGISTRATION = "env_data", "env_registration"
+METHOD = f"python-{sys.version_info.major}.{sys.version_info.minor}"  # Bytecode differs with it.
+
+Digests = Mapping[str, str]  # By setting, each as METHOD:HASH.
+Differences = dict[str, tuple[Any, Any]]
+
+
+def differences(first: Config, second: Config) -> Differences:
+    """The values that differ, as they are saved."""
+    ours, theirs = recorded(first.flat()), recorded(second.flat())
+    differing = [name for name in ours if name not in PLACEMENT and ours[name] != theirs[name]]
+    return {name: (ours[name], theirs[name]) for name in differing}
+
+
+def conflicts(first: Config, second: Config) -> Differences:
+    """The differences that make them different runs, at any length."""
+    return {name: pair for name, pair in differences(first, second).items() if name not in EXTENT}
+
+
+def obstacles(before: Config, now: Config) -> Differences:
+    """What keeps a run that has reached its end under `before` from going on under `now`."""
+    found = conflicts(before, now)
+    if now.steps < before.steps:
+        found["steps"] = before.steps, now.steps
+    if now.max_episodes and not 0 < before.max_episodes <= now.max_episodes:
+        found["max_episodes"] = before.max_episodes, now.max_episodes
+    return found
+
+
+def changed_code(before: Digests, now: Digests) -> dict[str, bool]:
+    """The settings whose code or data may differ, each with whether that is certain.
+
+    It is not where the digests were taken in different ways: by another format or another Python.
+    """
+    changes = {}
+    for name in sorted(before.keys() | now.keys()):
+        old_method, _, old = before.get(name, f"{METHOD}:").partition(":")
+        new_method, _, new = now.get(name, f"{METHOD}:").partition(":")
+        if old != new and (name != REGISTRATION or (old and new)):  # Older formats lack it.
+            changes[name] = old_method == new_method
+    return changes
+
+
+def changed_modules(before: Digests, now: Digests) -> list[str]:
+    """Of the user's modules that both name, those whose source differs."""
+    return sorted(name for name in before.keys() & now.keys() if before[name] != now[name])

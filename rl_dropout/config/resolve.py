@@ -1,0 +1,103 @@
+"""Which settings a run gets, and where each came from. No other file stacks layers."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from rl_dropout.config.files import BASES, Arm, ConfigFile, base_settings
+from rl_dropout.config.identity import Differences, conflicts, differences
+from rl_dropout.config.layers import Layer, Level, Table, merged
+from rl_dropout.config.tree import Config, flatten
+from rl_dropout.config.user_code import find_policy, name_of
+from rl_dropout.envs.tasks import task_named
+from rl_dropout.errors import UserError
+from rl_dropout.learning.policies import POLICIES
+
+
+@dataclass(frozen=True)
+class Resolved:
+    config: Config
+    layers: tuple[Layer, ...]  # From the bottom.
+
+    @functools.cached_property
+    def sources(self) -> dict[str, Layer]:
+        """For each setting, the highest layer that sets it."""
+        return {name: layer for layer in self.layers for name in layer.settings}
+
+    @property
+    def asked(self) -> set[str]:
+        """The settings that the user chose, as against our defaults and configs."""
+        return {name for name, source in self.sources.items() if source.is_users}
+
+    @property
+    def departures(self) -> Differences:
+        """The values that `changed` has replaced, each with the new one."""
+        return differences(self.up_to(Level.FLAGS), self.config)
+
+    def up_to(self, level: Level) -> Config:
+        """What the config would be without the layers above this level."""
+        return _stacked([layer for layer in self.layers if layer.level <= level])
+
+    def changed(self, **settings: Any) -> "Resolved":
+        """With other values from the same sources."""
+        return dataclasses.replace(self, config=self.config.replace(**settings))
+
+
+def resolve(file: ConfigFile, flags: Mapping[str, Any], arm: Arm | None = None) -> Resolved:
+    """Without an `arm` this is a lone run, which gets the file's table for its policy."""
+    given = Layer(Level.FLAGS, "a flag or keyword", flatten(flags), is_shared=arm is not None)
+    if arm is None:
+        arm = file.arm_for((file.settings | given.settings).get("policy", Config.policy))
+    above = [*file.layers, *arm.layers, given]
+
+    chosen = _stacked(above)  # Its environment and its policy decide what lies beneath.
+    task = task_named(chosen.env)
+    base = file.base or task.config
+    task_name = f"the task {task.__name__.removesuffix('Task')}"
+    layers = (
+        Layer(Level.BASE, f"the base {base}", base_settings(base), is_users=False),
+        Layer(Level.TASK, task_name, dict(task.defaults), is_users=False),
+        *preset_layers(chosen.policy),
+        *above,
+    )
+    return Resolved(_stacked(list(layers)), layers)
+
+
+def resolve_resumed(saved: Config, file: ConfigFile, flags: Table) -> Config:
+    """A run's own settings take the place of all defaults, which may have changed since."""
+    base: Table = {}
+    if file.base:
+        distance = {
+            name: len(conflicts(saved, Config().replace(**base_settings(name)))) for name in BASES
+        }
+        is_its_own = distance[file.base] == min(distance.values())
+        own = base_settings(file.base)
+        base = {"steps": max(own["steps"], saved.steps)}
+        if not is_its_own:  # These will be refused.
+            base |= Config().replace(**own).tables()["learning"]
+    policy = (file.settings | flags).get("policy", saved.policy)
+    arm = file.arm_for(policy).settings if file.arms else {}
+    return Config().replace(**merged(saved.flat(), base, file.settings, arm, flags))
+
+
+def _stacked(layers: list[Layer]) -> Config:
+    return Config().replace(**merged(*(layer.settings for layer in layers)))
+
+
+def preset_layers(policy: Any) -> list[Layer]:
+    """A policy's `defaults`, over those of the classes that it descends from."""
+    source, layers = find_policy(policy), []
+    owners = source.__mro__ if isinstance(source, type) else (source, *type(source).__mro__)
+    built_in = [kind for each in POLICIES.values() for kind in each.__mro__]
+    for owner in reversed(owners):
+        defaults, name = vars(owner).get("defaults", {}), f"{name_of(owner)}.defaults"
+        try:
+            if not isinstance(defaults, Mapping) or {"policy", "env", "seed"} & defaults.keys():
+                raise UserError("Give a dict of settings, without policy, env or seed.")
+            Config().replace(**defaults)
+        except UserError as error:
+            raise UserError(f"{name}: {error}") from None
+        layers.append(Layer(Level.PRESET, name, flatten(defaults), owner not in built_in))
+    return layers

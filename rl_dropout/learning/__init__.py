@@ -1,0 +1,1 @@
+"""Policies, bonuses, Q-models, the replay and the two learners."""

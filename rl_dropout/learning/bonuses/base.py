@@ -1,0 +1,83 @@
+"""`Bonus`: a reward for novelty, which the agent learns from and is never scored on."""
+
+import inspect
+import math
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+
+from rl_dropout.errors import UserError
+from rl_dropout.learning.models.base import Spec
+from rl_dropout.learning.types import Array, Stream, Transition
+
+
+class Bonus:
+    """Subclass this and write `rewards`. Take all randomness from `self.rng`, so runs repeat."""
+
+    def __init__(self, spec: Spec) -> None:
+        self.spec, self.rng = spec, np.random.default_rng(Stream.BONUS.key(spec.seed))
+
+    def start_episode(self) -> None:
+        """Called before each episode's first step."""
+
+    def observe(self, transition: Transition) -> float | None:
+        """Called once with each step. A number that it returns multiplies this step's bonus."""
+
+    def rewards(self, observations: Array, actions: Array, next_observations: Array) -> ArrayLike:
+        """A number for each of these steps. It is called once for each batch, and may learn."""
+        raise NotImplementedError
+
+    def state_dict(self) -> dict[str, Any]:
+        """What a resumed run must get back: by default, every attribute."""
+        state = {}
+        for name, value in vars(self).items():
+            if hasattr(value, "state_dict"):  # A torch module or optimiser.
+                state[name] = value.state_dict()
+            elif isinstance(value, np.random.Generator):
+                state[name] = value.bit_generator.state
+            elif not (isinstance(value, Spec) or inspect.isroutine(value)):
+                state[name] = value
+        return state
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for name, saved in state.items():
+            value = getattr(self, name, None)
+            if isinstance(value, np.random.Generator):
+                value.bit_generator.state = saved
+            elif isinstance(value, dict):  # It may be a Counter, and must stay one.
+                value.clear()
+                dict.update(value, saved)
+            elif isinstance(value, torch.nn.Parameter):  # An optimiser holds this very object.
+                value.data.copy_(saved)
+            elif value is not None and hasattr(value, "load_state_dict"):
+                value.load_state_dict(saved)
+            else:
+                setattr(self, name, saved)
+
+
+def checked_weight(bonus: Bonus, transition: Transition) -> float:
+    weight = bonus.observe(transition)
+    if weight is None:
+        return 1.0
+    if not (isinstance(weight, Real | np.bool_) and math.isfinite(weight)):
+        raise UserError(
+            f"{type(bonus).__name__}.observe must return a finite number or None, not {weight!r}."
+        )
+    return float(weight)
+
+
+def checked_rewards(bonus: Bonus, observations: Array, actions: Array, following: Array) -> Array:
+    given = bonus.rewards(observations, actions, following)
+    rewards = np.asarray(given.detach().cpu() if isinstance(given, torch.Tensor) else given)
+    name = f"{type(bonus).__name__}.rewards"
+    if rewards.shape != actions.shape or rewards.dtype.kind not in "biuf":
+        raise UserError(
+            f"{name} must return one number for each of its {len(actions)} steps, but returned "
+            f"{rewards.dtype} of the shape {rewards.shape}."
+        )
+    if not np.isfinite(rewards).all():
+        raise UserError(f"{name} returned a NaN or infinite value.")
+    return rewards

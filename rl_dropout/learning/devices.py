@@ -1,0 +1,89 @@
+"""Choosing a device, and getting arrays onto it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rl_dropout.errors import UserError
+from rl_dropout.learning.models.base import QModel
+from rl_dropout.learning.types import Array
+
+# Below this many weights, launching a GPU's operations should take longer than a core needs for
+# the whole update. The crossover is an estimate, and has not been measured.
+LARGE_NETWORK = 1_000_000
+
+
+class Placement(NamedTuple):
+    device: torch.device
+    reason: str
+
+
+def need_for_gpu(model: QModel) -> str:
+    """Why `auto` would take a GPU for this model, or nothing if it would not."""
+    if len(model.spec.input_shape) > 1:
+        return "images"
+    weights = sum(parameter.numel() for parameter in model.parameters() if parameter.requires_grad)
+    return "a large network" if weights >= LARGE_NETWORK else ""
+
+
+def place(model: QModel, device: str, backend: str) -> Placement:
+    if device != "auto":
+        require_device(device)
+        return Placement(torch.device(device), "as asked")
+    if backend == "compiled":
+        return Placement(torch.device("cpu"), "for the compiled backend")
+    if not (need := need_for_gpu(model)):
+        return Placement(torch.device("cpu"), "for a small network")
+    if torch.cuda.is_available():
+        return Placement(torch.device("cuda"), f"for {need}")
+    return Placement(torch.device("cpu"), f"as there is no GPU for {need}")
+
+
+def require_device(device: str) -> None:
+    if device != "auto" and not torch.get_device_module(device).is_available():
+        raise UserError(
+            f"The device {device} was asked for, but torch {torch.__version__} finds none "
+            "on this machine. Use --device cpu."
+        )
+
+
+def upload(arrays: Sequence[Array], device: torch.device) -> list[Tensor]:
+    """In one transfer. With CUDA, it does not wait for the work that is queued."""
+    tensors = [torch.from_numpy(np.ascontiguousarray(array)) for array in arrays]
+    if device.type == "cpu":
+        return tensors
+    packed, places = pack(tensors)
+    if device.type == "cuda":  # Only pinned memory is known to outlive a copy that does not wait.
+        return unpack(packed.pin_memory().to(device, non_blocking=True), places, tensors)
+    return unpack(packed.to(device), places, tensors)
+
+
+def pack(tensors: list[Tensor]) -> tuple[Tensor, list[slice]]:
+    """As floats, which hold actions and flags exactly. With images, as the bytes of all."""
+    unit = torch.uint8 if any(tensor.dtype == torch.uint8 for tensor in tensors) else torch.float32
+    parts, places, end = [], [], 0
+    for tensor in tensors:
+        flat = tensor.flatten()
+        part = (
+            flat
+            if flat.dtype == unit
+            else flat.float().clone(memory_format=torch.contiguous_format).view(unit)
+        )
+        padding = -len(part) % 4  # So that the floats after an image stay aligned.
+        parts += [part, part.new_zeros(padding)]
+        places.append(slice(end, end + len(part)))
+        end += len(part) + padding
+    return torch.cat(parts), places
+
+
+def unpack(packed: Tensor, places: list[slice], likes: list[Tensor]) -> list[Tensor]:
+    tensors = []
+    for place, like in zip(places, likes, strict=True):
+        part = packed[place]
+        if packed.dtype == torch.uint8 and like.dtype != torch.uint8:
+            part = part.view(torch.float32)
+        tensors.append(part.to(like.dtype).reshape(like.shape))
+    return tensors

@@ -1,0 +1,110 @@
+"""The fast learner: any Q-model that has a compiled form, on the CPU, through numba."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from rl_dropout.kernels.arrays import aligned_zeros
+from rl_dropout.kernels.draws import pass_draws
+from rl_dropout.kernels.jit import typed_like
+from rl_dropout.kernels.optimisers import adam, sgd
+from rl_dropout.kernels.td import td_gradient
+from rl_dropout.learning.learners.compiled_forms import Form, Views, as_inputs
+from rl_dropout.learning.learners.protocol import decays, target_rule
+from rl_dropout.learning.models.base import QModel
+from rl_dropout.learning.types import Array, Batch
+
+
+class CompiledLearner:
+    backend = "compiled"
+    device = torch.device("cpu")
+
+    def __init__(self, model: QModel, form: Form) -> None:
+        self.model, self._form, self.needs_ids = model, form, form.needs_ids
+        self._learning = learning = model.spec.learning
+        self._input_shape, self.updates, self._loss = model.spec.input_shape, 0, 0.0
+        self._store = aligned_zeros(5, *form.shape)  # As the optimisers lay it out.
+        self._online, self._copy, self._gradient, *self._moments = self._store
+        self._target = self._copy if learning.target_update_every else self._online
+        self._optimise = adam if learning.optimizer == "adam" else sgd
+        largest_slope = 1.0 if learning.loss == "huber" else math.inf
+        self._rule = model.spec.n_actions, largest_slope, learning.double_q, form.pool
+        self._target_rule = target_rule(model)
+        self._td_gradient: Callable[..., float] | None = None  # Compiled for the first batch.
+
+        decay = aligned_zeros(*form.shape)
+        for name, view in form.views(decay).items():
+            view.fill_(learning.weight_decay if decays(name, view) else 0)
+        self._decay = decay[0].copy()
+        for parameters in (self._online, self._copy):
+            self._load(parameters, model.state_dict())
+
+    def values(self, inputs: Array, draw: int, count: int) -> Array:
+        if inputs.shape != self._input_shape or inputs.strides != (4,) or inputs.dtype.kind != "f":
+            raise ValueError(f"Expected float32 of {self._input_shape}, not {inputs!r}.")
+        return self._form.values(self._online, inputs, draw, count)
+
+    def update(self, batch: Batch, draw: int) -> None:
+        form, learning, draws = self._form, self._learning, pass_draws(draw, *self._target_rule)
+        observations, actions, rewards, discounts, legal, _ = batch
+        dense, ones = as_inputs(observations)
+        arguments = (
+            form.layers,
+            self._rule,
+            form.weights(self._online, self._target, draws),
+            draws,
+            (dense, ones, actions, rewards, discounts, legal),
+            form.priors(batch, draws),
+            self._gradient,
+        )
+        self._td_gradient = self._td_gradient or typed_like(td_gradient, *arguments)
+        self._loss += self._td_gradient(*arguments)
+        form.finish_gradient(self._gradient)
+        self.updates += 1
+        rate, largest_norm = learning.learning_rate, learning.max_grad_norm
+        self._optimise(self._store, self._decay, rate, largest_norm, self.updates)
+        form.refresh(self._online)
+        if learning.target_update_every and self.updates % learning.target_update_every == 0:
+            self._copy[:] = self._online
+
+    def forget_inputs(self) -> None:
+        self._form.forget_inputs()
+
+    def take_loss(self) -> float:
+        loss, self._loss = self._loss, 0.0
+        return loss
+
+    def _model_views(self, parameters: Array) -> Views:
+        return self._form.views(parameters) | self._form.frozen_views()
+
+    def _load(self, parameters: Array, weights: Views) -> None:
+        self.model.load_state_dict(weights)  # Checks the names and the shapes.
+        for name, view in self._model_views(parameters).items():
+            view.copy_(weights[name])
+        self._form.refresh(parameters)
+
+    def state_dict(self) -> dict[str, Any]:
+        def copied(views: Views) -> Views:
+            layout = torch.contiguous_format
+            return {name: view.clone(memory_format=layout) for name, view in views.items()}
+
+        first, second = (copied(self._form.views(moments)) for moments in self._moments)
+        is_adam = self._learning.optimizer == "adam"
+        return {
+            "weights": copied(self._model_views(self._online)),
+            "target": copied(self._model_views(self._target)),
+            "moments": {name: [first[name], second[name]] for name in first if is_adam},
+            "updates": self.updates,
+            "loss": self._loss,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._load(self._copy, state["target"])
+        self._load(self._online, state["weights"])
+        self.forget_inputs()
+        self.updates, self._loss = state["updates"], state["loss"]
+        for order, moments in enumerate(self._moments):
+            for name, view in self._form.views(moments).items():
+                view[...] = state["moments"][name][order] if state["moments"] else 0

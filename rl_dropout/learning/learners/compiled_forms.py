@@ -1,0 +1,301 @@
+"""How each built-in Q-model is computed from the shared layer kernels."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rl_dropout.kernels.arrays import Floats, aligned_zeros
+from rl_dropout.kernels.bits import derive
+from rl_dropout.kernels.draws import MEAN, Draws, choices, mask_keys, prior_signs
+from rl_dropout.kernels.heads import fold, widen
+from rl_dropout.kernels.jit import typed_like
+from rl_dropout.kernels.layers import BIASES, GAINS, LAYER, SHIFTS, outputs, outputs_at
+from rl_dropout.kernels.matmul import padded
+from rl_dropout.kernels.weight_noise import perturb
+from rl_dropout.learning.types import Array, Batch, Stream
+
+if TYPE_CHECKING:
+    from rl_dropout.learning.models.base import Spec
+
+Views = dict[str, Tensor]
+
+NO_FLOATS, NO_ONES = np.empty((0, 0), np.float32), np.empty((0, 0), np.int32)
+_NO_KEYS = np.empty(0, np.int64)
+_MEMO_BYTES = 256 << 20
+
+
+def as_inputs(observations: Array) -> tuple[Array, Array]:
+    """`dense` and `ones`, as the kernels take them."""
+    return (NO_FLOATS, observations) if observations.dtype.kind == "i" else (observations, NO_ONES)
+
+
+class Form:
+    """A plain MLP, or one with fresh dropout masks. Other forms override what they add to it."""
+
+    needs_ids = False
+    pool = (0, 0)  # The key and the size of a fixed pool of masks.
+
+    def __init__(self, spec: "Spec", has_dropout: bool = False, members: int = 1) -> None:
+        self.spec, model = spec, spec.model
+        sizes = [*spec.input_shape, *model.hidden, spec.n_actions]
+        layers, self.length = [], 0
+        for index, (fan_in, fan_out) in enumerate(itertools.pairwise(sizes)):
+            has_norm = model.layer_norm and index < len(model.hidden)
+            dropout = model.dropout if has_dropout and index in model.layers_with_dropout else 0.0
+            height, width = padded(fan_in), padded(fan_out)
+            layers.append((fan_in, fan_out, height, width, self.length, has_norm, dropout))
+            self.length += (height + 1 + 2 * has_norm) * width
+        self.layers, self._n_outputs = np.array(layers, LAYER), spec.n_actions
+        self.shape = (members, self.length)  # Of the parameters.
+
+    @functools.cached_property
+    def _kernel(self) -> Callable[..., None]:
+        return typed_like(
+            outputs_at, self.layers, NO_FLOATS, NO_FLOATS.ravel(), 0, self.pool, NO_FLOATS
+        )
+
+    def views(self, parameters: Floats) -> Views:
+        """The parameters under the names and in the shapes of the torch model's."""
+        return self._mlp_views(parameters, "network.")
+
+    def frozen_views(self) -> Views:
+        return {}
+
+    def values(self, parameters: Floats, inputs: Floats, draw: int, count: int) -> Floats:
+        return self._outputs_at(parameters, inputs, draw, count)
+
+    def _outputs_at(
+        self, weights: Floats, inputs: Floats, draw: int = MEAN, rows: int = 1
+    ) -> Floats:
+        out = np.empty((rows, len(weights) * self._n_outputs), np.float32)
+        self._kernel(self.layers, weights, inputs, draw, self.pool, out)
+        return out
+
+    def weights(self, online: Floats, target: Floats, draws: Draws) -> tuple[Floats, ...]:
+        """Those of an update's three passes."""
+        return online, target, online
+
+    def priors(self, batch: Batch, draws: Draws) -> Floats:
+        """What is added to the outputs for each of the batch's observations, if anything."""
+        return NO_FLOATS
+
+    def finish_gradient(self, gradient: Floats) -> None:
+        """Turn the gradient of the passes' weights into that of the parameters, in place."""
+
+    def refresh(self, parameters: Floats) -> None:
+        """The parameters have changed, so any weights that are made from them must too."""
+
+    def forget_inputs(self) -> None:
+        """The inputs are scaled anew, so anything remembered of them is out of date."""
+
+    def _blocks(self, weights: Floats) -> list[tuple[Tensor, Tensor]]:
+        """For each layer, unpadded: [members, inputs, outputs], and the rows that follow those."""
+        blocks, flat = [], torch.from_numpy(weights)
+        for fan_in, fan_out, height, width, start, has_norm, _ in self.layers.tolist():
+            rows = height + 1 + 2 * has_norm
+            block = flat[:, start : start + rows * width].unflatten(1, (rows, width))[..., :fan_out]
+            blocks.append((block[:, :fan_in], block[:, height:]))
+        return blocks
+
+    def _mlp_views(self, weights: Floats, prefix: str) -> Views:
+        views = {}
+        for index, ([matrix], [extras]) in enumerate(self._blocks(weights)):
+            views[f"{prefix}layers.{index}.weight"] = matrix.T
+            views[f"{prefix}layers.{index}.bias"] = extras[BIASES]
+            if len(extras) > 1:
+                views[f"{prefix}norms.{index}.weight"] = extras[GAINS]
+                views[f"{prefix}norms.{index}.bias"] = extras[SHIFTS]
+        return views
+
+
+class PoolForm(Form):
+    def __init__(self, spec: "Spec") -> None:
+        super().__init__(spec, has_dropout=True)
+        self.pool = Stream.POOL.key(spec.seed), spec.model.members
+        self._prior, self._scale = aligned_zeros(*self.shape), np.float32(spec.model.prior_scale)
+
+    def frozen_views(self) -> Views:
+        return self._mlp_views(self._prior, "prior.")
+
+    def values(self, parameters: Floats, inputs: Floats, draw: int, count: int) -> Floats:
+        rows = self.pool[1] if draw == MEAN else count
+        values = self._outputs_at(parameters, inputs, draw, rows)
+        prior = self._outputs_at(self._prior, inputs, draw, rows)
+        values += (prior_signs(draw, rows, self.pool[1]) * self._scale)[:, None] * prior
+        return (
+            (values / rows).sum(axis=0, keepdims=True).repeat(count, 0) if draw == MEAN else values
+        )
+
+    def priors(self, batch: Batch, draws: Draws) -> Floats:
+        rows = len(batch.actions)
+        keys, signs = (
+            mask_keys(draws[0], rows, *self.pool),
+            prior_signs(draws[0], rows, self.pool[1]),
+        )
+        twice = np.concatenate((keys, keys))
+        prior = np.empty((2 * rows, self._n_outputs), np.float32)
+        outputs(self.layers, self._prior, *as_inputs(batch.observations), twice, prior)
+        prior.reshape(2, rows, -1)[:] *= (signs * self._scale)[:, None]
+        return prior
+
+
+class PriorMemo:
+    """A frozen prior's outputs for each stored observation, computed when it is first drawn."""
+
+    def __init__(self, layers: Array, weights: Floats, scale: float, observations: int) -> None:
+        self._layers, self._weights, self._scale = layers, weights, np.float32(scale)
+        width = len(weights) * int(layers[-1]["outputs"])
+        size = max(1, min(2 * observations + 1, _MEMO_BYTES // (4 * width)))
+        self._ids, self._outputs = np.full(size, -1), np.zeros((size, width), np.float32)
+
+    def of(self, batch: Batch) -> Floats:
+        slots = batch.ids % len(self._ids)
+        known: Floats = self._outputs.take(slots, 0)
+        if len(new := np.flatnonzero(self._ids.take(slots) != batch.ids)):
+            inputs = as_inputs(batch.observations.take(new, 0))
+            fresh = np.empty((len(new), known.shape[1]), np.float32)
+            outputs(self._layers, self._weights, *inputs, _NO_KEYS, fresh)
+            known[new] = self._scale * fresh
+            self._ids[slots[new]], self._outputs[slots[new]] = batch.ids[new], known[new]
+        return known
+
+    def clear(self) -> None:
+        self._ids[:] = -1
+
+
+class EnsembleForm(Form):
+    needs_ids = True
+
+    def __init__(self, spec: "Spec") -> None:
+        super().__init__(spec, members=spec.model.members)
+        self._prior, self._scale = aligned_zeros(*self.shape), spec.model.prior_scale
+        self._memo = PriorMemo(self.layers, self._prior, self._scale, spec.learning.replay_size)
+
+    def views(self, parameters: Floats) -> Views:
+        return self._stacked_views(parameters, "network.")
+
+    def frozen_views(self) -> Views:
+        return self._stacked_views(self._prior, "prior.")
+
+    def _stacked_views(self, weights: Floats, prefix: str) -> Views:
+        views = {}
+        for index, (matrices, extras) in enumerate(self._blocks(weights)):
+            views[f"{prefix}weights.{index}"] = matrices.mT if index else matrices.transpose(0, 1)
+            for name, rows in zip(("biases", "gains", "shifts"), extras.unbind(1), strict=False):
+                views[f"{prefix}{name}.{index}"] = rows.unsqueeze(-1)
+        return views
+
+    def values(self, parameters: Floats, inputs: Floats, draw: int, count: int) -> Floats:
+        if draw == MEAN:
+            every = self._members(parameters, inputs, slice(None))
+            return every.mean(axis=0, keepdims=True).repeat(count, 0)  # type: ignore[no-any-return]
+        members = choices(draw, count, len(parameters))
+        if count == 1 or 4 * count < len(parameters):
+            rows = [self._members(parameters, inputs, slice(at, at + 1)) for at in members]
+            return np.concatenate(rows)
+        return self._members(parameters, inputs, slice(None))[members]
+
+    def _members(self, parameters: Floats, inputs: Floats, members: slice) -> Floats:
+        values = self._outputs_at(parameters[members], inputs)
+        values += self._scale * self._outputs_at(self._prior[members], inputs)
+        return values.reshape(-1, self.spec.n_actions)
+
+    def priors(self, batch: Batch, draws: Draws) -> Floats:
+        return self._memo.of(batch)
+
+    def forget_inputs(self) -> None:
+        self._memo.clear()
+
+
+class HeadsForm(Form):
+    """The passes see a wide last layer, with a head for each mask. Its source lies behind it."""
+
+    needs_ids = True
+
+    def __init__(self, spec: "Spec", prior: "Spec", masks: Floats) -> None:
+        super().__init__(dataclasses.replace(spec, n_actions=prior.n_actions))
+        self._actions, self._heads = spec.n_actions, len(masks)
+        units, rows = masks.shape[1], int(self.layers[-1]["height"]) + 1
+        self._masks = np.zeros((rows, self._heads), np.float32)
+        self._masks[:units], self._masks[-1] = masks.T, 1
+        self.shape = (1, self.length + rows * padded(spec.n_actions))
+        self._wide_start = int(self.layers[-1]["start"])
+
+        self._prior_form, self._scale = Form(prior), spec.model.prior_scale
+        self._prior, layers = aligned_zeros(*self._prior_form.shape), self._prior_form.layers
+        self._memo = PriorMemo(layers, self._prior, self._scale, spec.learning.replay_size)
+
+    def _last_layers(self, parameters: Floats) -> tuple[Floats, Floats]:
+        wide, narrow = parameters[0, self._wide_start : self.length], parameters[0, self.length :]
+        return wide.reshape(len(self._masks), -1), narrow.reshape(len(self._masks), -1)
+
+    def views(self, parameters: Floats) -> Views:
+        narrow = torch.from_numpy(self._last_layers(parameters)[1])[:, : self._actions]
+        last, units = f"network.layers.{len(self.layers) - 1}", self.spec.model.hidden[-1]
+        own = {f"{last}.weight": narrow[:units].T, f"{last}.bias": narrow[-1]}
+        return super().views(parameters) | own
+
+    def frozen_views(self) -> Views:
+        return self._prior_form._mlp_views(self._prior, "prior.")
+
+    def values(self, parameters: Floats, inputs: Floats, draw: int, count: int) -> Floats:
+        values = self._outputs_at(parameters, inputs)
+        values += self._scale * self._prior_form.values(self._prior, inputs, MEAN, 1)
+        every = values.reshape(self._heads, -1)
+        if draw == MEAN:
+            return every.mean(axis=0, keepdims=True).repeat(count, 0)  # type: ignore[no-any-return]
+        return every.take(choices(draw, count, self._heads), 0)
+
+    def priors(self, batch: Batch, draws: Draws) -> Floats:
+        return self._memo.of(batch)
+
+    def forget_inputs(self) -> None:
+        self._memo.clear()
+
+    def finish_gradient(self, gradient: Floats) -> None:
+        wide, narrow = self._last_layers(gradient)
+        fold(wide, self._masks, self._actions, narrow)
+
+    def refresh(self, parameters: Floats) -> None:
+        wide, narrow = self._last_layers(parameters)
+        widen(narrow, self._masks, self._actions, wide)
+
+
+class NoisyForm(Form):
+    """Each pass is a plain one, on weights with that pass's noise added."""
+
+    def __init__(self, spec: "Spec") -> None:
+        super().__init__(spec)
+        self.shape = (1, 2 * self.length)
+        self._passes = [aligned_zeros(1, self.length) for _ in range(3)]
+        self._noise = aligned_zeros(1, self.length)
+
+    def views(self, parameters: Floats) -> Views:
+        means = self._mlp_views(parameters[:, : self.length], "")
+        sigmas = self._mlp_views(parameters[:, self.length :], "")
+        return means | {f"{name}_sigma": v for name, v in sigmas.items() if "layers" in name}
+
+    def values(self, parameters: Floats, inputs: Floats, draw: int, count: int) -> Floats:
+        if draw == MEAN:
+            return super().values(parameters, inputs, MEAN, count)
+        weights, rows = self._passes[0], []
+        for row in range(count):
+            perturb(self.layers, parameters, derive(draw, row), self._noise, weights)
+            rows.append(self._outputs_at(weights, inputs))
+        return rows[0] if count == 1 else np.concatenate(rows)
+
+    def weights(self, online: Floats, target: Floats, draws: Draws) -> tuple[Floats, ...]:
+        passes = list(zip((online, target, online), draws, self._passes, strict=True))
+        # The prediction's comes last, as its noise is needed again for the gradient.
+        for parameters, draw, weights in reversed(passes):
+            perturb(self.layers, parameters, derive(draw, 0), self._noise, weights)
+        return tuple(self._passes)
+
+    def finish_gradient(self, gradient: Floats) -> None:
+        np.multiply(gradient[:, : self.length], self._noise, out=gradient[:, self.length :])

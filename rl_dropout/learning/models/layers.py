@@ -1,0 +1,133 @@
+"""The pieces that the Q-models are built from."""
+
+import itertools
+import math
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rl_dropout.learning.settings import Model
+
+HIDDEN_BIAS = 0.1
+
+
+def make_torso(shape: tuple[int, ...]) -> tuple[nn.Module, int]:
+    """What turns an input into features, and their number: convolutions for an image."""
+    if len(shape) == 1:
+        return nn.Identity(), shape[0]
+    channels, height, width = shape
+    layers: list[nn.Module] = []
+    while not layers or max(height, width) > 10:
+        stride = 2 if max(height, width) > 10 else 1
+        filters = 32 if layers else 16
+        layers += [nn.Conv2d(channels, filters, 3, stride, padding=1), nn.ReLU()]
+        channels, height, width = filters, math.ceil(height / stride), math.ceil(width / stride)
+    return nn.Sequential(*layers, nn.Flatten()), channels * height * width
+
+
+def layer_plan(inputs: int, actions: int, model: Model) -> list[tuple[int, int, float, float]]:
+    """Each layer's inputs, outputs, initial weight deviation and initial bias."""
+    plan = []
+    for index, (fan_in, fan_out) in enumerate(itertools.pairwise([inputs, *model.hidden, actions])):
+        deviation = (index == 0 and model.input_weight_std) or fan_in**-0.5
+        plan.append((fan_in, fan_out, deviation, HIDDEN_BIAS if index < len(model.hidden) else 0))
+    return plan
+
+
+def initialised(layer: nn.Linear, deviation: float, bias: float) -> nn.Linear:
+    nn.init.normal_(layer.weight, std=deviation)
+    nn.init.constant_(layer.bias, bias)
+    return layer
+
+
+def side_by_side(matrix: Tensor, widths: Iterable[int]) -> list[Tensor]:
+    """Its blocks of columns. `split` does not work on the `lazy` device, which tests use."""
+    edges = itertools.accumulate(widths, initial=0)
+    return [matrix[:, start:end] for start, end in itertools.pairwise(edges)]
+
+
+def make_norms(model: Model) -> nn.ModuleList:
+    """What comes before each hidden layer's ReLU."""
+    return nn.ModuleList(
+        nn.LayerNorm(n) if model.layer_norm else nn.Identity() for n in model.hidden
+    )
+
+
+class Mlp(nn.Module):
+    """ReLU layers, each of which may be multiplied by a given mask."""
+
+    def __init__(self, shape: tuple[int, ...], actions: int, model: Model) -> None:
+        super().__init__()
+        self.torso, features = make_torso(shape)
+        self.layers = nn.ModuleList(
+            initialised(nn.Linear(fan_in, fan_out), *start)
+            for fan_in, fan_out, *start in layer_plan(features, actions, model)
+        )
+        self.norms = make_norms(model)
+
+    def forward(self, inputs: Tensor, masks: Mapping[int, Tensor] | None = None) -> Tensor:
+        return self.layers[-1](self.features(inputs, masks))  # type: ignore[no-any-return]
+
+    def features(self, inputs: Tensor, masks: Mapping[int, Tensor] | None = None) -> Tensor:
+        """The last hidden layer's outputs."""
+        *hidden, _ = self.layers
+        values: Tensor = self.torso(inputs)
+        for index, layer in enumerate(hidden):
+            values = self.norms[index](layer(values)).relu()
+            if masks and index in masks:
+                values = values * masks[index]
+        return values
+
+
+class StackedMlps(nn.Module):
+    """`members` MLPs on one torso, computed together: [rows, ...] to [members, rows, actions]."""
+
+    def __init__(self, shape: tuple[int, ...], actions: int, model: Model) -> None:
+        super().__init__()
+        self.torso, features = make_torso(shape)
+        members = model.members
+        self.weights, self.biases = nn.ParameterList(), nn.ParameterList()
+        for fan_in, fan_out, deviation, bias in layer_plan(features, actions, model):
+            # The members share their input, so the first layer is one wide matrix.
+            size = (members, fan_out, fan_in) if self.weights else (fan_in, members, fan_out)
+            self.weights.append(torch.randn(size) * deviation)
+            self.biases.append(torch.full((members, fan_out, 1), float(bias)))
+        normalised = model.hidden if model.layer_norm else ()
+        self.gains = nn.ParameterList(torch.ones(members, width, 1) for width in normalised)
+        self.shifts = nn.ParameterList(torch.zeros(members, width, 1) for width in normalised)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        (first, first_bias), *rest = zip(self.weights, self.biases, strict=True)
+        values = _product(self.torso(inputs), first.flatten(1))
+        # Rows go last: a batched product is slow when its last axis is as short as the actions.
+        values = values.unflatten(1, first.shape[1:]).permute(1, 2, 0) + first_bias
+        for index, (weight, bias) in enumerate(rest):
+            if self.gains:
+                standard = nn.functional.layer_norm(values.mT, values.shape[1:2]).mT
+                values = standard * self.gains[index] + self.shifts[index]
+            values = torch.baddbmm(bias, weight, values.relu_())
+        return values.transpose(1, 2)
+
+    def gradients_by_member(self) -> list[Tensor]:
+        """Views of the layers' gradients, with the members on the first axis."""
+        parameters = [*self.weights, *self.biases, *self.gains, *self.shifts]
+        first, *rest = (parameter.grad for parameter in parameters)
+        return [first.transpose(0, 1), *rest]
+
+
+def _product(inputs: Tensor, weights: Tensor) -> Tensor:
+    """inputs @ weights, skipping the zeros of wide one-hot inputs where looking costs no wait."""
+    if inputs.is_cpu and not inputs.requires_grad and inputs.shape[1] >= 64:
+        flat = inputs.numpy().ravel()
+        entries = np.flatnonzero(flat != 0)
+        if len(entries) * 16 < len(flat):
+            starts = np.searchsorted(entries, np.arange(0, len(flat), inputs.shape[1]))
+            columns, offsets, scales = map(
+                torch.from_numpy, (entries % inputs.shape[1], starts, flat[entries])
+            )
+            return nn.functional.embedding_bag(
+                columns, weights, offsets, mode="sum", per_sample_weights=scales
+            )
+    return inputs @ weights

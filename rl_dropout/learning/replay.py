@@ -1,0 +1,214 @@
+"""The replay memory. It hands out batches of n-step returns, and lives in the host's memory."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rl_dropout.kernels import replay as kernels
+from rl_dropout.kernels.bits import derive
+from rl_dropout.kernels.jit import typed_like
+from rl_dropout.kernels.replay import LENGTH, NEXT_FREE, NONE, PATH, SERIAL, USES
+from rl_dropout.learning.frames import Frames, require_memory, smallest_form
+from rl_dropout.learning.settings import Learning
+from rl_dropout.learning.types import Array, Batch, Mask, Problem, Transition, dense
+
+_NO_IDS = np.empty(0, np.int64)
+
+
+class Steps(NamedTuple):
+    """The single steps behind a batch's returns."""
+
+    observations: Array
+    actions: Array
+    next_observations: Array
+    bonus_weights: Array | float
+    rows: Array  # The row of the batch that each belongs to,
+    discounts: Array  # and its weight there.
+
+
+def _frames_expected(learning: Learning) -> int:
+    """Random eviction leaves rows without their neighbours, with which they share frames."""
+    share = 1.1 if learning.replay_eviction == "oldest" else 1 + learning.n_step / 2
+    return int(share * learning.replay_size) + 4
+
+
+def replay_bytes(learning: Learning, observation: Array | None = None) -> float:
+    """What a full replay of such observations takes. Without one, the least that any takes."""
+    dtype, width = (np.dtype(np.int32), 1) if observation is None else smallest_form(observation)
+    rows = learning.replay_size * 4 * (PATH + 2 * learning.n_step + 2)
+    return rows + _frames_expected(learning) * (width * dtype.itemsize + 24)
+
+
+class Replay:
+    def __init__(self, problem: Problem, learning: Learning, key: int) -> None:
+        self.capacity, self.added = learning.replay_size, 0
+        require_memory(self.capacity, replay_bytes(learning))
+        self._problem, self._key = problem, key
+        self._evicts_oldest = learning.replay_eviction == "oldest"
+        count, rows = _frames_expected(learning), learning.batch_size
+        self._frames = Frames(problem.input_shape, count, self.capacity)
+        self._legal = np.ones((0, problem.n_actions), bool)  # By frame, from the first mask on.
+        # By the frame that a step led to, from the first that is not 1 on.
+        self._bonus_weights = np.ones(0, np.float32)
+        self._ledger = np.zeros((count, 3), np.int64)
+        self._table = np.zeros((self.capacity, PATH + 2 * learning.n_step + 1), np.int32)
+        self._returns = np.zeros(self.capacity, np.float32)
+        self._growing = np.full(learning.n_step, NONE)  # The newest rows of this episode.
+        self._powers = learning.gamma ** np.arange(learning.n_step + 1.0)
+        self._arrays = self._table, self._returns, self._growing, self._powers, self._ledger
+        self._latest = self._first_free = NONE  # Frames.
+        self._rows, self._picked = np.empty(rows, np.int64), np.empty(2 * rows, np.int64)
+        self._columns = np.empty(rows, np.int64), np.empty(rows), np.empty(rows)
+        self._add = typed_like(kernels.add, self._arrays, 0, 0, 0, 0.0, 0, False, 0, 0)
+        self._frames_sampled: Array | None = None
+        self._sample = kernels.sample
+        self._out: tuple[Array, ...] = ()
+
+    def __len__(self) -> int:
+        return min(self.added, self.capacity)
+
+    def start_episode(self) -> None:
+        """The next transition does not follow from the last."""
+        self._growing[:] = self._latest = NONE
+
+    def add(self, transition: Transition, bonus_weight: float = 1.0) -> None:
+        observation, action, reward, following, terminated, truncated, _, legal = transition
+        slot = self.added
+        if slot >= self.capacity:
+            slot = (slot if self._evicts_oldest else derive(self._key, slot)) % self.capacity
+        before = self._latest if self._latest != NONE else self._store(observation, None)
+        after = self._latest = self._store(following, legal)
+        if bonus_weight != 1 and not len(self._bonus_weights):
+            self._bonus_weights = np.ones(len(self._ledger), np.float32)
+        if len(self._bonus_weights):
+            self._bonus_weights[after] = bonus_weight
+        self._first_free = self._add(
+            self._arrays,
+            slot,
+            before,
+            action,
+            reward,
+            after,
+            terminated,
+            self._first_free,
+            self.added,
+        )
+        self.added += 1
+        if terminated or truncated:
+            self.start_episode()
+
+    def _store(self, observation: Array, legal: Mask | None) -> int:
+        frames, index = self._frames, self._first_free
+        if index == NONE:
+            index = frames.used
+            if index == len(self._ledger):
+                self._grow(index + index // 4)
+            frames.put(index, observation)
+            frames.used += 1
+        else:
+            frames.put(index, observation)
+            self._first_free = self._ledger.item(index, NEXT_FREE)
+        if legal is not None:
+            self._keep_mask(index, legal)
+        elif len(self._legal):
+            self._legal[index] = True
+        return index
+
+    def _keep_mask(self, index: int, legal: Mask) -> None:
+        if not len(self._legal):
+            self._legal = np.ones((len(self._ledger), self._problem.n_actions), bool)
+        self._legal[index] = legal
+
+    def mask_latest(self, legal: Mask) -> None:
+        """For a mask that comes after its observation."""
+        if self._latest != NONE:
+            self._keep_mask(self._latest, legal)
+
+    def _grow(self, count: int) -> None:
+        more = ((0, count - len(self._ledger)), (0, 0))
+        self._frames.grow(count)
+        self._ledger = np.pad(self._ledger, more)
+        self._legal = np.pad(self._legal, more) if len(self._legal) else self._legal
+        if len(self._bonus_weights):
+            self._bonus_weights = np.pad(self._bonus_weights, more[0])
+        self._arrays = (*self._arrays[:-1], self._ledger)
+
+    def sample(self, draw: int, with_ids: bool = False) -> Batch:
+        """Its arrays are reused by the next call."""
+        frames = self._frames.array
+        if frames is not self._frames_sampled:  # They have taken another form.
+            gathered = np.empty((len(self._picked), frames.shape[1]), frames.dtype)
+            self._frames_sampled, self._out = (
+                frames,
+                (self._rows, self._picked, gathered, *self._columns),
+            )
+            self._sample = typed_like(kernels.sample, self._arrays, 0, 0, frames, self._out)
+        self._sample(self._arrays, min(self.added, self.capacity), draw, frames, self._out)
+        _, picked, gathered, actions, rewards, discounts = self._out
+        legal = self._legal.take(picked[len(actions) :], 0) if len(self._legal) else self._legal
+        ids = self._ledger[picked, SERIAL] if with_ids else _NO_IDS
+        return Batch(
+            self._frames.as_observations(gathered), actions, rewards, discounts, legal, ids
+        )
+
+    def steps_of_last_sample(self) -> Steps:
+        rows, ages, before, actions, after = kernels.steps_of(self._table, self._rows)
+
+        def observations(frames: Array) -> Array:
+            stored = self._frames.as_observations(self._frames.array.take(frames, 0))
+            return dense(stored, self._problem.input_shape[0])
+
+        weights = self._bonus_weights[after] if len(self._bonus_weights) else 1.0
+        return Steps(
+            observations(before), actions, observations(after), weights, rows, self._powers[ages]
+        )
+
+    def state_dict(self) -> dict[str, Any]:
+        used = self._frames.used
+        return {
+            "added": self.added,
+            "table": self._table[: len(self)],
+            "returns": self._returns[: len(self)],
+            "growing": self._growing,
+            "latest": self._latest,
+            "frames": self._frames.array[:used],
+            "legal": self._legal[:used],
+            "bonus_weights": self._bonus_weights[:used],
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.added, self._latest, used = int(state["added"]), state["latest"], len(state["frames"])
+        if used >= len(self._ledger):
+            self._grow(used + 4)
+        self._frames.load(state["frames"])
+        table = self._table[: len(self)]
+        table[:], self._returns[: len(self)] = state["table"], state["returns"]
+        self._growing[:] = state["growing"]
+        if len(state["legal"]):
+            self._legal = np.ones((len(self._ledger), self._problem.n_actions), bool)
+            self._legal[:used] = state["legal"]
+        if len(state["bonus_weights"]):
+            self._bonus_weights = np.ones(len(self._ledger), np.float32)
+            self._bonus_weights[:used] = state["bonus_weights"]
+
+        # The kernels index with all of these unchecked.
+        lengths, steps = table[:, LENGTH, None], np.arange(len(self._growing) + 1)
+        frames = table[:, PATH::2][steps <= lengths]
+        actions = table[:, PATH + 1 :: 2][steps[:-1] < lengths]
+        growing = self._growing != NONE
+        is_sound = (
+            self.added >= 0
+            and np.isin(lengths, steps[1:]).all()
+            and np.isin(actions, range(self._problem.n_actions)).all()
+            and ((frames >= 0) & (frames < used)).all()
+            and (self._latest == NONE or self._latest in frames)
+            and (self._growing >= NONE).all()
+            and (lengths[self._growing[growing], 0] == steps[1:][growing]).all()
+            and self._legal[:used].any(axis=1).all()
+        )
+        if not is_sound:
+            raise ValueError("the replay holds impossible actions or rows")
+        self._ledger[:used, USES] = np.bincount(frames, minlength=used)
+        self._ledger[:used, SERIAL] = -2 - np.arange(used)  # Unlike any that are to come.
+        for index in np.flatnonzero(self._ledger[:used, USES] == 0).tolist():
+            self._ledger[index, NEXT_FREE], self._first_free = self._first_free, index

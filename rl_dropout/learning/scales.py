@@ -1,0 +1,90 @@
+"""Scaling observations and rewards from the data, so that a problem's units do not matter."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from rl_dropout.kernels.scaling import DRIFT, GAIN, accumulate, refit, standardised
+from rl_dropout.learning.types import Array, Problem, Transition
+
+LONGEST_HORIZON = 100
+
+
+class Scales:
+    def __init__(self, problem: Problem, of_observations: bool, of_rewards: bool) -> None:
+        self._size = problem.input_shape[0] if of_observations and not problem.is_image else 0
+        self._of_rewards = of_rewards
+        self.is_active = bool(self._size) or of_rewards
+        self._moments, self._count = np.zeros((3, self._size)), 0
+        self._transform = np.zeros((2, self._size))
+        self._transform[GAIN] = 1
+        # The root mean square of the rewards that are not zero, so a rare one is of size 1 too.
+        self.reward = 1.0
+        self._reward_squares, self._reward_count, self._has_reward = 0.0, 0, False
+        self._last_reward: float | None = None
+        self._reward_changes = 0.0
+
+    def observe(self, transition: Transition) -> None:
+        if self._size:
+            if not self._count:
+                self._count = 1
+                accumulate(self._moments, transition.observation, 1)
+            self._count += 1
+            accumulate(self._moments, transition.next_observation, self._count)
+        if self._of_rewards:
+            self._observe_reward(transition.reward)
+
+    def _observe_reward(self, reward: float) -> None:
+        if reward:
+            self._reward_squares += reward**2
+            self._reward_count += 1
+        if self._last_reward is not None:
+            self._reward_changes += abs(reward - self._last_reward)
+        self._last_reward = reward
+
+    def refit_inputs(self, is_settled: bool) -> bool:
+        """Whether they changed. Until learning starts nothing is settled, and they always fit."""
+        return bool(self._size) and refit(self._moments, self._count, self._transform, is_settled)
+
+    def refit_reward(self, is_settled: bool) -> float:
+        """The factor by which the values learned so far must change, to mean what they did."""
+        if not self._reward_squares:
+            return 1.0
+        old, new = self.reward, math.sqrt(self._reward_squares / self._reward_count)
+        has_learned = is_settled and self._has_reward
+        if has_learned and old / DRIFT <= new <= old * DRIFT:
+            return 1.0
+        self.reward, self._has_reward = new, True
+        return old / new if has_learned else 1.0
+
+    def size_of_returns(self, steps: int, gamma: float) -> float:
+        """In scaled rewards, and at least 1: what the choices within the horizon could change.
+
+        A reward that is the same at every step counts for nothing, as no action avoids it.
+        """
+        horizon = 1 / max(1 - gamma, 1 / LONGEST_HORIZON)
+        return max(1.0, horizon * self._reward_changes / steps / self.reward)
+
+    def inputs(self, observations: Array) -> Array:
+        """One observation or a batch, as the network takes them. Lists of ones need nothing."""
+        if self._size and observations.dtype.kind != "i":
+            return standardised(observations, self._transform)
+        return observations
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "moments": self._moments,
+            "count": self._count,
+            "transform": self._transform,
+            "rewards": (self.reward, self._reward_squares, self._reward_count, self._has_reward),
+            "reward_changes": (self._last_reward, self._reward_changes),
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        if self.is_active:
+            self._moments[:], self._transform[:] = state["moments"], state["transform"]
+            self._count = state["count"]
+            rewards = state["rewards"]
+            self.reward, self._reward_squares, self._reward_count, self._has_reward = rewards
+            self._last_reward, self._reward_changes = state["reward_changes"]

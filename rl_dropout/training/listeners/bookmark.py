@@ -1,0 +1,88 @@
+"""The listener that keeps a world's place, so that a resumed run can return to it."""
+
+import array
+import logging
+from typing import Any
+
+import numpy as np
+
+from rl_dropout.agent.agent import CHOOSING, ENDED, STARTING, WAITING, Agent
+from rl_dropout.learning.types import Transition
+from rl_dropout.training.generators import Generators, rng_state, set_rng_state
+from rl_dropout.training.worlds import World
+
+logger = logging.getLogger(__name__)
+
+
+class Bookmark:
+    """It holds the generators from before the episode, and the episode's actions or a snapshot."""
+
+    def __init__(self, world: World, agent: Agent) -> None:
+        self._world, self._agent, self._can_snapshot = world, agent, world.task.can_snapshot
+        self._generators = Generators(world.env)
+        self._rng_before_episode: Any = None
+        self._generators_before_episode: Any = None
+        self._actions = array.array("i")
+
+    def record(self, transition: Transition) -> None:
+        if transition.terminated or transition.truncated:
+            self._end_episode()
+        elif not self._can_snapshot:
+            self._actions.append(transition.action)
+
+    def _end_episode(self) -> None:
+        self._rng_before_episode = rng_state(self._world.env.np_random)
+        self._generators_before_episode = self._generators.state()
+        del self._actions[:]
+
+    def state_dict(self) -> dict[str, Any]:
+        state = {
+            "rng_before_episode": self._rng_before_episode,
+            "generators_before_episode": self._generators_before_episode,
+            "actions": np.array(self._actions, np.int32),
+        }
+        if self._can_snapshot and self._agent.position.phase in (CHOOSING, WAITING):
+            world = self._world
+            state |= {"snapshot": world.task.snapshot(), "rng": rng_state(world.env.np_random)}
+        return state
+
+    def go_back(self, state: dict[str, Any]) -> bool:
+        """To where the agent is. Returns False if that failed, and a new episode must start."""
+        world = self._world
+        self._rng_before_episode = state["rng_before_episode"]
+        if self._rng_before_episode is not None:
+            world.reset()
+            set_rng_state(world.env.np_random, self._rng_before_episode)
+        if generators := state["generators_before_episode"]:
+            self._generators.restore(generators)
+            self._generators_before_episode = generators
+        if self._agent.position.phase in (STARTING, ENDED):
+            return True
+        if self._can_snapshot and "snapshot" in state:
+            world.reset()
+            world.task.restore(state["snapshot"])
+            set_rng_state(world.env.np_random, state["rng"])
+            return True
+        if self._replay(state["actions"].tolist()):
+            return True
+        logger.warning(
+            "Replaying the unfinished episode gave another observation, so a new episode "
+            "starts. For an exact resume, an environment must keep nothing between episodes."
+        )
+        self._end_episode()
+        self._agent.reset()
+        return False
+
+    def _replay(self, actions: list[int]) -> bool:
+        """Whether these lead to what the agent last saw."""
+        follower = self._agent.greedy_copy(seed=0)
+        follower.see(*self._world.reset()[0])
+        for action in actions:
+            if follower.position.phase == ENDED:
+                return False
+            [outcome] = self._world.step([follower.take(action)])
+            follower.observe(*outcome)
+        self._actions.extend(actions)
+        reached, position = follower.position, self._agent.position
+        position.legal = reached.legal  # Older formats did not keep it.
+        return reached.phase != ENDED and np.array_equal(reached.inputs, position.inputs)  # type: ignore[arg-type]

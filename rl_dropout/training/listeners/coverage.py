@@ -1,0 +1,182 @@
+"""The listener that counts the distinct cells that an agent has visited."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from rl_dropout.agent.agent import ENDED, STARTING, Agent
+from rl_dropout.envs.chart import Chart
+from rl_dropout.kernels.cells import cell_of
+from rl_dropout.learning.types import Array, Transition
+from rl_dropout.storage.visits import Visits
+from rl_dropout.training.worlds import World
+
+MOST_KEYS = 50_000  # Beyond this many cells, the count is estimated from a sample of them.
+AT_ONCE = 100  # Steps that are counted together, which is far quicker than one by one.
+FINEST = 16  # Cells along a bounded feature, where there are at most four continuous ones.
+
+
+class Coverage:
+    """This one counts nothing. It serves a run that began without a count."""
+
+    @property
+    def count(self) -> int | None:
+        return None
+
+    def record(self, transition: Transition) -> None:
+        """Called after each step."""
+
+    def visits(self) -> Visits | None:
+        return None
+
+    def state_dict(self) -> dict[str, Any] | None:
+        return None
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Takes what `state_dict` gave."""
+
+
+def coverage_of(world: World, agent: Agent, seat: int = 0) -> Coverage:
+    if chart := world.task.chart:
+        return ChartCoverage(chart, world, seat)
+    return ObservationCoverage(_grid(world.env.observation_space, agent.encoder.divisors))
+
+
+def restored(coverage: Coverage, state: dict[str, Any] | None, agent: Agent) -> Coverage:
+    """A count cannot go on if there was none, or if an edit has changed the cells."""
+    if state is None or state["cells"] != (coverage.state_dict() or {})["cells"]:
+        return Coverage()
+    coverage.load_state_dict(state | {"is_starting": agent.position.phase in (STARTING, ENDED)})
+    return coverage
+
+
+class ChartCoverage(Coverage):
+    """Counts each visit to each cell of a chart. A place beyond an edge counts as on it."""
+
+    def __init__(self, chart: Chart, world: World, agent: int) -> None:
+        self._chart, self._world, self._agent, self._place = chart, world, agent, chart.place
+        self._x, self._y = (
+            (axis.low, axis.cells / (axis.high - axis.low), axis.cells)
+            for axis in (chart.x, chart.y)
+        )
+        self._counts = np.zeros(chart.x.cells * chart.y.cells, np.int64)
+        self._waiting: list[float] = []  # x, y, x, y and so on.
+        self._earlier: dict[int, Array] = {}  # The counts at steps 100, 200, 400 and so on.
+        self._step, self._is_starting = 0, True
+
+    @property
+    def count(self) -> int:
+        return int(np.count_nonzero(self._caught_up()))
+
+    def record(self, transition: Transition) -> None:
+        if self._is_starting and (start := self._world.starts[self._agent]) is not None:
+            self._waiting.extend(start)
+        self._is_starting = transition.terminated or transition.truncated
+        if (place := self._place(self._agent)) is not None:
+            self._waiting.extend(place)
+        self._step += 1
+        if self._step % AT_ONCE == 0:
+            counts = self._caught_up()
+            if self._step == AT_ONCE * 2 ** len(self._earlier):
+                self._earlier[self._step] = counts.copy()
+
+    def _caught_up(self) -> Array:
+        if self._waiting:
+            lows, gains, cells = np.array([self._x, self._y]).T
+            places = np.array(self._waiting).reshape(-1, 2)
+            columns, rows = ((places - lows) * gains).clip(0, cells - 1).astype(int).T
+            np.add.at(self._counts, rows * self._chart.x.cells + columns, 1)
+            self._waiting.clear()
+        return self._counts
+
+    def visits(self) -> Visits:
+        chart, counts = self._chart, self._earlier | {self._step: self._caught_up()}
+        shape = len(counts), chart.y.cells, chart.x.cells
+        stacked = np.reshape(list(counts.values()), shape)
+        lines = np.reshape(chart.lines, (-1, 4))
+        return Visits(chart.x, chart.y, chart.y_grows_down, lines, np.array(list(counts)), stacked)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "cells": repr((self._x, self._y)),
+            "counts": self._caught_up().copy(),
+            "earlier": dict(self._earlier),
+            "step": self._step,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._counts, self._earlier = np.array(state["counts"]), dict(state["earlier"])
+        self._step, self._is_starting = state["step"], state["is_starting"]
+
+
+class ObservationCoverage(Coverage):
+    """Counts the cells of a grid over the observations, by Wegman's adaptive sampling."""
+
+    def __init__(self, grid: Array) -> None:
+        self._grid, self._is_starting = grid, True
+        self._keys: set[int] = set()
+        self._sampling = 1  # Only the keys that this divides are kept.
+        self._least = 0  # The count when the sample last shrank. It must never fall.
+        self._waiting: list[Array] = []
+
+    @property
+    def count(self) -> int:
+        self._catch_up()
+        return max(self._least, len(self._keys) * self._sampling)
+
+    def record(self, transition: Transition) -> None:
+        if self._is_starting:
+            self._waiting.append(transition.observation)
+        self._is_starting = transition.terminated or transition.truncated
+        self._waiting.append(transition.next_observation)
+        if len(self._waiting) >= AT_ONCE:
+            self._catch_up()
+
+    def _catch_up(self) -> None:
+        for observation in self._waiting:
+            key = cell_of(observation.ravel(), self._grid)
+            if key % self._sampling == 0:
+                self._keys.add(key)
+                if len(self._keys) > MOST_KEYS:
+                    self._least = max(self._least, len(self._keys) * self._sampling)
+                    self._sampling *= 2
+                    self._keys = {key for key in self._keys if key % self._sampling == 0}
+        self._waiting.clear()
+
+    def state_dict(self) -> dict[str, Any]:
+        self._catch_up()
+        return {
+            "cells": repr(len(self._grid)),
+            "keys": np.array(sorted(self._keys), np.int64),
+            "sampling": self._sampling,
+            "least": self._least,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._keys, self._sampling = set(state["keys"].tolist()), state["sampling"]
+        self._least, self._is_starting = state["least"], state["is_starting"]
+
+
+def _grid(space: spaces.Space[Any], divisors: Array) -> Array:
+    """From the declared space alone, so that it is the same for every arm and seed."""
+    low, high, is_whole = _features(space).T
+    is_continuous = is_whole == 0
+    fineness = min(1, 4 / max(is_continuous.sum(), 1))
+    is_bounded = is_continuous & (high - low > 0) & (high - low < 1e30)
+    even = is_whole.copy()
+    even[is_bounded] = max(2, FINEST * fineness) / (high - low)[is_bounded]
+    # Growing steps serve a feature whose bounds are missing, or far wider than its values.
+    growing = 2 * fineness * is_continuous
+    return np.column_stack([divisors, 0.5 * is_whole, even, growing])
+
+
+def _features(space: spaces.Space[Any]) -> Array:
+    """For each of the encoder's features: its bounds, and whether it is a whole number."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        parts = space.values() if isinstance(space, spaces.Dict) else space
+        return np.concatenate([_features(part) for part in parts])
+    flat = spaces.flatten_space(space)
+    assert isinstance(flat, spaces.Box)
+    is_whole = np.full(flat.shape, flat.low.dtype.kind != "f")
+    return np.column_stack([flat.low, flat.high, is_whole]).astype(float).clip(-1e300, 1e300)

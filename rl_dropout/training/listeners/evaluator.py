@@ -1,0 +1,74 @@
+"""The listener that evaluates the greedy policy now and then, and keeps its best weights."""
+
+import time
+from contextlib import ExitStack
+from typing import Any
+
+from rl_dropout.agent.agent import Agent
+from rl_dropout.kernels.bits import derive
+from rl_dropout.learning.types import Stream, Transition
+from rl_dropout.storage.logs import Logs
+from rl_dropout.storage.run_folder import RunFolder
+from rl_dropout.training.evaluation import GreedyEvaluation, Score
+from rl_dropout.training.listeners.tracker import Tracker
+
+
+class Evaluator:
+    def __init__(
+        self, agent: Agent, tracker: Tracker, logs: Logs, folder: RunFolder, closing: ExitStack
+    ) -> None:
+        self._agent, self._tracker, self._logs, self._folder = agent, tracker, logs, folder
+        self._config, self._evaluation = agent.config, GreedyEvaluation(agent, tracker, closing)
+        monitoring = agent.config.monitoring
+        self._period = monitoring.evaluate_every if monitoring.evaluation_steps else 0
+        self._scores: dict[int, Score] = {}  # By step.
+        self._best: tuple[int, Score] | None = None  # Always that of best.pt.
+        self.seconds = 0.0
+
+    def record(self, transition: Transition | None = None) -> None:
+        step = self._tracker.step
+        if not self._period or step % self._period or not step or step in self._scores:
+            return
+        score = self._scores[step] = self._timed(Stream.EVALUATION)
+        self._logs.write_evaluation({"step": step} | self._columns(score))
+        curve = self._tracker.curve
+        if not self._best or score.rank(curve) >= self._best[1].rank(curve):
+            self._folder.write_best(self._agent.acting_state() | {"score": tuple(score)})
+            self._best = step, score
+
+    def _timed(self, stream: Stream) -> Score:
+        started = time.perf_counter()
+        score = self._evaluation.score(derive(stream.key(self._config.seed), self._tracker.step))
+        self.seconds += time.perf_counter() - started
+        return score
+
+    def _columns(self, score: Score) -> dict[str, float | None]:
+        columns: dict[str, float | None] = {"greedy_average_reward": score.average_reward}
+        # Another run may end episodes where this one never did, and be compared by return.
+        if self._tracker.curve == "episode_return" or not self._tracker.task.is_endless:
+            columns["greedy_episode_return"] = score.episode_return
+        if score.success is not None:
+            columns["greedy_success"] = score.success
+        return columns
+
+    def summary(self, is_finished: bool) -> dict[str, Any]:
+        """A finished run's greedy policy is scored on fresh seeds."""
+        summary: dict[str, Any] = {}
+        if is_finished and self._config.monitoring.evaluation_steps:
+            summary |= self._columns(self._timed(Stream.FINAL_EVALUATION))
+        if self._best:
+            step, score = self._best
+            curve = self._tracker.curve
+            summary |= {"best_step": step, f"best_{curve}": getattr(score, curve)}
+        return summary
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"evaluations": [(step, *score) for step, score in self._scores.items()]}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._scores = {step: Score(*score) for step, *score in state["evaluations"]}
+        best = self._folder.read_best()  # After a crash it can be newer than the checkpoint.
+        if "score" in best:
+            self._best = best["step"], Score(*best["score"])
+        elif best.get("step") in self._scores:
+            self._best = best["step"], self._scores[best["step"]]

@@ -1,0 +1,126 @@
+"""The running figures of one agent: its rewards, its episodes, and what its task counts."""
+
+import math
+from collections import deque
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from rl_dropout.envs.task import Task
+from rl_dropout.learning.types import Transition
+from rl_dropout.storage.logs import WINDOW
+
+FEWEST_EPISODES = 10  # `episode_return` reaches further back if the window holds fewer.
+
+_SAVED = (
+    *("step", "episodes", "bad_episodes", "episodes_to_solve", "total_reward", "has_cost"),
+    *("knows_success", "reports_returns", "episode_start", "return_so_far", "said_success"),
+)
+
+
+class Tracker:
+    def __init__(self, task: Task, learns_from: int = 0) -> None:
+        """An episode that starts before step `learns_from` can be good only by luck."""
+        self.task, self._learns_from = task, learns_from
+        self.step = self.episodes = self.bad_episodes = self.episode_start = 0
+        self.total_reward = self.return_so_far = 0.0
+        self.counters = dict.fromkeys(task.counters, 0)
+        self.episodes_to_solve: int | None = None
+        self.rewards: deque[float] = deque(maxlen=WINDOW)
+        # For each recent episode: the step at which it ended, its return and any success.
+        self.returns: deque[tuple[int, float, bool | None]] = deque()
+        self.has_cost = False  # Whether any reward was negative.
+        self.said_success: bool | None = None  # This episode's latest info["is_success"].
+        self.knows_success = self.reports_returns = False
+        self.ended: dict[str, float] | None = None  # The episode that the last step ended.
+
+    def abandon_episode(self) -> None:
+        self.episode_start, self.return_so_far, self.said_success = self.step, 0.0, None
+
+    def record(self, transition: Transition) -> None:
+        reward, info = transition.reward, transition.info
+        self.step += 1
+        self.total_reward += reward
+        self.return_so_far += reward
+        self.rewards.append(reward)
+        if reward < 0:
+            self.has_cost = True
+        if "is_success" in info:
+            self.said_success = bool(info["is_success"])
+        for name in self.counters:
+            if count := info.get(name):
+                self.counters[name] += int(count)
+        self.ended = None
+        if transition.terminated or transition.truncated:
+            self._end_episode(transition)
+
+    def _end_episode(self, last: Transition) -> None:
+        success = self.said_success
+        if success is None:
+            success = self.task.is_success(last.reward, last.terminated, last.info)
+        self.knows_success = self.knows_success or success is not None
+        # RecordEpisodeStatistics gives the return from before any wrappers around it.
+        report = last.info.get("episode")
+        if isinstance(report, Mapping) and "r" in report:
+            self.return_so_far, self.reports_returns = float(np.asarray(report["r"]).item()), True
+        elif self.reports_returns:  # A wrapper has ended a part of an episode, such as a life.
+            return
+        self.episodes += 1
+        self.returns.append((self.step, self.return_so_far, bool(success)))
+        while len(self.returns) > FEWEST_EPISODES and self.returns[0][0] <= self.step - WINDOW:
+            self.returns.popleft()
+        is_too_early = self.episode_start < self._learns_from
+        self.bad_episodes += is_too_early or self.task.is_bad_episode(last.info)
+        if not self.episodes_to_solve and self.task.is_solved(self.bad_episodes, self.episodes):
+            self.episodes_to_solve = self.episodes
+        self.ended = {"return": self.return_so_far, "length": self.step - self.episode_start}
+        if self.knows_success:
+            self.ended["success"] = int(bool(success))
+        self.abandon_episode()
+
+    @property
+    def curve(self) -> str:
+        """The figure that leads: the return where there are episodes, else the reward per step."""
+        return "episode_return" if self.episodes or self.task.time_limit else "average_reward"
+
+    @property
+    def average_reward(self) -> float | None:
+        return math.fsum(self.rewards) / len(self.rewards) if self.rewards else None
+
+    @property
+    def usual_length(self) -> float:
+        return self.episode_start / max(self.episodes, 1)
+
+    @property
+    def episode_return(self) -> float | None:
+        if self.episodes and self.step - self.episode_start > max(WINDOW, 5 * self.usual_length):
+            return self.return_so_far  # The agent is stuck, or no longer fails: say what it earns.
+        returns = [value for _, value, _ in self.returns]
+        return math.fsum(returns) / len(returns) if returns else None
+
+    @property
+    def success(self) -> float | None:
+        """The share of the episodes behind `episode_return`."""
+        known = [success for _, _, success in self.returns if success is not None]
+        return sum(known) / len(known) if self.knows_success and known else None
+
+    def summary(self) -> dict[str, Any]:
+        summary: dict[str, Any] = {}
+        if self.curve == "episode_return":
+            summary |= {"episode_return": self.episode_return, "episodes": self.episodes}
+        if self.knows_success:
+            summary["success"] = self.success
+        summary["average_reward"] = self.average_reward
+        if self.task.puzzle:
+            summary["episodes_to_solve"] = self.episodes_to_solve
+        return summary
+
+    def state_dict(self) -> dict[str, Any]:
+        state = {name: getattr(self, name) for name in (*_SAVED, "counters")}
+        return state | {"rewards": list(self.rewards), "returns": list(self.returns)}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        vars(self).update({name: state[name] for name in _SAVED})
+        self.counters = {name: state["counters"][name] for name in self.counters}
+        self.rewards, self.returns = deque(state["rewards"], WINDOW), deque(state["returns"])

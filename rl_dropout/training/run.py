@@ -1,0 +1,137 @@
+"""A run: one agent in training, with the listeners that follow it and the folder that keeps it."""
+
+import contextlib
+import logging
+import math
+from typing import Any
+
+from rl_dropout.agent.agent import Agent
+from rl_dropout.config.tree import CODE_SETTINGS
+from rl_dropout.config.user_code import name_of
+from rl_dropout.config.user_modules import imported_modules, source_digests
+from rl_dropout.storage.figures import draw_run
+from rl_dropout.storage.logs import Logs
+from rl_dropout.storage.run_folder import Provenance, RunFolder
+from rl_dropout.training.environments import wrapper_cautions
+from rl_dropout.training.listeners.coverage import Coverage
+from rl_dropout.training.listeners.evaluator import Evaluator
+from rl_dropout.training.listeners.recorder import Recorder, metrics_row
+from rl_dropout.training.listeners.tracker import Tracker
+
+logger = logging.getLogger(__name__)
+
+
+class Run:
+    def __init__(
+        self,
+        agent: Agent,
+        tracker: Tracker,
+        coverage: Coverage,
+        folder: RunFolder,
+        provenance: Provenance,
+        closing: contextlib.ExitStack,
+    ) -> None:
+        """Opens the folder's logs, cut back to the tracker's step, until `closing` closes them."""
+        self.agent, self.tracker, self.coverage, self.folder = agent, tracker, coverage, folder
+        self.config = config = agent.config
+        self._provenance = provenance
+        self._episode_limit = config.max_episodes or math.inf
+        if config.until_solved and not config.max_episodes:
+            self._episode_limit = tracker.task.episode_budget
+
+        folder.begin(config, provenance)
+        with folder.writing():
+            first_row = metrics_row(agent, tracker)
+            self.logs = Logs(folder.path, first_row, tracker.step, config.steps, tracker.counters)
+            closing.callback(self.logs.close)
+            self.logs.board.text("config", config.toml())
+        self.recorder = Recorder(agent, tracker, coverage, self.logs)
+        self.evaluator = Evaluator(agent, tracker, self.logs, folder, closing)
+        self.listeners = (
+            tracker.record,
+            coverage.record,
+            self.recorder.record,
+            self.evaluator.record,
+        )
+        for text in wrapper_cautions(tracker.task.env, is_resumed=tracker.step > 0):
+            self.caution(text)
+
+    @property
+    def is_finished(self) -> bool:
+        tracker = self.tracker
+        return (
+            tracker.step >= self.config.steps
+            or tracker.episodes >= self._episode_limit
+            or (self.config.until_solved and tracker.episodes_to_solve is not None)
+        )
+
+    @property
+    def share_done(self) -> float:
+        if self.is_finished:
+            return 1.0
+        steps, episodes = self.tracker.step, self.tracker.episodes
+        return max(steps / self.config.steps, episodes / self._episode_limit)
+
+    def caution(self, text: str) -> None:
+        """Tell the user now, and every comparison that this run is in later."""
+        if text not in self._provenance.cautions:
+            logger.warning("Caution: %s", text)
+            self._provenance.cautions.append(text)
+            self.folder.write_provenance(self._provenance)
+
+    def flush(self, to_disk: bool) -> None:
+        with self.folder.writing():
+            self.logs.flush(to_disk)
+
+    def save(self, **surroundings: Any) -> None:
+        self.flush(to_disk=True)
+        self._record_modules()
+        training = {
+            "agent": self.agent.state_dict(),
+            "tracker": self.tracker.state_dict(),
+            "coverage": self.coverage.state_dict(),
+            "recorder": self.recorder.state_dict(),
+            "evaluator": self.evaluator.state_dict(),
+            "origin": self.folder.origin(self.config),
+        }
+        self.folder.write_checkpoint(
+            self.agent.acting_state() | {"training": training | surroundings}
+        )
+
+    def _record_modules(self) -> None:
+        """The user's code may import more of their modules at any time."""
+        provenance = self._provenance
+        new = set(imported_modules()) - provenance.modules.keys()
+        if new and provenance.code.keys() & set(CODE_SETTINGS):
+            provenance.modules |= source_digests(sorted(new))
+            self.folder.write_provenance(provenance)
+
+    def summarise(self, seconds: float, is_race: bool, draws: bool) -> dict[str, Any]:
+        """Write the summary and, if it `draws`, the figure. Returns the summary."""
+        config, tracker, learner = self.config, self.tracker, self.agent.q.learner
+        summary = {
+            "policy": name_of(config.policy),
+            "env": name_of(config.env),
+            **tracker.summary(),
+            **self.evaluator.summary(self.is_finished),
+            "steps": tracker.step,
+            "finished": self.is_finished,
+            "seconds": seconds,
+            "steps_per_second": tracker.step / seconds if seconds else 0.0,
+            "backend": learner.backend,
+            "device": learner.device.type,
+            "race": is_race,
+        }
+        if self.coverage.count is not None:
+            summary["coverage"] = self.coverage.count
+        title = f"{summary['policy']} on {summary['env']}, seed {config.seed}"
+        with self.folder.writing():
+            self.recorder.finish()
+            if visits := self.coverage.visits():
+                visits.write(self.folder.path)
+            if draws:
+                draw_run(self.folder, title, tracker.curve, summary, config.exploration.burn_in)
+                self.logs.board.image("reward", tracker.step, self.folder.figure)
+        self._record_modules()
+        self.folder.write_summary(summary)
+        return summary

@@ -1,0 +1,44 @@
+"""Building a world and its agents from configs. Nothing here touches a run's folder."""
+
+import contextlib
+from collections.abc import Sequence
+
+import torch
+
+from rl_dropout.agent.agent import Agent
+from rl_dropout.agent.encoding import describe
+from rl_dropout.config.tree import Config
+from rl_dropout.envs.task import Task
+from rl_dropout.envs.tasks import no_puzzle, task_of
+from rl_dropout.errors import UserError
+from rl_dropout.learning.types import Stream
+from rl_dropout.training.environments import exits_as_failures, make_env
+from rl_dropout.training.generators import Generators
+from rl_dropout.training.worlds import World, make_world
+
+
+def world_and_agents(
+    configs: Sequence[Config], closing: contextlib.ExitStack, rendered: bool = False
+) -> tuple[World, list[Agent]]:
+    """Several agents share the world of the first. `closing` undoes all that this changes."""
+    first = configs[0]
+    closing.enter_context(exits_as_failures())
+    closing.callback(torch.set_num_threads, torch.get_num_threads())
+    torch.set_num_threads(first.threads)
+    task = seeded_task(first, first.seed, closing, rendered)
+    if first.until_solved and not task.puzzle:
+        raise UserError(f"{no_puzzle('until_solved')} Pass --no-until-solved.")
+    spaces = describe(task.env.observation_space, task.env.action_space)
+    with Generators().seeded(Stream.GLOBALS.key(first.seed)):
+        agents = [Agent.of(config, spaces) for config in configs]
+    seed = Stream.WORLD.key(first.seed)
+    return make_world(task, len(agents), seed, first.exploration.action_masks), agents
+
+
+def seeded_task(config: Config, seed: int, closing: contextlib.ExitStack, rendered: bool) -> Task:
+    """A new environment, which repeats even if it draws from the global generators."""
+    key = Stream.GLOBALS.key(seed)
+    closing.enter_context(Generators().seeded(key))
+    task = task_of(closing.enter_context(make_env(config, rendered)))
+    closing.enter_context(Generators(task.env).seeded(key + 1))
+    return task

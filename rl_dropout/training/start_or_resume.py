@@ -1,0 +1,149 @@
+"""Starting a session of new runs, or of a saved one."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from rl_dropout.agent.agent import Agent
+from rl_dropout.config.digests import Code, OwnUse, require_same_data, with_environment
+from rl_dropout.config.files import ConfigFile
+from rl_dropout.config.identity import conflicts
+from rl_dropout.config.layers import Table
+from rl_dropout.config.resolve import resolve_resumed
+from rl_dropout.config.tree import Config
+from rl_dropout.config.trust import refuse_imports
+from rl_dropout.config.user_code import short_name
+from rl_dropout.errors import UserError
+from rl_dropout.learning.build import warm_up
+from rl_dropout.learning.frames import require_memory
+from rl_dropout.learning.replay import replay_bytes
+from rl_dropout.storage import checkpoint
+from rl_dropout.storage.folder import locked, new_folder
+from rl_dropout.storage.run_folder import Provenance, RunFolder
+from rl_dropout.training.interrupts import StopRequest, deferred_signals
+from rl_dropout.training.listeners.bookmark import Bookmark
+from rl_dropout.training.listeners.coverage import coverage_of, restored
+from rl_dropout.training.listeners.tracker import Tracker
+from rl_dropout.training.loop import start_episode
+from rl_dropout.training.run import Run
+from rl_dropout.training.session import Session
+from rl_dropout.training.setup import world_and_agents
+from rl_dropout.training.worlds import World
+
+_TRAINING = OwnUse()
+
+
+@contextlib.contextmanager
+def start(
+    configs: Sequence[Config],
+    paths: Sequence[Path | None],
+    rendered: bool = False,
+    planned: Code | None = None,
+    stop_request: StopRequest | None = None,
+) -> Iterator[Session]:
+    """New runs; several share one world. A path of None is a new folder under `runs/`.
+
+    A caller with several sessions listens for signals itself, and gives each its `stop_request`.
+    """
+    with contextlib.ExitStack() as closing:
+        world, agents, codes = _ready(configs, closing, rendered, planned)
+        for chosen in filter(None, paths):
+            RunFolder(chosen).require_no_run()
+        # Before any folder is made, as only an observation shows how large the replay will be.
+        start_episode(world, agents)
+        for agent in agents:
+            learning = agent.config.learning
+            require_memory(learning.replay_size, replay_bytes(learning, agent.position.inputs))
+        stop_request = stop_request or closing.enter_context(deferred_signals())
+        runs: list[Run] = []
+        for config, agent, code, path in zip(configs, agents, codes, paths, strict=True):
+            name = f"{short_name(config.policy)}-{short_name(config.env)}-seed{config.seed}"
+            folder = RunFolder(path or new_folder(name))
+            closing.enter_context(locked(folder.path))
+            folder.require_no_run()  # Again, now that no one else can be starting one.
+            tracker = Tracker(world.task, config.learns_from)
+            coverage = coverage_of(world, agent, len(runs))
+            runs.append(Run(agent, tracker, coverage, folder, Provenance(code.digests), closing))
+        yield closing.enter_context(Session(world, runs, stop_request).guarded())
+
+
+@contextlib.contextmanager
+def resume(
+    folder: RunFolder,
+    settings: Table,
+    file: ConfigFile | None = None,
+    trust: bool = False,
+    rendered: bool = False,
+    planned: Code | None = None,
+) -> Iterator[Session]:
+    """Continue a run. `settings` may extend it or move it, and must otherwise agree with it."""
+    with contextlib.ExitStack() as closing:
+        closing.enter_context(locked(folder.path))
+        saved = checkpoint.read(folder.checkpoint)
+        with checkpoint.interpreting(folder.checkpoint):
+            config = _continued(folder, saved, file or ConfigFile(), settings, trust)
+        state = saved["training"]
+        world, [agent], [code] = _ready([config], closing, rendered, planned)
+        tracker, bookmark = Tracker(world.task, config.learns_from), Bookmark(world, agent)
+        with checkpoint.interpreting(folder.checkpoint):
+            agent.load_state_dict(state["agent"])
+            tracker.load_state_dict(state["tracker"])
+        is_exact = bookmark.go_back(state["world"])  # An error here is the environment's own.
+        if not is_exact:
+            tracker.abandon_episode()
+        coverage = coverage_of(world, agent)
+        with checkpoint.interpreting(folder.checkpoint):
+            coverage = restored(coverage, state["coverage"], agent)
+        provenance = folder.read_provenance()
+        provenance.continue_with(code.digests)
+
+        stop_request = closing.enter_context(deferred_signals())
+        run = Run(agent, tracker, coverage, folder, provenance, closing)
+        with checkpoint.interpreting(folder.checkpoint):
+            run.recorder.load_state_dict(state["recorder"])
+            run.evaluator.load_state_dict(state["evaluator"])
+            session = Session(world, [run], stop_request, state["seconds"])
+        session.bookmark = bookmark
+        if not is_exact:
+            run.caution("It was not resumed exactly, so a fresh run would differ.")
+        del saved, state  # They hold a second copy of the replay.
+        yield closing.enter_context(session.guarded())
+
+
+def _ready(
+    configs: Sequence[Config], closing: contextlib.ExitStack, rendered: bool, planned: Code | None
+) -> tuple[World, list[Agent], list[Code]]:
+    """`planned` is the code that a study has sent to this worker."""
+    codes = [planned or closing.enter_context(_TRAINING.of(config)) for config in configs]
+    world, agents = world_and_agents(configs, closing, rendered)
+    if planned:
+        require_same_data(planned, configs[0], world.task)
+    else:
+        pairs = zip(codes, configs, strict=True)
+        codes = [with_environment(code, config, world.task) for code, config in pairs]
+    for agent in agents:
+        warm_up(agent.q.learner)
+    return world, agents, codes
+
+
+def _continued(
+    folder: RunFolder, saved: dict[str, Any], file: ConfigFile, settings: Table, trust: bool
+) -> Config:
+    before, state = Config().replace(**saved["config"]), saved["training"]
+    if state.get("world") is None:
+        what = "one side of a race" if "world" in state else "an agent without a run"
+        raise UserError(f"{folder.path} is {what}, and cannot be resumed alone.")
+    if not trust and state["origin"] != folder.origin(before):
+        refuse_imports(before, file.settings | settings)
+    config = resolve_resumed(before, file, settings)
+    for name, (earlier, given) in conflicts(before, config).items():
+        raise UserError(
+            f"This run has {name} = {earlier!r}, so it cannot be resumed with {given!r}. "
+            "Leave that setting out, or start a new run."
+        )
+    if config.steps < saved["step"]:
+        raise UserError(
+            f"This run is at step {saved['step']:,}, so steps cannot be {config.steps:,}."
+        )
+    return config

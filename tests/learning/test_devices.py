@@ -1,0 +1,135 @@
+"""Without a GPU, torch's `lazy` device computes real values, and `meta` refuses to be read."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+import torch
+from support import (
+    KINDS,
+    MODERN,
+    assert_same_state,
+    config_of,
+    filled_replay,
+    make_model,
+    transitions,
+)
+from torch import nn
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from rl_dropout import Config
+from rl_dropout.agent.parts import runner_for, trainer_for
+from rl_dropout.learning.build import make_learner, make_q_function
+from rl_dropout.learning.devices import pack, place, unpack
+from rl_dropout.learning.policies import POLICIES
+from rl_dropout.learning.types import Problem
+
+CPU, META, PROBLEM = torch.device("cpu"), torch.device("meta"), Problem((4,), 2)
+
+
+def trained_on(device, kind, after_step=lambda: None):
+    config = Config().replace(hidden=[8, 8], members=3, **MODERN)
+    learner = make_learner(make_model(config, kind, PROBLEM), device, "torch")
+    replay = filled_replay(PROBLEM, config, masked=True)
+    for draw in range(2):
+        learner.update(replay.sample(draw), draw)
+        after_step()
+    return learner, replay
+
+
+@pytest.fixture(scope="session")
+def lazy_device():
+    import torch._lazy.ts_backend
+
+    torch._lazy.ts_backend.init()
+    return torch.device("lazy")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_another_device_computes_the_same_with_no_stray_cpu_tensor(kind, lazy_device):
+    learner, _ = trained_on(lazy_device, kind, torch._lazy.mark_step)
+    reference, _ = trained_on(CPU, kind)
+    assert {parameter.device.type for parameter in learner.model.parameters()} == {"lazy"}
+    assert_same_state(learner, reference)
+    observation = np.ones(4, np.float32)
+    ours, theirs = (x.values(observation, 5, 3) for x in (learner, reference))
+    np.testing.assert_allclose(ours, theirs, atol=1e-5)
+
+
+def test_images_travel_as_bytes_beside_the_rest():
+    tensors = [torch.arange(7, dtype=torch.uint8), torch.tensor([[3, 1]]), torch.tensor([True])]
+    tensors += [torch.tensor([0.1]), torch.ones(0, 2, dtype=torch.bool)]
+    packed, places = pack(tensors)
+    assert (packed.dtype, len(packed)) == (torch.uint8, 8 + 4 * 4)
+    torch.testing.assert_close(unpack(packed, places, tensors), tensors, rtol=0, atol=0)
+
+
+class Transfers(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.counts = Counter()
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        source = getattr(args[0], "device", None) if args else None
+        move = source, (kwargs or {}).get("device")
+        self.counts["uploads"] += move == (CPU, META)
+        if move == (META, CPU):
+            self.counts["reads"] += 1
+            return torch.zeros(args[0].shape)
+        return function(*args, **(kwargs or {}))
+
+
+@pytest.mark.parametrize("policy", POLICIES)
+def test_a_step_makes_two_uploads_and_one_read(policy):
+    settings = {"burn_in": 0, "learning_starts": 0, "update_every": 1, "scale_rewards": False}
+    settings |= {"epsilon_start": 0, "epsilon_end": 0, "hidden": [8], "batch_size": 4}
+    config = config_of(env="any", policy=policy, **settings)
+    learner = make_learner(make_model(config, POLICIES[policy].q_model, PROBLEM), META, "torch")
+    q = make_q_function(learner)
+    runner, trainer = runner_for(config, q, seed=0, burn_in=0), trainer_for(config, q)
+    with Transfers() as transfers:  # Any other read of a value would raise.
+        for step, transition in enumerate(transitions(PROBLEM, 3, masked=True)):
+            runner.act(transition.observation, None, step)
+            trainer.observe(transition)
+    assert (learner.updates, transfers.counts) == (3, {"uploads": 6, "reads": 3})
+
+
+@pytest.mark.parametrize(
+    ("shape", "hidden", "expected"),
+    [
+        ((4,), [64, 64], ("cpu", "for a small network")),
+        ((4,), [1024, 1024], ("cuda", "for a large network")),
+        ((1, 8, 8), [8], ("cuda", "for images")),
+    ],
+)
+def test_auto_takes_a_gpu_only_where_it_should_help(shape, hidden, expected, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    model = make_model(Config().replace(hidden=hidden), "plain", Problem(shape, 2))
+    device, reason = place(model, "auto", "auto")
+    assert (device.type, reason) == expected
+
+
+def test_a_recurrent_layer_learns_in_training_mode_without_its_noise():
+    modes = []
+
+    class Recurrent(nn.GRU):
+        def forward(self, inputs):
+            modes.append((torch.is_grad_enabled(), self.training, self.dropout))
+            return super().forward(inputs[None])[0][0]
+
+    config = Config().replace(network=Recurrent(4, 2, num_layers=2, dropout=0.5))
+    learner = make_learner(make_model(config, "plain", PROBLEM), CPU, "torch")
+    learner.update(filled_replay(PROBLEM, config).sample(0), 0)
+    assert modes[-2:] == [(False, False, 0.5), (True, True, 0)]
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("kind", KINDS)
+def test_cuda_computes_the_same_and_never_waits_in_an_update(kind):
+    learner, replay = trained_on(torch.device("cuda"), kind)
+    assert_same_state(learner, trained_on(CPU, kind)[0])
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        learner.update(replay.sample(9), 9)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")

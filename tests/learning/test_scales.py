@@ -1,0 +1,84 @@
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium import spaces, wrappers
+from support import Toy, assert_same_run, resume, train
+
+import rl_dropout
+from rl_dropout.learning.scales import Scales
+from rl_dropout.learning.types import Problem, Transition
+
+
+def fed(scales, observations, reward=0.0):
+    for observation in np.array(observations, np.float32):
+        scales.observe(Transition(observation, 0, reward, observation, False, False, {}))
+    return scales.refit_inputs(is_settled=True), scales.refit_reward(is_settled=True)
+
+
+def test_features_are_standardised_but_for_binary_and_constant_ones():
+    scales = Scales(Problem((3,), 2), True, True)
+    assert fed(scales, [[1000, 0, 7], [1010, 1, 7]] * 500) == (True, 1)
+    assert scales.inputs(np.float32([1015, 1, 7])) == pytest.approx([2, 1, 0], abs=0.01)
+    assert scales.inputs(np.float32([1e9, 0, 8])).tolist() == [10, 0, 0]
+    assert fed(scales, [[1004, 0, 7]] * 100) == (False, 1)  # A small drift moves nothing.
+    assert fed(scales, [[1004, 0, 9]] * 1101) == (True, 1)
+    assert scales.inputs(np.float32([1005, 0, 9]))[2] == pytest.approx(1)
+
+
+def test_a_reward_that_comes_late_sets_the_scale_and_a_larger_one_resets_it():
+    scales = Scales(Problem((1,), 2), False, True)
+    fed(scales, [[0]] * 100)
+    assert (fed(scales, [[0]] * 3, -0.01)[1], scales.reward) == (1, pytest.approx(0.01))
+    assert fed(scales, [[0]], 1000)[1] == pytest.approx(0.01 / 500)
+
+
+def in_units(reward, shift, scale):
+    def make():
+        env = wrappers.TransformReward(gymnasium.make("CartPole-v1"), lambda r: r * reward)
+        space = spaces.Box(-1e30, 1e30, (4,), np.float64)
+        return wrappers.TransformObservation(env, lambda o: shift + scale * np.float64(o), space)
+
+    return make
+
+
+@pytest.mark.parametrize("policy", ["epsilon-greedy", "boltzmann", "bootstrap"])
+def test_units_change_nothing_but_the_units_of_the_figures(policy):
+    shift, scale = np.array([1e4, -3, 0.5, 7e5]), np.array([1e-3, 1e4, 1, 50])
+    settings = {"policy": policy, "steps": 300, "epsilon_decay_steps": 0}
+    plain = train(env=in_units(1, 0, 1), **settings)
+    raw = train(env=in_units(5000, shift, scale), **settings)
+    for name in ("episode_return", "greedy_episode_return"):
+        assert raw.summary[name] == pytest.approx(5000 * plain.summary[name])
+    seen = np.array([0.01, 0.2, -0.03, 0.1])
+    expected = 5000 * rl_dropout.load_agent(plain).q_values(seen).mean
+    found = rl_dropout.load_agent(raw).q_values(shift + scale * seen).mean
+    assert found == pytest.approx(expected, rel=1e-3)
+
+
+@pytest.mark.parametrize("backend", ["compiled", "torch"])
+def test_scales_that_change_late_and_without_a_burn_in_resume_exactly(backend):
+    def late():
+        def on_step(env):
+            is_rare = env.np_random.random() < 0.02
+            return {"observation": np.array([env.age, 5, 900 * is_rare]), "reward": 1e4**is_rare}
+
+        return Toy(on_step=on_step)
+
+    settings = {"env": late, "backend": backend, "burn_in": 0, "learning_starts": 0}
+    whole = train("whole", policy="bootstrap", **settings)
+    train("parts", policy="bootstrap", steps=33, **settings)
+    resume("parts", env=late, steps=200)
+    assert_same_run("parts", "whole")
+    assert whole.summary["average_reward"] > 10
+
+
+@pytest.mark.parametrize(
+    ("rewards", "gamma", "size"),
+    [([-1] * 4, 0.99, 1), ([0, -5, 0, -5], 0.9, 7.5), ([0, -5, 0, -5], 1, 75), ([0] * 4, 0.9, 1)],
+)
+def test_the_size_of_returns_counts_only_rewards_that_vary(rewards, gamma, size):
+    scales, nothing = Scales(Problem((1,), 2), False, True), np.zeros(1)
+    for reward in rewards:
+        scales.observe(Transition(nothing, 0, reward, nothing, False, False, {}))
+    scales.refit_reward(is_settled=False)
+    assert scales.size_of_returns(len(rewards), gamma) == pytest.approx(size)
