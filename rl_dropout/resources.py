@@ -1,6 +1,7 @@
 """The memory and cores that this process may use."""
 
 import contextlib
+import gc
 import math
 import os
 from pathlib import Path
@@ -8,6 +9,11 @@ from pathlib import Path
 import psutil
 
 _CGROUP = Path("/sys/fs/cgroup")  # Where a container's limits are.
+
+
+def collect_rarely() -> None:
+    """For a process of our own. Importing torch and SciPy would set off hundreds of collections."""
+    gc.set_threshold(50_000)
 
 
 def free_memory() -> float:

@@ -1,5 +1,7 @@
+import gc
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import hypothesis
@@ -8,16 +10,23 @@ import torch
 from PIL import Image
 
 from rl_dropout import figures
+from rl_dropout.comparison.report import publish
 from rl_dropout.comparison.workers import jobs
 from rl_dropout.config import user_modules
+from rl_dropout.resources import collect_rarely
 from rl_dropout.storage.run_folder import Failure
 from rl_dropout.training import run
 
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 torch.set_num_threads(1)
+collect_rarely()
 # No deadline: an example may be the one that compiles.
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25)
 hypothesis.settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or every full collection walks all of torch's and SciPy's objects.
 
 
 @pytest.fixture(autouse=True)
@@ -42,6 +51,12 @@ def blank_figures(request, monkeypatch):
         blank = Image.new("RGB", (1, 1))
         monkeypatch.setattr(figures, "save", lambda _, path: blank.save(path, "PNG"))
         monkeypatch.setattr(run, "draw_run", lambda folder, *_: blank.save(folder.figure))
+        monkeypatch.setattr(publish, "write_coverage", lambda *_: None)
+        monkeypatch.setattr(publish, "write_curves", lambda *_: None)
+        packed = jobs.Job.packed  # A worker draws only the runs that are reported.
+        monkeypatch.setattr(
+            jobs.Job, "packed", lambda job: packed(replace(job, plan=job.plan.unreported()))
+        )
 
 
 @pytest.fixture

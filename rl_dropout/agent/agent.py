@@ -203,9 +203,8 @@ class Agent:
         if (mask is not None or self._reads_mask) and not terminated:
             legal = self._legal(next_observation, mask, is_last=truncated)
 
-        transition = Transition(
-            before, action, reward, after, terminated, truncated, info or {}, legal
-        )
+        fields = before, action, reward, after, terminated, truncated, info or {}, legal
+        transition = tuple.__new__(Transition, fields)  # A third of the constructor's time.
         position.phase = ENDED if terminated or truncated else CHOOSING
         position.inputs, position.legal = after, legal
         self.steps += 1

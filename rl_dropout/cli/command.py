@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 from rl_dropout.errors import UserError, unknown
+from rl_dropout.resources import collect_rarely
 
 # What other tools call these flags, where spelling alone would suggest the wrong one.
 _HABITS = {"--lr": "--learning-rate", "--discount": "--gamma", "--episodes": "--max-episodes"}
@@ -54,6 +55,7 @@ def command(main: Callable[[Sequence[str] | None], int | None]) -> Callable[...,
 
     @functools.wraps(main)
     def run(arguments: Sequence[str] | None = None) -> int:
+        collect_rarely()
         logger, notices = logging.getLogger("rl_dropout"), _Notices()
         logger.setLevel(logging.INFO)
         logger.addHandler(notices)

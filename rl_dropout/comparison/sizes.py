@@ -11,13 +11,12 @@ import numpy as np
 from rl_dropout import figures
 from rl_dropout.comparison.plan import PlannedArm
 from rl_dropout.comparison.report.curves import style
-from rl_dropout.comparison.report.markup import escaped, markdown, write_csv
+from rl_dropout.comparison.report.markup import escaped, markdown, write_csv, write_report
 from rl_dropout.comparison.report.publish import Comparison
 from rl_dropout.comparison.report.tables import censored_median
 from rl_dropout.comparison.runner import StudyRunner
 from rl_dropout.comparison.statistics import Doubles
 from rl_dropout.config.user_code import short_name
-from rl_dropout.files import write_text
 from rl_dropout.palette import COLOURS
 from rl_dropout.storage.study_folder import CURVES, REPORT, RESULTS
 
@@ -74,17 +73,13 @@ def climb(
     verdict = "Largest size solved on most seeds: " + ", ".join(
         f"{name} {max(medians, default='none')}" for name, medians in solved.items()
     )
-    paragraphs = [
-        f"# Episodes to solve {escaped(env)}",
-        escaped(verdict) + ".",
-        "Medians over seeds, with how many seeds solved the size. An arm is dropped after the "
-        "first size that it does not solve on most seeds.",
-        markdown(table),
-        f"![Episodes to solve against size]({CURVES})",
-        *(f"- Note: {escaped(note)}" for note in notes),
-        *verdicts,
-    ]
-    write_text(out / REPORT, "\n\n".join(paragraphs) + "\n")
+    sections = {
+        "Results": "Medians over seeds, with how many seeds solved the size. An arm is dropped "
+        "after the first size that it does not solve on most seeds."
+        f"\n\n{markdown(table)}\n\n![Episodes to solve against size]({CURVES})",
+        "Each size": "\n\n".join(verdicts),
+    }
+    write_report(out / REPORT, f"Episodes to solve {env}", [f"{verdict}."], notes, sections)
     write_csv(out / RESULTS, results)
     _draw(env, episodes, solved, sizes, out)
     return Comparison(out, verdict + ".", table, results, notes, rung.decision, rung.best)

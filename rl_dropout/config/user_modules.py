@@ -14,6 +14,7 @@ from pathlib import Path
 
 _first_seen: dict[str, tuple[ModuleSpec, bytes]] = {}  # Reloading a module gives it a new spec.
 _imported_by_us: set[str] = set()
+_not_users: dict[str, object] = {}  # There are thousands, too many to look at each time.
 
 
 def is_users(module: str) -> bool:
@@ -44,7 +45,10 @@ def _installed_in(folder: Path) -> set[str]:
 
 
 def imported_modules() -> list[str]:
-    return sorted(filter(is_users, list(sys.modules)))
+    new = {name: it for name, it in sys.modules.copy().items() if _not_users.get(name) is not it}
+    users = sorted(filter(is_users, new))
+    _not_users.update({name: new[name] for name in new.keys() - users})
+    return users
 
 
 def source_of(module: str) -> bytes:

@@ -1,10 +1,9 @@
 """What every demo shows and leaves behind: a progress bar, a figure and its numbers."""
 
 import contextlib
-import io
 import json
 import logging
-import tempfile
+import os
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -16,6 +15,7 @@ from rich.console import Console
 from rich.progress import Progress, TimeElapsedColumn
 
 from rl_dropout.errors import UserError
+from rl_dropout.files import make_writable_folder, replacing, write_text
 
 BLUE, ORANGE, GREY = "#1f63b5", "#d9600f", "#8a8a8a"
 STYLE: dict[Any, Any] = {
@@ -44,19 +44,13 @@ def results(folder: Path, name: str, settings: Mapping[str, Any]) -> Iterator[Sa
 
     def save(numbers: Mapping[str, Any], figure: Figure) -> None:
         text = json.dumps({"settings": settings, **numbers}, indent=2, default=str)
-        _replace(paths["json"], f"{text}\n".encode())
+        write_text(paths["json"], f"{text}\n")
         for suffix in ("png", "pdf"):
-            _replace(paths[suffix], _render(figure, suffix))
+            _save_figure(figure, paths[suffix])
 
-    new_folders: list[Path] = []
+    new_folders = [path for path in (folder, *folder.parents) if not os.path.lexists(path)]
     try:
-        try:
-            new_folders += [path for path in (folder, *folder.parents) if not path.exists()]
-            folder.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=folder).close()
-        except OSError as error:
-            message = f"Cannot write to {folder} ({error.strerror}). Choose another --out."
-            raise UserError(message) from error
+        make_writable_folder(folder)
         for path in paths.values():
             if path.exists():
                 raise UserError(f"{path} already exists. Move it, or choose another --out.")
@@ -76,23 +70,11 @@ def progress(description: str, total: float) -> Iterator[Advance]:
         yield lambda amount: bar.advance(task, amount)
 
 
-def _render(figure: Figure, suffix: str) -> bytes:
-    buffer = io.BytesIO()
-    with warnings.catch_warnings(record=True) as caught:
+def _save_figure(figure: Figure, path: Path) -> None:
+    with replacing(path) as file, warnings.catch_warnings(record=True) as caught:
         warnings.filterwarnings("always", "Glyph")
-        figure.savefig(buffer, format=suffix)
-    if suffix == "png" and any("Glyph" in str(warning.message) for warning in caught):
+        figure.savefig(file, format=path.suffix[1:])
+    if path.suffix == ".png" and any("Glyph" in str(warning.message) for warning in caught):
         logging.getLogger(__name__).info(
             "The figure's font lacks some letters. Set font.family in a matplotlibrc file."
         )
-    return buffer.getvalue()
-
-
-def _replace(path: Path, content: bytes) -> None:
-    draft = path.with_name(f".{path.name}.partial")
-    try:
-        draft.write_bytes(content)
-        draft.replace(path)
-    except OSError as error:
-        draft.unlink(missing_ok=True)
-        raise UserError(f"Cannot write {path} ({error.strerror}). Choose another --out.") from error

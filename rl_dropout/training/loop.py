@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from rl_dropout.agent.agent import CHOOSING, WAITING, Agent
+from rl_dropout.agent.agent import ENDED, STARTING, Agent
 from rl_dropout.learning.types import Transition
 from rl_dropout.training.worlds import World
 
@@ -20,10 +20,12 @@ def play(
 
     `actions` are those of the first step, if the agents have chosen them already.
     """
-    lead = agents[0]
+    lead, numbered, chosen = agents[0], list(enumerate(agents)), list(actions)
     while True:
-        if lead.position.phase not in (CHOOSING, WAITING):
+        if lead.position.phase in (STARTING, ENDED):
             start_episode(world, agents)
-        outcomes = world.step(actions or [agent.choose() for agent in agents])
-        actions = ()
-        yield [agent.observe(*outcome) for agent, outcome in zip(agents, outcomes, strict=False)]
+        outcomes = world.step(chosen or list(map(Agent.choose, agents)))
+        chosen, transitions = [], []
+        for index, agent in numbered:
+            transitions.append(agent.observe(*outcomes[index]))
+        yield transitions

@@ -62,7 +62,7 @@ class Run:
         return (
             tracker.step >= self.config.steps
             or tracker.episodes >= self._episode_limit
-            or (self.config.until_solved and tracker.episodes_to_solve is not None)
+            or (tracker.episodes_to_solve is not None and self.config.until_solved)
         )
 
     @property

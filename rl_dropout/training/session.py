@@ -39,7 +39,7 @@ class Session:
         self.bookmark = Bookmark(world, self.lead.agent) if len(runs) == 1 else None
 
     def __iter__(self) -> Iterator[list[Transition]]:
-        lead, clock = self.lead, time.perf_counter
+        lead, evaluator, clock = self.lead, self.lead.evaluator, time.perf_counter
         for run in self.runs:
             run.evaluator.record()  # In case this very evaluation is what stopped the run.
         agent = lead.agent
@@ -52,12 +52,12 @@ class Session:
         period = lead.config.monitoring.checkpoint_seconds
         flush_at, save_at = clock() + FLUSH_SECONDS, clock() + period
         while not (lead.is_finished or self.stop_request.signal_number):
-            started = clock() - lead.evaluator.seconds
+            started = clock() - evaluator.seconds
             transitions = next(steps)
             for index, listener in listeners:
                 listener(transitions[index])
             now = clock()
-            self.seconds += now - lead.evaluator.seconds - started
+            self.seconds += now - evaluator.seconds - started
             if now > save_at:
                 self.save()
                 save_at = clock() + period

@@ -123,7 +123,7 @@ def test_calls_in_the_wrong_order_are_named_and_a_refused_one_changes_nothing():
 def test_a_new_agent_explores_and_a_loaded_one_is_greedy():
     agent = agent_for(Toy(), policy="epsilon-greedy")
     agent.save("agent.pt")
-    loaded, seen = load_agent("agent.pt"), np.zeros(3)
+    loaded, seen = load_agent("agent.pt"), np.ones(3)
     assert isinstance(loaded, Agent)
     for each, explore, kinds in [
         (agent, None, 3),

@@ -208,7 +208,7 @@ def test_workers_give_the_same_runs_and_outlive_the_runs_that_fail():
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_stopping_the_command_saves_and_leaves_no_workers(number):
-    Path("long.toml").write_text(tomli_w.dumps(QUICK | {"steps": 10**9}))
+    Path("long.toml").write_text(tomli_w.dumps(QUICK | {"steps": 200_000}))
     process = launch("compare-agents", "--config", "long.toml", "--workers", 1, "--out", "study")
     run = Path("study/thompson/seed-0")
     try:

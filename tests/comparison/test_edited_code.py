@@ -157,7 +157,7 @@ def test_a_rerun_retrains_only_what_imported_an_edited_module_and_deletes_nothin
     edit("lazy.py", "1", "1  # A comment.")
     result = compare(seeds=2, **settings)
     assert [row["exploring"] for row in result.results] == [7, 7, 0, 0]
-    assert "Set 1 of its runs aside in study/set-aside/version, and kept 1" in result.notes[0]
+    assert "Set 1 of its runs aside in study/set-aside/version, and kept 1" in result.notes[-1]
     assert Path("study/set-aside/version/mine-Mine/seed-0/checkpoint.pt").read_bytes() == old
     assert Path("study/other-Other/seed-0/checkpoint.pt").stat().st_mtime_ns == other
     assert len(rl_dropout.compare(runs=["study"]).results) == 4
@@ -165,7 +165,7 @@ def test_a_rerun_retrains_only_what_imported_an_edited_module_and_deletes_nothin
     edit("lazy.py", "1", "2")
     result = compare(seeds=2, **settings)
     assert [row["exploring"] for row in result.results] == [7] * 4
-    assert "as lazy has been edited" in result.notes[0]
+    assert "as lazy has been edited" in result.notes[-1]
 
 
 SIMULATOR = """
@@ -181,6 +181,7 @@ gymnasium.register("Sim-v0", f"{__name__}:Sim")
 @pytest.mark.parametrize(
     "env", ["sim:Sim-v0", lambda files: gymnasium.make("sim:Sim-v0", files=files)]
 )
+@pytest.mark.filterwarnings("ignore:.*Overriding environment")
 @pytest.mark.parametrize("path", ["sim.py", "pkg/sub.py", "data.csv"])
 def test_an_edit_behind_an_environment_is_never_missed(env, path, started):
     Path("pkg").mkdir()

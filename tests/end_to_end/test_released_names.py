@@ -304,7 +304,8 @@ def test_the_studies_and_the_viewer_of_format_2(started):
     few = "--policies greedy --steps 100 --evaluation-steps 9"
     for line in (
         f"compare-agents --envs CartPole-v1 FrozenLake-v1 --seeds 1 --metric coverage {few}",
-        f"compare-agents --env FrozenLake-v1 --seeds auto --max-seeds 2 --margin 1 --metric success {few}",
+        f"compare-agents --env FrozenLake-v1 --metric success {few} "
+        "--seeds auto --max-seeds 2 --margin 1",
         "watch-agent thompson --overlays trail visits --captions text --steps 2 --record a.gif",
     ):
         assert run(line) == 0, line
@@ -321,3 +322,6 @@ def test_the_environments_and_uncertainty_of_format_2():
     assert "turned_back" in [sea.step(0) for _ in range(2)][-1][4]
     swingup = gymnasium.make("rl_dropout/Swingup-v0", render_mode=None, level=3)
     assert swingup.reset(seed=0)[0].shape == (8,)
+    model = nn.Sequential(nn.Dropout(0.5), nn.Linear(2, 3))
+    drawn = uncertainty.predict(model, torch.ones(5, 2), shared_masks=True, class_axis=1)
+    assert drawn.probabilities.shape == (5, 3)

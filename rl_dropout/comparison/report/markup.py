@@ -97,7 +97,17 @@ def _columns(rows: Sequence[Mapping[str, Any]]) -> list[str]:
     return list(dict.fromkeys(name for row in rows for name in row))
 
 
-def document(title: str, sections: Mapping[str, str]) -> str:
-    """Markdown, without the sections that are empty."""
-    body = "".join(f"\n## {heading}\n\n{text}\n" for heading, text in sections.items() if text)
-    return f"# {escaped(title)}\n{body}"
+def write_report(
+    path: Path,
+    title: str,
+    verdict: Sequence[str],
+    notes: Sequence[str],
+    sections: Mapping[str, str],
+) -> None:
+    """The verdict, its cautions, and then those sections, in Markdown, that are not empty."""
+    first = {
+        "Verdict": "\n\n".join(map(escaped, verdict)),
+        "Cautions": "\n".join(f"- Note: {escaped(note)}" for note in notes),
+    }
+    body = [f"## {heading}\n\n{text}\n" for heading, text in {**first, **sections}.items() if text]
+    write_text(path, "\n".join([f"# {escaped(title)}\n", *body]))

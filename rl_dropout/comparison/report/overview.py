@@ -11,7 +11,14 @@ import numpy as np
 from rl_dropout import figures
 from rl_dropout.comparison.decision import Decision, merit
 from rl_dropout.comparison.normalised_scores import NormalisedScores
-from rl_dropout.comparison.report.markup import Rows, document, escaped, latex, markdown, write_csv
+from rl_dropout.comparison.report.markup import (
+    Rows,
+    escaped,
+    latex,
+    markdown,
+    write_csv,
+    write_report,
+)
 from rl_dropout.comparison.report.publish import Comparison
 from rl_dropout.comparison.report.tables import number, with_interval
 from rl_dropout.comparison.report.verdict import headline
@@ -62,17 +69,15 @@ def publish_overview(
     results = [{"env": task} | row for task, each in comparisons.items() for row in each.results]
     table = _table(columns, decision.ranking)
     sections = {
-        "Verdict": "\n\n".join(map(escaped, found)),
         "Each task": "\n".join(
             f"- [{escaped(task)}]({each.folder.name}/{REPORT}): {escaped(by_task[task])}"
             for task, each in comparisons.items()
         ),
-        "Cautions": "\n".join(f"- Note: {escaped(note)}" for note in notes),
         "Normalised scores": f"{markdown(table)}\n\n![Normalised scores]({OVERVIEW})",
         "Scales": markdown(_scales(overall)),
         "Method": _METHOD,
     }
-    write_text(out / REPORT, document(f"Comparison over {len(comparisons)} tasks", sections))
+    write_report(out / REPORT, f"Comparison over {len(comparisons)} tasks", found, notes, sections)
     write_text(out / PAPER_TABLE, latex(table, _METHOD))
     write_csv(out / RESULTS, results)
     _draw(columns, out / OVERVIEW)

@@ -15,13 +15,12 @@ from rl_dropout.comparison.report.coverage import write_coverage
 from rl_dropout.comparison.report.curves import log_bands, write_curves
 from rl_dropout.comparison.report.markup import (
     Rows,
-    document,
-    escaped,
     html_table,
     latex,
     markdown,
     one_line,
     write_csv,
+    write_report,
 )
 from rl_dropout.comparison.report.verdict import verdict
 from rl_dropout.config.user_code import is_object, name_of, recorded
@@ -82,8 +81,6 @@ def publish(analysis: Analysis, out: Path, notes: Sequence[str], tuning: Rows = 
     write_coverage(analysis, env, out)
     log_bands(analysis, out)
     sections = {
-        "Verdict": "\n\n".join(map(escaped, found)),
-        "Cautions": "\n".join(f"- Note: {escaped(note)}" for note in notes),
         "Results": f"Rewards are the {analysis.curve.replace('_', ' ')}. Exploring covers steps "
         f"{first:,} to {last:,}. (k/n) says how many runs got there."
         f"\n\n{markdown(table)}\n\n![Learning curves]({CURVES})",
@@ -94,7 +91,7 @@ def publish(analysis: Analysis, out: Path, notes: Sequence[str], tuning: Rows = 
         "Tuning": markdown(tuning) if tuning else "",
         "Method": _METHOD,
     }
-    write_text(out / REPORT, document(f"Comparison on {env}", sections))
+    write_report(out / REPORT, f"Comparison on {env}", found, notes, sections)
     write_text(out / PAPER_TABLE, latex(tables.paper_table(analysis), f"{env}. {_FIGURES}"))
     write_csv(out / RESULTS, results)
     _write_winner(analysis, found[0], out / WINNER)

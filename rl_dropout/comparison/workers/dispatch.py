@@ -1,8 +1,7 @@
 """Spreading jobs over a pool, under one progress display."""
 
-import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -95,7 +94,7 @@ class Dispatcher:
                         raise Interrupted(message, stop.signal_number)
                     if done == len(jobs):
                         break
-                    time.sleep(0.1)
+                    wait(futures, timeout=0.1)
             except BaseException:
                 self.pool.close()
                 raise

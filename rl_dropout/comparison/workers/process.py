@@ -12,6 +12,8 @@ import sys
 import threading
 import time
 
+from rl_dropout.resources import collect_rarely
+
 GRACE_SECONDS = 15  # For a worker to save, once it has been told to stop.
 
 
@@ -38,6 +40,7 @@ def main() -> None:
             pickle.dump(message, replies)
             replies.flush()
 
+    collect_rarely()
     threading.Thread(target=listen, daemon=True).start()
     from rl_dropout.comparison.workers.jobs import carry_out_packed
     from rl_dropout.storage.run_folder import Failure
