@@ -11,6 +11,7 @@ from rl_dropout.config.identity import Differences, conflicts, differences
 from rl_dropout.config.layers import Layer, Level, Table, merged
 from rl_dropout.config.tree import Config, flatten
 from rl_dropout.config.user_code import find_policy, name_of
+from rl_dropout.envs.task import Task
 from rl_dropout.envs.tasks import task_named
 from rl_dropout.errors import UserError
 from rl_dropout.learning.policies import POLICIES
@@ -59,7 +60,7 @@ def resolve(file: ConfigFile, flags: Mapping[str, Any], arm: Arm | None = None) 
     layers = (
         Layer(Level.BASE, f"the base {base}", base_settings(base), is_users=False),
         Layer(Level.TASK, task_name, dict(task.defaults), is_users=False),
-        *preset_layers(chosen.policy),
+        *_preset_layers(chosen.policy, task),
         *above,
     )
     return Resolved(_stacked(list(layers)), layers)
@@ -86,7 +87,7 @@ def _stacked(layers: list[Layer]) -> Config:
     return Config().replace(**merged(*(layer.settings for layer in layers)))
 
 
-def preset_layers(policy: Any) -> list[Layer]:
+def _preset_layers(policy: Any, task: type[Task]) -> list[Layer]:
     """A policy's `defaults`, over those of the classes that it descends from."""
     source, layers = find_policy(policy), []
     owners = source.__mro__ if isinstance(source, type) else (source, *type(source).__mro__)
@@ -99,5 +100,8 @@ def preset_layers(policy: Any) -> list[Layer]:
             Config().replace(**defaults)
         except UserError as error:
             raise UserError(f"{name}: {error}") from None
-        layers.append(Layer(Level.PRESET, name, flatten(defaults), owner not in built_in))
+        settings = flatten(defaults)
+        if owner in built_in and "hidden" in task.defaults:  # A suite's layers are for all rivals.
+            settings.pop("hidden", None)
+        layers.append(Layer(Level.PRESET, name, settings, owner not in built_in))
     return layers

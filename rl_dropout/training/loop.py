@@ -24,8 +24,13 @@ def play(
     while True:
         if lead.position.phase in (STARTING, ENDED):
             start_episode(world, agents)
-        outcomes = world.step(chosen or list(map(Agent.choose, agents)))
-        chosen, transitions = [], []
+        if not chosen:
+            for agent in agents:
+                chosen.append(agent.choose())
+        outcomes, chosen, transitions = world.step(chosen), [], []
         for index, agent in numbered:
-            transitions.append(agent.observe(*outcomes[index]))
+            reward, observation, terminated, truncated, mask, info = outcomes[index]
+            transitions.append(
+                agent.observe(reward, observation, terminated, truncated, mask, info)
+            )
         yield transitions

@@ -45,6 +45,11 @@ def test_naming_the_default_base_changes_nothing(task):
         assert config_of("extending.toml", env=env, policy=policy) == unnamed
 
 
+@pytest.mark.parametrize("env", ["MinAtar/Breakout-v1", "ALE/Pong-v5", "MiniGrid-Empty-5x5-v0"])
+def test_a_suite_gives_every_built_in_policy_the_same_layers(env):
+    assert len({config_of(env=env, policy=policy).model.hidden for policy in POLICIES}) == 1
+
+
 def test_a_subclass_keeps_its_own_defaults_over_a_named_base():
     mine = type("Mine", (DeepThompson,), {"defaults": {"dropout": 0.5}})
     assert config_of("general", policy=mine, env="CartPole-v1").model.dropout == 0.5
