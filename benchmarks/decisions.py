@@ -1,50 +1,70 @@
-"""How often `--seeds auto` names a winner among identical arms, and the runs that it saves."""
+"""Simulated studies: how often a false winner is named, a true one is found, and at what cost.
 
+Usage: python benchmarks/decisions.py [STUDIES]
+"""
+
+import itertools
 import sys
 
 import numpy as np
 
-from rl_dropout.comparison.decision import decide, looks_for
+from rl_dropout.comparison.decision import JUDGES, beaten_arms, level_of, looks_for
 
-CAP, MARGIN = 30, 0.1
+CAP = 30
+ARMS = (2, 4, 8)
 
 
-def draw(shape: str, rng: np.random.Generator, lead: np.ndarray) -> np.ndarray:
-    """[arms, seeds]. Every shape is a rising function of a normal score that has this lead."""
-    normal = rng.normal(size=(len(lead), CAP)) + lead[:, None]
+def draw(arms: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    """[arms, seeds] for each case. If an arm is better, it is the first."""
+    normal, first, two = rng.normal(size=(arms, CAP)), np.eye(arms, 1), np.arange(arms)[:, None] < 2
+    fails = rng.random((arms, CAP))
     return {
-        "normal": normal,
-        "skewed": np.exp(normal),
-        "two-humped": normal + 8 * (normal > 0.3),
-        "censored": np.where(normal > 0, normal.round(1), -np.inf),
-    }[shape]
+        "Alike": normal,
+        "Alike, half censored": np.where(normal > 0, normal.round(1), -np.inf),
+        "Two tied, 2 deviations above the rest": normal + 2 * two,
+        "The same, censored": np.where(normal + 2 * two > 2, (normal + 2 * two).round(1), -np.inf),
+        "Alike, but one spreads 4 times as far": normal * (1 + 3 * first),
+        "Two tied, of which one does": normal * (1 + 3 * first) + 4 * two,
+        "One mean, but one has 10% disasters": normal + first * (1 - 10 * (fails < 0.1)),
+        "Better by 1 deviation": normal + first,
+        "Better by 2 deviations": normal + 2 * first,
+        "Better: fails on 10%, the rest on 50%": normal - 10 * (fails < 0.5 - 0.4 * first),
+    }
 
 
-def study(scores: np.ndarray) -> tuple[str, int, int]:
-    """As a real study goes: its kind of decision, its leader, and the runs that it used."""
-    looks, going = looks_for(len(scores), CAP), range(len(scores))
-    seeds = dict.fromkeys(going, 0)
-    for look in looks:
-        seeds |= dict.fromkeys(going, look)
-        decision = decide({arm: scores[arm, None, : seeds[arm]] for arm in seeds}, MARGIN, looks)
-        if decision.kind != "undecided":
-            break
-        going = decision.unbeaten
-    return decision.kind, decision.ranking[0], sum(seeds.values())
+def study(scores: np.ndarray, looks: tuple[int, ...], judge: str) -> tuple[int | None, int]:
+    """As a real study goes with no margin: its winner, if any, and the runs that it used."""
+    if judge == "mean":  # A run that never got there counts with the worst score.
+        scores = np.maximum(scores, scores[np.isfinite(scores)].min())
+    left, runs = dict(enumerate(scores)), 0
+    for before, seeds in itertools.pairwise((0, *looks)):
+        runs += len(left) * (seeds - before)
+        known = {arm: left[arm][None, :seeds] for arm in left}
+        for arm in beaten_arms(known, level_of(len(looks)), JUDGES[judge]):
+            del left[arm]
+        if len(left) == 1:
+            return next(iter(left)), runs
+    return None, runs
 
 
-def main(studies: int) -> None:
-    print("| Scores | Arms | Identical: a winner | One better: it wins | Runs saved |")
-    for shape in ("normal", "skewed", "two-humped", "censored"):
-        for arms in (2, 8):
-            rng, lead = np.random.default_rng(arms), np.eye(arms)[0]
-            same = [study(draw(shape, rng, 0 * lead)) for _ in range(studies)]
-            apart = [study(draw(shape, rng, 2 * lead)) for _ in range(studies // 5)]
-            false = np.mean([kind == "winner" for kind, _, _ in same])
-            found = np.mean([(kind, leader) == ("winner", 0) for kind, leader, _ in apart])
-            saved = 1 - np.mean([runs for _, _, runs in apart]) / (arms * CAP)
-            print(f"| {shape} | {arms} | {false:.1%} | {found:.0%} | {saved:.0%} |", flush=True)
+def cell(case: str, arms: int, looks: tuple[int, ...], judge: str, studies: int) -> str:
+    rng = np.random.default_rng(arms)
+    winners, runs = zip(
+        *(study(draw(arms, rng)[case], looks, judge) for _ in range(studies)), strict=True
+    )
+    if case.startswith("Better"):
+        return f"{winners.count(0) / studies:.0%} ({np.mean(runs):.0f})"
+    return f"{1 - winners.count(None) / studies:.1%}"
+
+
+def main(studies: int = 4000) -> None:
+    columns = list(itertools.product(("ranks", "mean"), ARMS))
+    print("| Arms |", *(f"{judge}, {arms} |" for judge, arms in columns), "ranks, 2, 5 seeds |")
+    for case in draw(2, np.random.default_rng(0)):
+        cells = [cell(case, arms, looks_for(CAP), judge, studies) for judge, arms in columns]
+        cells.append(cell(case, 2, (5,), "ranks", studies))
+        print(f"| {case} |", *(f"{each} |" for each in cells), flush=True)
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 1000)
+    main(*map(int, sys.argv[1:]))

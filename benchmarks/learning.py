@@ -56,7 +56,11 @@ def main() -> None:
     print("| Task | Policy | Last quarter | Greedy | Each seed's greedy return |")
     for name in parsed.tasks:
         results = rl_dropout.compare(
-            policies=parsed.policies, evaluate_every=0, out=f"runs/learning/{name}", **TASKS[name]
+            policies=parsed.policies,
+            evaluate_every=0,
+            evaluation_steps=5000,
+            out=f"runs/learning/{name}",
+            **TASKS[name],
         ).results
         for policy in parsed.policies:
             final, greedy = (

@@ -79,7 +79,7 @@ def add_flag(
     elif origin is Literal:
         options = {"metavar": "|".join(typing.get_args(kind))}
     usual = field.default if usual is None else usual
-    defaults = "" if usual in ("", (), {}, None) else _shown(usual)
+    defaults = "" if usual in ("", (), {}, None, dataclasses.MISSING) else _shown(usual)
     if defaults and usual != field.default:
         defaults += f"; on Forage, {_shown(field.default)}"
     group.add_argument(

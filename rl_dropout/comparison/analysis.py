@@ -11,13 +11,14 @@ from rl_dropout.comparison.decision import Decision, decide, merit
 from rl_dropout.comparison.floor import Floor, floor_of
 from rl_dropout.comparison.metrics import METRICS, Metric, Scope
 from rl_dropout.comparison.settings import Study
-from rl_dropout.comparison.statistics import Doubles, interquartile_mean, interval, judge
+from rl_dropout.comparison.statistics import Doubles, interquartile_mean, interval
 from rl_dropout.config.identity import differences
+from rl_dropout.config.layers import Table
 from rl_dropout.errors import UserError
 from rl_dropout.storage.stored_run import StoredRun
 
 USUAL_MARGIN = 0.05  # Of what the leader gains on random play.
-_OF_THE_WORLD = {"env", "env_kwargs"}
+_OF_THE_WORLD = {"env", "env_kwargs", "evaluation_env_kwargs"}
 
 
 @dataclass(frozen=True)
@@ -30,11 +31,19 @@ class Band:
 
 class Analysis:
     def __init__(
-        self, arms: dict[str, list[StoredRun]], study: Study, random: StoredRun | None = None
+        self,
+        arms: dict[str, list[StoredRun]],
+        study: Study,
+        random: StoredRun | None = None,
+        looks: tuple[int, ...] = (),
+        learner: Table | None = None,
     ) -> None:
-        """`random` is a run of random play. Without one, the arms' burn-ins are the floor."""
+        """`random` is a run of random play. Without one, the arms' burn-ins are the floor.
+
+        `learner` is what tuning chose for all arms.
+        """
         self.arms, self.study, self.random = arms, study, random
-        self.looks = study.looks(len(arms))
+        self.looks, self.learner = looks or study.looks, learner or {}
         self.baseline = study.baseline or next(iter(arms))
         self.whole = {name: [run for run in arms[name] if not run.failure] for name in arms}
         runs = [run for runs in self.whole.values() for run in runs]
@@ -134,11 +143,18 @@ class Analysis:
         if not self.shares_an_environment:
             return {}
         runs = [self.random] if self.random and not self.random.failure else self._runs
-        return {"curve": floor_of(runs, self.curve), "success": floor_of(runs, "success")}
+        outcomes = [run.samples(self.curve, 0, run.steps) for run in self._runs]
+        best = np.concatenate([[], *outcomes]).max(initial=-math.inf)
+        return {"curve": floor_of(runs, self.curve, best), "success": floor_of(runs, "success", 1)}
+
+    def floor_under(self, metric: Metric) -> Floor | None:
+        """Random play is not measured in a held-out environment."""
+        is_held_out = any(run.config.evaluation_env_kwargs for run in self._runs)
+        return None if is_held_out and metric.is_evaluated else self.floors.get(metric.unit)
 
     def random_level(self, metric: Metric) -> float | None:
         """What random play scores, where that is known."""
-        if floor := self.floors.get(metric.unit):
+        if floor := self.floor_under(metric):
             return floor.level
         if metric.unit == "cells" and self.random and self.random.steps >= self.scope.shortest:
             return self.figure(self.random, metric)
@@ -150,17 +166,50 @@ class Analysis:
             return False
         if self.metric.unit == "cells" or self.metric.goal == "solved":
             return True
-        names = ["success"] if self.metric.unit == "success" else ["exploring", "final", "greedy"]
-        if not (floor := self.floors.get(METRICS[names[0]].unit)):
+        is_success = self.metric.unit == "success"
+        if not (floor := self.floors.get("success" if is_success else "curve")):
             return True
-        return any(floor.is_passed_by(self.figures(arm, METRICS[name])) for name in names)
+        column, runs = "success" if is_success else self.curve, self.whole[arm]
+        last_quarters = [run.samples(column, 0.75 * run.steps, run.steps) for run in runs]
+        names = ["success"] if is_success else ["exploring", "final", "greedy"]
+        return any(map(floor.is_passed_within, last_quarters)) or any(
+            floor.is_passed_by(self.figures(arm, METRICS[name])) for name in names
+        )
+
+    def failed_seeds(self, arm: str) -> int | None:
+        """Runs that diverged, never got there, or did no better than random play, if known."""
+        scores, floor = self.scores(arm), self.floor_under(self.metric)
+        if not (floor or self.metric.goal):
+            return None
+        return int(np.sum(scores <= (floor.reach if floor else -math.inf)))
+
+    @property
+    def learner_is_tuned(self) -> bool:
+        return bool(self.learner)
+
+    def judged(self, arm: str, judge: str) -> Doubles:
+        """By seed. A mean needs numbers, so a run without one gets the worst of any."""
+        scores = self.scores_by_seed(arm)
+        return np.maximum(scores, self._worst_score) if judge == "mean" else scores
+
+    @functools.cached_property
+    def _worst_score(self) -> float:
+        known = np.concatenate([self.scores(arm) for arm in self.arms]).tolist()
+        if self.metric.goal == "solved":
+            known += [-run.summary.get("episodes", 0) for run in self._runs]
+        elif self.metric.goal:
+            known.append(-self.scope.last_step)
+        elif (random := self.random_level(self.metric)) is not None:
+            known.append(random)
+        return float(min(filter(math.isfinite, known), default=0))
 
     @functools.cached_property
     def decision(self) -> Decision:
-        scores = {arm: self.scores_by_seed(arm)[None] for arm in self.arms}
+        scores = {arm: self.judged(arm, self.study.judge)[None] for arm in self.arms}
         looks = self.looks if self.study.seeds == "auto" else ()
-        decision = decide(scores, self._margin(), looks)
-        if self._runs and not any(map(self.has_learned, self.arms)):
+        decision = decide(scores, self._margin(), looks, self.study.judge)
+        is_known = all(len(self.scores(arm)) for arm in self.arms)
+        if self._runs and is_known and not any(map(self.has_learned, self.arms)):
             return dataclasses.replace(decision, kind="nothing learned", best=decision.ranking)
         return decision
 
@@ -180,17 +229,12 @@ class Analysis:
 
         def standing(arm: str) -> tuple[int, float]:
             scores = self.scores(arm)
+            if self.study.judge == "mean" and len(scores):
+                return len(scores), float(np.nanmean(self.judged(arm, "mean")))
             finite = scores[np.isfinite(scores)]
             return len(finite), interquartile_mean(finite) if len(finite) else -math.inf
 
         return max(self.arms, key=standing)
-
-    @functools.cached_property
-    def findings(self) -> dict[str, tuple[str, float]]:
-        """Against the baseline. Where seeds were added for their results, there are none."""
-        if len(self.looks) > 1:
-            return {}
-        return judge({name: self.scores(name) for name in self.arms}, self.baseline)
 
 
 def _applies(metric: Metric, runs: list[StoredRun]) -> bool:

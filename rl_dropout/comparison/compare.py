@@ -11,10 +11,11 @@ import numpy as np
 
 from rl_dropout.comparison.analysis import Analysis
 from rl_dropout.comparison.budget import workers_that_fit
+from rl_dropout.comparison.cost import Cost, cost_of
 from rl_dropout.comparison.plan import PlannedArm, plan_arms
 from rl_dropout.comparison.preflight import Preflight
 from rl_dropout.comparison.report.publish import Comparison, publish
-from rl_dropout.comparison.runner import StudyRunner, planned_steps
+from rl_dropout.comparison.runner import StudyRunner
 from rl_dropout.comparison.settings import STUDY_KEYS, Study, read_study
 from rl_dropout.comparison.several_tasks import StudyPlan, compare_over_tasks
 from rl_dropout.comparison.sizes import climb
@@ -71,7 +72,14 @@ def compare(
     asked = {name: settings.pop(name) for name in STUDY_KEYS & settings.keys()}
     folder = None if out is None else expanded(out)
     if runs is not None:
-        if policies or arms or settings or ray or envs or "seeds" in asked:
+        if (
+            policies
+            or arms
+            or settings
+            or ray
+            or envs
+            or asked.keys() & {"seeds", "sweep", "tune_learner"}
+        ):
             raise UserError("Give either existing runs, or policies and settings for new ones.")
         sources = [runs] if isinstance(runs, str | Path) else runs
         return _compare_stored(sources, file.study, asked, folder)
@@ -92,14 +100,20 @@ def compare(
         contextlib.closing(RayPool(ray, workers) if ray else LocalPool(slots)) as pool,
         locked(folder),
     ):
-        names, looks = [arm.name for arm in first.arms], first.study.looks(len(first.arms))
+        names, looks = [arm.name for arm in first.arms], first.study.looks
         logger.info(
             "Comparing %s: %s seeds each, %d at a time, folder %s",
             *(", ".join(names), " or ".join(map(str, looks)), pool.slots, folder),
         )
+        costs = [cost_of(task.arms, task.study, task.study.looks) for task in tasks.values()]
+        cost = Cost(*map(sum, zip(*costs, strict=True)))
+        may_end_sooner = any(map(_may_end_sooner, tasks.values()))
+        logger.info("In all it takes %s %s.", "up to" if may_end_sooner else "about", cost)
         for note in dict.fromkeys(note for task in tasks.values() for note in task.notes):
             logger.warning(note)
-        dispatcher = Dispatcher(pool, progress, _forecast(list(tasks.values())))
+        dispatcher = Dispatcher(
+            pool, progress, Forecast(sum(cost) - cost.evaluation, may_end_sooner)
+        )
         if by_task:
             return compare_over_tasks(tasks, dispatcher, file.bundled_name, folder)
         runner = StudyRunner(first.study, dispatcher, file.bundled_name, first.preflight)
@@ -146,9 +160,9 @@ def _files_by_task(file: ConfigFile, envs: Any, overrides: Table) -> dict[str, C
     return files
 
 
-def _forecast(tasks: Sequence[StudyPlan]) -> Forecast:
-    steps = sum(planned_steps(task.arms, task.study) for task in tasks)
-    return Forecast(steps, any(task.study.seeds == "auto" or task.study.sizes for task in tasks))
+def _may_end_sooner(task: StudyPlan) -> bool:
+    by_episodes = any(arm.config.until_solved or arm.config.max_episodes for arm in task.arms)
+    return by_episodes or task.study.seeds == "auto"
 
 
 def _study_of(
@@ -178,7 +192,7 @@ def _compare_stored(
         if study_folder.read_arms(out):
             raise UserError(f"{out} holds a study of its own. Choose another --out.")
         study_folder.write_arms(out, {})
-        return publish(analysis, out, notes)
+        return publish(analysis, out, notes, {})
 
 
 def _default_folder(

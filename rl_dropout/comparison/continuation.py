@@ -20,7 +20,9 @@ from rl_dropout.errors import UserError
 _NEVER_ADOPTED = {*CODE_SETTINGS, *TABLES}
 
 
-def record_of(arm: PlannedArm, code: dict[str, str], config_name: str) -> Table:
+def record_of(
+    arm: PlannedArm, code: dict[str, str], config_name: str, has_old_looks: bool
+) -> Table:
     """The arm as study.json holds it."""
     config = arm.resolved.config
     changes = [differences(config, candidate.resolved.config) for candidate in arm.candidates]
@@ -32,6 +34,7 @@ def record_of(arm: PlannedArm, code: dict[str, str], config_name: str) -> Table:
         "code": code,
         "asked": sorted(arm.resolved.asked),
         "config": config_name,
+        "has_old_looks": has_old_looks,
         "placement": {"backend": config.backend},
     }
 

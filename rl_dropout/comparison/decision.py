@@ -1,33 +1,35 @@
 """From the arms' scores to a decision. All of this is a pure function, so it can be simulated.
 
-The 5% is split equally among all pairs of arms and all looks. So it holds although the leader is
-picked after seeing the data, and although the seeds stop when the answer is known.
+The 5% is shared among the looks. A winner must beat every arm that is left, so its tests
+need no further split (an intersection-union test). Dropping one arm early does need it.
 """
 
-import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from rl_dropout.comparison.statistics import (
     ALPHA,
     Doubles,
     interquartile_mean,
+    mean_p_value,
     probability_of_improvement,
     seeds_to_tell,
     stratified_p_value,
+    unequal_spreads_p_value,
 )
 
-LOOKS = 3
+LOOKS = 5
 MOST_SEEDS = 1000  # A forecast of more than this says only that.
 POWER = 0.8
 
 # An arm's scores: [tasks, seeds], more is better. NaN is unknown, and −∞ never got there.
 Scores = Mapping[str, Doubles]
+Tasks = list[tuple[Doubles, Doubles]]  # Two arms' known scores in each.
 Kind = Literal["winner", "equal", "undecided", "nothing learned"]
 
 
@@ -42,14 +44,6 @@ class Decision:
     seeds_needed: int = 0  # In all, if it is undecided.
 
 
-def looks_for(arms: int, cap: int) -> tuple[int, ...]:
-    """The numbers of seeds at which to look. The first is the least that could tell."""
-    first = seeds_to_tell(LOOKS * max(math.comb(arms, 2), 1))
-    if first >= cap:
-        return (cap,)
-    return tuple(sorted({round(seeds) for seeds in np.geomspace(first, cap, LOOKS)}))
-
-
 def merit(scores: Doubles) -> tuple[float, float, float]:
     """The interquartile mean. The rest breaks ties, as between arms that mostly fail."""
     known = scores[~np.isnan(scores)]
@@ -59,72 +53,136 @@ def merit(scores: Doubles) -> tuple[float, float, float]:
     return float(interquartile_mean(known)), len(finite) / len(known), float(finite.mean())
 
 
-def decide(scores: Scores, margin: float, looks: Sequence[int] = ()) -> Decision:
+class Ranks:
+    """Which arm usually does better."""
+
+    def standing(self, scores: Doubles) -> tuple[float, ...]:
+        return merit(scores)
+
+    def chance_of_better(self, tasks: Tasks) -> float:
+        return sum(probability_of_improvement(*task) for task in tasks) / len(tasks)
+
+    def p_value(self, tasks: Tasks) -> float:
+        """The larger of two tests'. The exact one is slow, and is needed only to confirm a gap."""
+        quick = unequal_spreads_p_value(tasks)
+        return quick if quick > ALPHA else max(quick, stratified_p_value(tasks))
+
+
+class Means(Ranks):
+    """Which arm does better on average, so that a bad seed counts in full. Scores are finite."""
+
+    def standing(self, scores: Doubles) -> tuple[float, ...]:
+        known = scores[~np.isnan(scores)]
+        return (float(known.mean()) if len(known) else -math.inf,)
+
+    def chance_of_better(self, tasks: Tasks) -> float:
+        """As it would be for normal scores with these means and variances."""
+        gap = np.mean([ours.mean() - theirs.mean() for ours, theirs in tasks])
+        variance = np.mean([ours.var(ddof=1) + theirs.var(ddof=1) for ours, theirs in tasks])
+        return float(
+            special.ndtr(gap / math.sqrt(variance)) if variance else 0.5 + np.sign(gap) / 2
+        )
+
+    def p_value(self, tasks: Tasks) -> float:
+        return mean_p_value(tasks)
+
+
+JUDGES = {"ranks": Ranks(), "mean": Means()}
+
+
+def level_of(looks: int) -> float:
+    """For each test. Looks share seeds, so they may have a little more than an equal part of 5%.
+
+    The power comes from simulation. It gives 0.012 for five looks.
+    """
+    return float(ALPHA / looks**0.89)
+
+
+def looks_for(cap: int) -> tuple[int, ...]:
+    """The numbers of seeds at which to look. The first is the least that could tell."""
+    return _spaced(seeds_to_tell(level_of(LOOKS)), cap, LOOKS)
+
+
+def looks_of_format_2(arms: int, cap: int) -> tuple[int, ...]:
+    """A study must end under the looks that it began with, or it would get those of both."""
+    return _spaced(seeds_to_tell(ALPHA / 3 / max(math.comb(arms, 2), 1)), cap, 3)
+
+
+def _spaced(first: int, cap: int, count: int) -> tuple[int, ...]:
+    return tuple(sorted({round(seeds) for seeds in np.geomspace(min(first, cap), cap, count)}))
+
+
+def decide(scores: Scores, margin: float, looks: Sequence[int] = (), by: str = "ranks") -> Decision:
     """Without `looks`, there is one look at all the seeds."""
     looks = looks or [max(each.shape[1] for each in scores.values())]
-    tests = len(looks) * max(math.comb(len(scores), 2), 1)
-    left = list(scores)
-    p_values: list[float] = []
+    judge, level, left, largest_p = JUDGES[by], level_of(len(looks)), list(scores), 0.0
     for index, seeds in enumerate(looks):
-        if index and any(scores[arm].shape[1] < seeds for arm in left):
+        if len(left) == 1 or (index and any(scores[arm].shape[1] < seeds for arm in left)):
             break
-        beaten = _beaten({arm: scores[arm][:, :seeds] for arm in left}, ALPHA / tests)
+        beaten = beaten_arms({arm: scores[arm][:, :seeds] for arm in left}, level, judge)
         left = [arm for arm in left if arm not in beaten]
-        p_values += beaten.values()
+        largest_p = max([largest_p, *beaten.values()])
 
-    ranking = sorted(scores, key=lambda arm: (arm in left, merit(scores[arm])), reverse=True)
-    leader, *others = ranking
-    level = ALPHA / tests
-    equals = [arm for arm in others if _are_equal(scores[leader], scores[arm], margin, level)]
+    def standing(arm: str) -> tuple[float, ...]:
+        return arm in left, *judge.standing(scores[arm])
+
+    leader, *others = ranking = sorted(scores, key=standing, reverse=True)
+    equals = [
+        arm for arm in others if _are_equal(scores[leader], scores[arm], margin, level, judge)
+    ]
     unsettled = [arm for arm in others if arm in left and arm not in equals]
     best = [arm for arm in ranking if arm in left or arm in equals]
-    p_value = tests * max(p_values, default=0)
+    p_value = largest_p * ALPHA / level
     if not unsettled:
         return Decision("equal" if equals else "winner", ranking, left, best, margin, p_value)
-    needed = max(_seeds_to_settle(scores[leader], scores[arm], margin, tests) for arm in unsettled)
-    return Decision("undecided", ranking, left, best, margin, p_value, needed)
+    needed = [
+        _seeds_to_settle(scores[leader], scores[arm], margin, level, judge) for arm in unsettled
+    ]
+    return Decision("undecided", ranking, left, best, margin, p_value, max(needed))
 
 
-def _beaten(scores: Scores, level: float) -> dict[str, float]:
-    """The arms that one ranked above them beats, each with its least p-value."""
-    ranking = sorted(scores, key=lambda arm: merit(scores[arm]), reverse=True)
-    beaten: dict[str, float] = {}
-    for higher, lower in itertools.combinations(ranking, 2):
-        if (p_value := _p_of_better(scores[higher], scores[lower])) <= level:
-            beaten[lower] = min(p_value, beaten.get(lower, 1))
-    return beaten
+def beaten_arms(scores: Scores, level: float, judge: Ranks) -> dict[str, float]:
+    """The arms that the leader beats at this look, each with its p-value."""
+    leader = max(scores, key=lambda arm: judge.standing(scores[arm]))
+    rivals = {
+        arm: _p_of_better(scores[leader], scores[arm], judge) for arm in scores if arm != leader
+    }
+    if max(rivals.values()) <= level:
+        return rivals
+    split = {arm: len(rivals) * p_value for arm, p_value in rivals.items()}
+    return {arm: p_value for arm, p_value in split.items() if p_value <= level}
 
 
-def _tasks(ours: Doubles, theirs: Doubles) -> list[tuple[Doubles, Doubles]]:
-    """The known scores of the two, in each task where both have at least two."""
+def _tasks(ours: Doubles, theirs: Doubles) -> Tasks:
+    """Those in which both have at least two."""
     pairs = [(a[~np.isnan(a)], b[~np.isnan(b)]) for a, b in zip(ours, theirs, strict=True)]
     return [(a, b) for a, b in pairs if min(len(a), len(b)) > 1]
 
 
-def _chance_of_better(ours: Doubles, theirs: Doubles) -> float:
-    chances = [probability_of_improvement(*task) for task in _tasks(ours, theirs)]
-    return sum(chances) / len(chances) if chances else 0.5
+def _p_of_better(ours: Doubles, theirs: Doubles, judge: Ranks) -> float:
+    tasks = _tasks(ours, theirs)
+    return judge.p_value(tasks) if tasks and judge.chance_of_better(tasks) > 0.5 else 1.0
 
 
-def _p_of_better(ours: Doubles, theirs: Doubles) -> float:
-    is_ahead = _chance_of_better(ours, theirs) > 0.5
-    return stratified_p_value(_tasks(ours, theirs)) if is_ahead else 1.0
-
-
-def _are_equal(leader: Doubles, other: Doubles, margin: float, level: float) -> bool:
-    """Whether each would beat the other, given the margin as a start."""
-    if not (margin and abs(merit(leader)[0] - merit(other)[0]) <= margin):
+def _are_equal(leader: Doubles, other: Doubles, margin: float, level: float, judge: Ranks) -> bool:
+    """Whether each would beat the other if the margin were added to its scores."""
+    if not (margin and abs(judge.standing(leader)[0] - judge.standing(other)[0]) <= margin):
         return False
-    return max(_p_of_better(other + margin, leader), _p_of_better(leader + margin, other)) <= level
+    pairs = (other + margin, leader), (leader + margin, other)
+    return all(_p_of_better(*pair, judge) <= level for pair in pairs)
 
 
-def _seeds_to_settle(leader: Doubles, other: Doubles, margin: float, tests: int) -> int:
+def _seeds_to_settle(
+    leader: Doubles, other: Doubles, margin: float, level: float, judge: Ranks
+) -> int:
     """By Noether's (1987) formula, for a win or for equality, whichever is nearer."""
     tasks, seeds = leader.shape
+    least = max(seeds + 1, seeds_to_tell(level) if tasks == 1 else 2)
     if not _tasks(leader, other):
-        return max(seeds + 1, seeds_to_tell(tests))
-    ahead = _chance_of_better(leader, other), _chance_of_better(other + margin, leader)
-    z = stats.norm.isf(ALPHA / tests / 2) + stats.norm.ppf(POWER)
-    needed = z**2 / (6 * tasks * max(max(ahead) - 0.5, 1e-6) ** 2)
+        return least
+    pairs = (leader, other), (other + margin, leader)
+    ahead = max(judge.chance_of_better(_tasks(*pair)) for pair in pairs)
+    z = special.ndtri(1 - level / 2) + special.ndtri(POWER)
+    needed = z**2 / (6 * tasks * max(ahead - 0.5, 1e-6) ** 2)
     rounded = math.ceil(needed) if needed < 100 else 10 * math.ceil(needed / 10)  # It is rough.
-    return int(min(max(rounded, seeds + 1), MOST_SEEDS))
+    return int(min(max(rounded, least), MOST_SEEDS))

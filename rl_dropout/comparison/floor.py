@@ -8,43 +8,62 @@ import numpy as np
 
 from rl_dropout.comparison.statistics import Doubles
 from rl_dropout.config.tree import Config
-from rl_dropout.storage.logs import LOG_EVERY
 from rl_dropout.storage.stored_run import StoredRun
 
-STEPS, MOST_STEPS = 20_000, 200_000  # Between these, a tenth of a run.
-BLOCKS, FEWEST_SAMPLES = 20, 2
+FEWEST_STEPS, STEPS, MOST_STEPS = 500, 20_000, 200_000  # Between the last two, a tenth of a run.
+SHARE = 0.1  # Of the steps of all the study's runs, at most.
+DOUBT = 0.01  # The chance that is left of its true level lying above `reach`.
+FEW = 20  # With fewer episodes, or blocks of steps, its level is rough.
 NEVER = 2**62
+
+
+def bounds(samples: Doubles) -> tuple[float, float]:
+    """Three standard errors around their mean, within their range."""
+    error = 3 * samples.std(ddof=1) / math.sqrt(len(samples)) if len(samples) > 1 else 0
+    mean, rounding = samples.mean(), 1e-6 * abs(samples.mean())
+    low, high = max(mean - error, samples.min()), min(mean + error, samples.max())
+    return float(low - rounding), float(high + rounding)
 
 
 @dataclass(frozen=True)
 class Floor:
     level: float
-    reach: float  # The most that the true level could be.
-    luckiest: float  # The best single episode, or block of steps.
+    least: float  # The least and the most that its true level could be.
+    reach: float
+    count: int  # Of the episodes, or blocks of steps, behind it.
 
     @classmethod
-    def of(cls, samples: Doubles) -> "Floor | None":
-        if len(samples) < FEWEST_SAMPLES:
+    def of(cls, samples: Doubles, best: float) -> "Floor | None":
+        """`best` is the best outcome known. Random play may have such luck, and not have met it."""
+        if not len(samples):
             return None
-        level, error = samples.mean(), samples.std(ddof=1) / math.sqrt(len(samples))
-        rounding = 1e-6 * abs(level)
-        return cls(float(level), float(level + 3 * error + rounding), samples.max() + rounding)
+        least, most = bounds(samples)
+        unmet = 1 - DOUBT ** (1 / len(samples))  # An outcome this common could have been missed.
+        return cls(float(samples.mean()), least, most + unmet * max(best - most, 0), len(samples))
 
     def is_passed_by(self, scores: Doubles) -> bool:
-        """By all of an arm's runs, by their mean beyond its error, or by far in any one."""
+        """By all of an arm's runs, or by their mean beyond its error."""
         scores = scores[np.isfinite(scores)]
-        if not len(scores):
+        if len(scores) < (1 if self.count >= FEW else 2):  # A lone score may be luck as well.
             return False
-        if scores.min() > self.reach or scores.max() > max(self.luckiest, self.reach):
-            return True
         error = scores.std() / math.sqrt(max(len(scores) - 1, 1))
-        return bool(scores.mean() - 2 * error > self.reach)
+        return bool(max(scores.min(), scores.mean() - 2 * error) > self.reach)
+
+    def is_passed_within(self, samples: Doubles) -> bool:
+        """By the episodes of one run."""
+        return len(samples) > 2 and bounds(samples)[0] > self.reach
 
 
-def random_play(config: Config, is_whole: bool) -> Config:
-    """A run in the same environment that is all burn-in. `is_whole` makes it as long as others."""
+def random_steps(config: Config, runs: int, is_whole: bool) -> int:
+    """Its length in a study of this many runs. `is_whole` makes it as long as one of them."""
+    if is_whole:
+        return config.steps
     enough = min(max(STEPS, config.steps // 10), MOST_STEPS)
-    steps = config.steps if is_whole else min(config.steps, enough)
+    return min(enough, max(int(SHARE * runs * config.steps), min(config.steps, FEWEST_STEPS)))
+
+
+def random_play(config: Config, steps: int) -> Config:
+    """A run in the same environment that is all burn-in."""
     kept = (
         "env",
         "env_kwargs",
@@ -59,24 +78,9 @@ def random_play(config: Config, is_whole: bool) -> Config:
     return Config().replace(steps=steps, **idle, **small, **{k: config.flat()[k] for k in kept})
 
 
-def floor_of(runs: Sequence[StoredRun], column: str) -> Floor | None:
+def floor_of(runs: Sequence[StoredRun], column: str, best: float) -> Floor | None:
     """Of "episode_return", "average_reward" or "success". Runs of one seed share a burn-in."""
     by_burn_in = sorted(runs, key=lambda run: run.config.exploration.burn_in)
     distinct = {run.config.seed: run for run in by_burn_in if not run.failure}
-    samples = [_samples(run, column) for run in distinct.values()]
-    return Floor.of(np.concatenate([[], *samples]))
-
-
-def _samples(run: StoredRun, column: str) -> Doubles:
-    last = min(run.config.exploration.burn_in, run.steps)
-    if column == "average_reward":
-        length = LOG_EVERY * max(1, last // (BLOCKS * LOG_EVERY))
-        starts = range(0, last - length + 1, length)
-        means = np.array([run.mean_between(column, first, first + length) for first in starts])
-        return np.compress(np.isfinite(means), means)
-    if column == "success" and not run.records_success:
-        return np.empty(0)
-    episodes = run.episodes
-    unknown = np.zeros(len(episodes["step"]))  # Some speak of success only when it happens.
-    values = episodes["return"] if column == "episode_return" else episodes.get(column, unknown)
-    return np.compress(episodes["step"] <= last, np.nan_to_num(values))
+    samples = [run.samples(column, 0, run.config.exploration.burn_in) for run in distinct.values()]
+    return Floor.of(np.concatenate([[], *samples]), best)

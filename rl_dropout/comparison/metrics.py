@@ -42,6 +42,11 @@ class Metric:
     unit: str  # "curve" for a reward or a return, "success", "cells" or "time".
     needs: str  # A key of the summary, without which a run's task has no such metric.
 
+    @property
+    def is_evaluated(self) -> bool:
+        """Whether it comes from the greedy policy's evaluation, and not from training."""
+        return self.name in ("greedy", "success")
+
 
 METRICS: dict[str, Metric] = {}
 

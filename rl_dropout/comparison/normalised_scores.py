@@ -49,7 +49,8 @@ class NormalisedScores:
             kinds = {analysis.decision.kind for analysis in self.tasks.values()}
             kind: Kind = "nothing learned" if kinds == {"nothing learned"} else "undecided"
             return Decision(kind, self.arms, self.arms, self.arms, margin=0, p_value=1)
-        return decide({arm: self.scores(arm) for arm in self.arms}, USUAL_MARGIN)
+        judge = next(iter(self.tasks.values())).study.judge
+        return decide({arm: self.scores(arm) for arm in self.arms}, USUAL_MARGIN, by=judge)
 
 
 def _scale(analysis: Analysis, reference: float | None) -> Scale | None:

@@ -17,6 +17,8 @@ from rl_dropout.errors import UserError
 from rl_dropout.storage.study_folder import arm_folders
 
 MAX_CANDIDATES = 1000
+# Evaluation keeps in proportion to training, unless the user gives its length.
+_BRIEF = Layer(Level.ARM, "the study", {"evaluation_share": 0.1}, is_users=False, is_shared=True)
 
 
 @dataclass(frozen=True)
@@ -111,18 +113,27 @@ def _planned(
         swept = Layer(Level.SWEEP, f"the sweep of {name}", flatten(choice), arm.layers[-1].is_users)
         inherited = file.arm_for(choice["policy"]).layers if "policy" in choice else ()
         resolved = resolve(file, overrides, Arm((*inherited, *arm.layers, swept)))
+        is_default = resolved.sources["evaluation_share"].level == Level.BASE
+        if is_default and "evaluation_steps" not in resolved.asked:
+            resolved = resolve(file, overrides, Arm((_BRIEF, *inherited, *arm.layers, swept)))
         config = resolved.config
         for_others = shared - set(parameters_taken(find_policy(config.policy), shared))
         arguments = {k: v for k, v in config.policy_kwargs.items() if k not in for_others}
         return resolved.changed(policy_kwargs=arguments)
 
     sweep = {key: values for key, values in arm.sweep.items() if not _is_set(key, overrides)}
-    if (count := math.prod(map(len, sweep.values()))) > MAX_CANDIDATES:
-        raise UserError(f"The sweep of {name!r} has {count:,} candidates; the limit is 1,000.")
-    combinations = itertools.product(*sweep.values()) if sweep else ()
-    choices = [dict(zip(sweep, values, strict=True)) for values in combinations]
-    candidates = [Candidate(choice, resolved_with(choice)) for choice in choices]
+    candidates = [
+        Candidate(choice, resolved_with(choice)) for choice in combinations(sweep, repr(name))
+    ]
     return PlannedArm(name, folder, resolved_with({}), sweep, candidates)
+
+
+def combinations(sweep: dict[str, list[Any]], owner: str) -> list[Table]:
+    """Empty for an empty sweep."""
+    if (count := math.prod(map(len, sweep.values()))) > MAX_CANDIDATES:
+        raise UserError(f"The sweep of {owner} has {count:,} candidates; the limit is 1,000.")
+    every = itertools.product(*sweep.values()) if sweep else ()
+    return [dict(zip(sweep, values, strict=True)) for values in every]
 
 
 def _is_set(swept: str, overrides: Table) -> bool:

@@ -8,7 +8,9 @@ from pathlib import Path
 
 from rl_dropout.comparison import continuation, tuning
 from rl_dropout.comparison.analysis import Analysis
-from rl_dropout.comparison.floor import random_play
+from rl_dropout.comparison.decision import looks_of_format_2
+from rl_dropout.comparison.floor import random_play, random_steps
+from rl_dropout.comparison.learner_tuning import tune_learner, with_learner
 from rl_dropout.comparison.plan import PlannedArm
 from rl_dropout.comparison.preflight import Preflight, RunPlan
 from rl_dropout.comparison.report.publish import Comparison, publish
@@ -35,16 +37,29 @@ class StudyRunner:
         self, arms: Sequence[PlannedArm], out: Path, notes: Sequence[str], label: str = "training"
     ) -> tuple[Analysis, Comparison]:
         arms, settled = self.settle(arms, out)
-        ready = {arm.name: self.preflight.check(arm) for arm in arms}
+        learner = tune_learner(arms, self.study, self.preflight, self.dispatcher, out)
+        arms, shared = (
+            [with_learner(arm, learner.choice) for arm in arms],
+            frozenset(learner.choice),
+        )
+        ready = {
+            arm.name: [
+                dataclasses.replace(plan, tuned=shared) for plan in self.preflight.check(arm)
+            ]
+            for arm in arms
+        }
         chosen, table, tuned = tuning.tune(arms, ready, self.study, self.dispatcher, out)
-        notes = [*notes, *settled, *tuned, *_unchecked(ready)]
-        random = self._play_at_random(chosen[arms[0].name], out)
+        notes = [*notes, *settled, *learner.notes, *tuned, *_unchecked(ready)]
+        looks = self.study.looks
+        if self.study.seeds == "auto" and _has_old_looks(study_folder.read_arms(out)):
+            looks = looks_of_format_2(len(arms), self.study.max_seeds)
+        random = self._play_at_random(chosen[arms[0].name], len(arms) * looks[0], out)
         groups = {arm.name: (chosen[arm.name], out / arm.folder) for arm in arms}
         runs: dict[str, list[StoredRun]] = {name: [] for name in groups}
-        for first, last in itertools.pairwise((0, *self.study.looks(len(arms)))):
+        for first, last in itertools.pairwise((0, *looks)):
             added, moved = self.dispatcher.run(groups, range(first, last), out, label)
             runs = {name: runs[name] + added.get(name, []) for name in runs}
-            analysis = Analysis(runs, self.study, random)
+            analysis = Analysis(runs, self.study, random, looks, learner.choice)
             notes += moved
             if self.study.seeds == "auto":
                 decision = analysis.decision
@@ -58,18 +73,21 @@ class StudyRunner:
                 f"These runs use {', '.join(sorted(edited))} as it was imported, and it has been "
                 "edited since. To use the edit, reload it or restart, and run the study again."
             )
-        return analysis, publish(analysis, out, notes, table)
+        return analysis, publish(
+            analysis, out, notes, {"The learner": learner.table, "Tuning": table}
+        )
 
-    def _play_at_random(self, arm: RunPlan, out: Path) -> StoredRun:
-        config = random_play(arm.config, is_whole=self.study.metric == "coverage")
+    def _play_at_random(self, arm: RunPlan, runs: int, out: Path) -> StoredRun:
+        steps = random_steps(arm.config, runs, is_whole=self.study.metric == "coverage")
+        played = (out / FLOOR).glob(f"*-steps/seed-{arm.config.seed}")  # A longer one will do too.
+        steps = max([steps, *(int(path.parent.name.removesuffix("-steps")) for path in played)])
+        config = random_play(arm.config, steps)
         digests = {
             name: value for name, value in arm.code.digests.items() if name.startswith("env")
         }
         plan = RunPlan(config, Code(digests), arm.sent, is_reported=False)
-        # A study may go on with another first seed or length, and each has its own floor.
         groups = {"random": (plan, out / FLOOR / f"{config.steps}-steps")}
-        runs, _ = self.dispatcher.run(groups, range(1), out, "random play", in_forecast=False)
-        return runs["random"][0]
+        return self.dispatcher.run(groups, range(1), out, "random play")[0]["random"][0]
 
     def settle(self, arms: Sequence[PlannedArm], out: Path) -> tuple[list[PlannedArm], list[str]]:
         """Agree the arms with what the folder holds, and record them. Returns notes as well."""
@@ -103,7 +121,10 @@ class StudyRunner:
         for note in notes:
             logger.info(note)
         records = {
-            arm.name: continuation.record_of(arm, codes[arm.name], self.config_name) for arm in arms
+            arm.name: continuation.record_of(
+                arm, codes[arm.name], self.config_name, _has_old_looks(saved)
+            )
+            for arm in arms
         }
         study_folder.write_arms(out, saved | records)
         return arms, notes
@@ -117,6 +138,10 @@ class StudyRunner:
         }
 
 
+def _has_old_looks(saved: study_folder.SavedArms) -> bool:
+    return any(arm.get("has_old_looks") for arm in saved.values())
+
+
 def _unchecked(ready: dict[str, list[RunPlan]]) -> list[str]:
     names = {name for plans in ready.values() for plan in plans for name in plan.code.unchecked}
     listed = "; ".join(sorted(names))
@@ -126,10 +151,3 @@ def _unchecked(ready: dict[str, list[RunPlan]]) -> list[str]:
 
 def _modules_of(runs: dict[str, list[StoredRun]]) -> set[str]:
     return {name for each in runs.values() for run in each for name in run.provenance.modules}
-
-
-def planned_steps(arms: Sequence[PlannedArm], study: Study) -> int:
-    """At most, over all tuning runs and reported ones."""
-    trials = sum(len(arm.candidates) * (study.tuning_steps or arm.config.steps) for arm in arms)
-    reported = study.looks(len(arms))[-1] * sum(arm.config.steps for arm in arms)
-    return (study.tuning_seeds * trials + reported) * max(len(study.sizes), 1)

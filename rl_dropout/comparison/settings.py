@@ -2,9 +2,11 @@
 
 import dataclasses
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from rl_dropout.comparison.metrics import METRICS
+from rl_dropout.config.files import parse_sweep
+from rl_dropout.config.tree import SETTINGS
 from rl_dropout.errors import UserError, unknown
 from rl_dropout.settings import Settings, setting
 
@@ -31,11 +33,18 @@ class Study(Settings):
     margin: Any = setting(None, "a gap that does not matter, in the metric's units", float)
     tuning_seeds: int = setting(3, "runs for each candidate of a sweep", at_least=1, at_most=1000)
     tuning_steps: int = setting(0, "length of those runs; 0 is the full length", at_least=0)
-    baseline: str = setting("", "the arm that the others are tested against; else the first")
+    baseline: str = setting("", "an arm to give every other's gap from")
     metric: str = setting("auto", f"decides the verdict and the sweeps: {', '.join(METRICS)}")
     window: tuple[int, ...] = setting((), "first and last step of 'exploring'", at_least=0)
     threshold: Any = setting(None, "the level for steps_to_threshold", flag_type=float)
     sizes: tuple[int, ...] = setting((), "sizes of a puzzle to climb through", at_least=2)
+    judge: Literal["ranks", "mean"] = setting(
+        "ranks", "ask which arm usually does better, or which does better on average"
+    )
+    sweep: dict[str, Any] = setting(
+        {}, "lists of learner settings, to choose from once for all arms"
+    )
+    tune_learner: bool = setting(False, "first choose the shared learner, dropping poor ones early")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -53,12 +62,20 @@ class Study(Settings):
             object.__setattr__(self, name, getattr(_Numbers(**numbers), name))
         if self.threshold is None and self.metric == "steps_to_threshold":
             raise UserError("The metric steps_to_threshold needs a threshold.")
+        object.__setattr__(self, "sweep", parse_sweep("the study", self.sweep))
+        for name in self.sweep:
+            if not SETTINGS.get(name, ("",))[0] or SETTINGS[name][0] == "monitoring":
+                raise UserError(
+                    f"The study's sweep is for the shared learner, and not for {name}. "
+                    "Put that in an arm's own sweep."
+                )
 
-    def looks(self, arms: int) -> tuple[int, ...]:
+    @property
+    def looks(self) -> tuple[int, ...]:
         """The numbers of seeds after which the study may stop."""
         from rl_dropout.comparison.decision import looks_for  # SciPy would slow --help.
 
-        return looks_for(arms, self.max_seeds) if self.seeds == "auto" else (self.seeds,)
+        return looks_for(self.max_seeds) if self.seeds == "auto" else (self.seeds,)
 
 
 STUDY_KEYS = frozenset(field.name for field in dataclasses.fields(Study))

@@ -1,4 +1,4 @@
-"""Summaries over seeds, after Agarwal et al. 2021, and a test that holds its error rate."""
+"""Summaries over seeds, after Agarwal et al. 2021, and tests that hold their error rates."""
 
 import functools
 import math
@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import stats
+from scipy import special, stats
 
 Doubles = NDArray[np.float64]
 
@@ -49,13 +49,6 @@ def stratified_interval(tasks: Sequence[Doubles]) -> tuple[float, float]:
     # Few of the tasks may fall in the middle half, so only one task's degrees of freedom count.
     margin = _margin(interquartile_mean(np.concatenate(picks)), seeds)
     return centre - margin, centre + margin
-
-
-def gap_interval(ours: Doubles, theirs: Doubles) -> tuple[float, float]:
-    """The same for the difference of two arms' interquartile means."""
-    gap = interquartile_mean(ours) - interquartile_mean(theirs)
-    margin = math.hypot(*(np.ptp(interval(scores)) / 2 for scores in (ours, theirs)))
-    return gap - margin, gap + margin
 
 
 def _margin(resampled: Doubles, seeds: int) -> Any:
@@ -114,35 +107,34 @@ def _chance_of_each_sum(ranks: tuple[int, ...], size: int) -> Doubles:
     return chances
 
 
-def holm(p_values: Sequence[float]) -> list[float]:
-    """Adjust for testing several arms: all together then err at most ALPHA of the time."""
-    adjusted, largest = [1.0] * len(p_values), 0.0
-    for rank, index in enumerate(np.argsort(p_values)):
-        largest = max(largest, (len(p_values) - rank) * p_values[index])
-        adjusted[index] = min(1.0, largest)
-    return adjusted
+def unequal_spreads_p_value(tasks: Sequence[tuple[Doubles, Doubles]]) -> float:
+    """Brunner and Munzel's (2000), which unlike Mann-Whitney allows the arms to vary unequally."""
+    placements = []
+    for ours, theirs in tasks:
+        wins = (ours[:, None] > theirs) + 0.5 * (ours[:, None] == theirs)
+        placements.append((wins.mean(axis=1), wins.mean(axis=0)))
+    gap = sum(ours.mean() - 0.5 for ours, _ in placements)
+    return _welch(gap, [sample for pair in placements for sample in pair])
 
 
-def can_tell(seeds: int, baseline_seeds: int, tests: int) -> bool:
-    """Whether even the clearest possible result would be significant."""
-    enough = min(seeds, baseline_seeds) > 1
-    return enough and 2 * tests / math.comb(seeds + baseline_seeds, seeds) <= ALPHA
+def mean_p_value(tasks: Sequence[tuple[Doubles, Doubles]]) -> float:
+    """Welch's, on the sum of the tasks' gaps. It is never surer than any relabelling could be."""
+    gap = sum(ours.mean() - theirs.mean() for ours, theirs in tasks)
+    relabellings = math.prod(math.comb(len(a) + len(b), len(a)) for a, b in tasks)
+    return max(_welch(gap, [sample for pair in tasks for sample in pair]), 2 / relabellings)
 
 
-def seeds_to_tell(tests: int) -> int:
-    return next(seeds for seeds in range(2, 100) if can_tell(seeds, seeds, tests))
+def _welch(gap: float, samples: Sequence[Doubles]) -> float:
+    """Two-sided, for a gap whose error is that of these samples' means together."""
+    variances = np.array([sample.var(ddof=1) / len(sample) for sample in samples])
+    if not (total := variances.sum()):
+        return 0.0 if gap else 1.0
+    freedom = 1 / sum(
+        (v / total) ** 2 / (len(s) - 1) for v, s in zip(variances, samples, strict=True)
+    )
+    return float(2 * special.stdtr(freedom, -abs(gap) / math.sqrt(total)))
 
 
-def judge(scores: dict[str, Doubles], baseline: str) -> dict[str, tuple[str, float]]:
-    """For each other arm: "better", "worse", "unclear" or "too few", and the adjusted p-value."""
-    theirs = scores[baseline]
-    rivals = {name: ours for name, ours in scores.items() if name != baseline}
-    raw = [p_value(ours, theirs) if len(ours) and len(theirs) else 1 for ours in rivals.values()]
-    findings = {}
-    for (name, ours), adjusted in zip(rivals.items(), holm(raw), strict=True):
-        if adjusted <= ALPHA and min(len(ours), len(theirs)) > 1:
-            finding = "better" if probability_of_improvement(ours, theirs) > 0.5 else "worse"
-        else:
-            finding = "unclear" if can_tell(len(ours), len(theirs), len(rivals)) else "too few"
-        findings[name] = finding, adjusted
-    return findings
+def seeds_to_tell(level: float) -> int:
+    """The fewest with which the clearest possible result is significant."""
+    return next(seeds for seeds in range(2, 100) if 2 / math.comb(2 * seeds, seeds) <= level)

@@ -1,6 +1,7 @@
 """Choosing each arm's candidate, on seeds that are not reported."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from numbers import Real
 from pathlib import Path
@@ -11,11 +12,10 @@ from rl_dropout.comparison.analysis import Analysis
 from rl_dropout.comparison.plan import Candidate, PlannedArm
 from rl_dropout.comparison.preflight import RunPlan
 from rl_dropout.comparison.report.markup import Rows
-from rl_dropout.comparison.report.tables import estimate
+from rl_dropout.comparison.report.tables import described, estimate
 from rl_dropout.comparison.settings import Study
 from rl_dropout.comparison.workers.dispatch import Dispatcher
 from rl_dropout.config.identity import differences
-from rl_dropout.config.user_code import name_of, recorded
 from rl_dropout.errors import UserError
 from rl_dropout.storage.study_folder import TUNING
 
@@ -51,7 +51,8 @@ def tune(
         analysis = Analysis({trial: runs[trial] for trial in trials}, study)
         best = analysis.best_arm()
         varied = frozenset(key for each in arm.configs for key in differences(arm.configs[0], each))
-        chosen[arm.name] = dataclasses.replace(ready[arm.name][trials.index(best)], tuned=varied)
+        plan = ready[arm.name][trials.index(best)]
+        chosen[arm.name] = dataclasses.replace(plan, tuned=plan.tuned | varied)
         edges += _at_edges(arm, arm.candidates[trials.index(best)])
         if len(trials) > 1 and len({tuple(analysis.scores(trial)) for trial in trials}) == 1:
             notes.append(f"All candidates of {arm.name} scored the same, so the first was taken.")
@@ -62,8 +63,9 @@ def tune(
             score = estimate(values, analysis.limits(analysis.metric.unit)) + (
                 f" ({lost} without a result)" if lost else ""
             )
-            described = ", ".join(f"{key} = {_shown(v)}" for key, v in candidate.choice.items())
-            rows.append([arm.name, described, score, "chosen" if trial == best else ""])
+            rows.append(
+                [arm.name, described(candidate.choice), score, "chosen" if trial == best else ""]
+            )
             for run in runs[trial]:
                 if run.failure:
                     status, cause, _ = run.failure
@@ -77,7 +79,9 @@ def tune(
 
 
 def require_bounded(arms: Sequence[PlannedArm], study: Study) -> None:
-    if (runs := study.tuning_seeds * sum(len(arm.candidates) for arm in arms)) > MAX_TUNING_RUNS:
+    shared = math.prod(map(len, study.sweep.values())) if study.sweep else 0
+    runs = study.tuning_seeds * sum(len(arm.candidates) + shared for arm in arms)
+    if runs > MAX_TUNING_RUNS:
         raise UserError(
             f"These sweeps need {runs:,} runs, and the limit is {MAX_TUNING_RUNS:,}. "
             "List fewer candidates, or lower --tuning-seeds."
@@ -102,7 +106,3 @@ def _at_edges(arm: PlannedArm, winner: Candidate) -> list[str]:
 
 def _trials(arm: PlannedArm) -> list[str]:
     return [f"{arm.folder}/candidate-{number + 1}" for number in range(len(arm.candidates))]
-
-
-def _shown(value: object) -> str:
-    return name_of(str(recorded(value)))

@@ -78,7 +78,9 @@ def require_same_data(planned: Code, config: Config, task: Task) -> None:
 
 def _data_digest(config: Config, task: Task) -> dict[str, str]:
     data = task.data_digest or _file_digests(leaves(config.env_kwargs))
-    data += _file_digests(leaves([config.policy_kwargs, config.bonus_kwargs]))
+    data += _file_digests(
+        leaves([config.policy_kwargs, config.bonus_kwargs, config.evaluation_env_kwargs])
+    )
     return {ENV_DATA: f"{METHOD}:{data}"} if data else {}
 
 

@@ -92,7 +92,7 @@ def parse_arm(name: str, table: Any, is_users: bool = True) -> Arm:
     if not (isinstance(name, str) and name.strip() and name.isprintable()):
         raise UserError(f"An arm's name must be one line of text, not {name!r}.")
     table = dict(table)
-    sweep = _parse_sweep(name, table.pop("sweep", {}))
+    sweep = parse_sweep(repr(name), table.pop("sweep", {}))
     settings = flatten(table)
     Config().replace(**settings)
     if name in POLICIES or re.fullmatch(r"[\w.]+:[A-Z]\w*", name):
@@ -102,10 +102,10 @@ def parse_arm(name: str, table: Any, is_users: bool = True) -> Arm:
     return Arm((Layer(Level.ARM, f"the arm {name}", settings, is_users),), sweep)
 
 
-def _parse_sweep(arm: str, table: Any) -> dict[str, list[Any]]:
+def parse_sweep(owner: str, table: Any) -> dict[str, list[Any]]:
     """Candidates by setting. An entry of a table such as env_kwargs is `env_kwargs.NAME`."""
     if not isinstance(table, dict):
-        raise UserError(f"The sweep of {arm!r} must be a table of lists, not {table!r}.")
+        raise UserError(f"The sweep of {owner} must be a table of lists, not {table!r}.")
     sweep: Table = {}
     for name, value in flatten(table).items():
         if name in TABLES and isinstance(value, dict):
@@ -113,10 +113,10 @@ def _parse_sweep(arm: str, table: Any) -> dict[str, list[Any]]:
         else:
             sweep[name] = value
     if "seed" in sweep:
-        raise UserError(f"The sweep of {arm!r} lists seeds. A seed is not a setting to tune.")
+        raise UserError(f"The sweep of {owner} lists seeds. A seed is not a setting to tune.")
     for setting, candidates in sweep.items():
         if not isinstance(candidates, list | tuple) or not candidates:
-            raise UserError(f"The sweep of {arm!r} must list candidates for {setting}.")
+            raise UserError(f"The sweep of {owner} must list candidates for {setting}.")
         for candidate in candidates:
             Config().replace(**{setting: candidate})
     return {setting: list(candidates) for setting, candidates in sweep.items()}

@@ -10,7 +10,9 @@ from rl_dropout.config.user_code import recorded
 # Where and how safely a run is carried out. These never count.
 PLACEMENT = frozenset({"device", "backend", "threads", "checkpoint_seconds"})
 # How far a run goes, and how it is evaluated on the way. With others, it is still the same run.
-EXTENT = frozenset({"steps", "max_episodes", "evaluate_every", "evaluation_steps"})
+EXTENT = frozenset(
+    {"steps", "max_episodes", "evaluate_every", "evaluation_steps", "evaluation_share"}
+)
 
 # Beside the digests of settings: of the files that arguments name, and of an id's own arguments.
 ENV_DATA, REGISTRATION = "env_data", "env_registration"

@@ -1,6 +1,7 @@
 """Every setting of a run, as one frozen tree. Each leaf's name is unique, and is also its flag."""
 
 import dataclasses
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -26,6 +27,15 @@ class Monitoring(Settings):
         5000, "length of an evaluation, rounded up to whole episodes; 0 is none", at_least=0
     )
     checkpoint_seconds: float = setting(30.0, "time between checkpoints", above=0)
+    evaluation_share: float = setting(
+        0.0, "cut an evaluation to this share of the steps before it; a study sets 0.1", at_least=0
+    )
+
+    def length_after(self, steps: int) -> int:
+        """Of an evaluation that follows this much training."""
+        if not self.evaluation_share:
+            return self.evaluation_steps
+        return min(self.evaluation_steps, math.ceil(self.evaluation_share * steps))
 
 
 @dataclass(frozen=True)
@@ -52,6 +62,9 @@ class Config(Settings):
     monitoring: Monitoring = field(default_factory=Monitoring)
     policy_kwargs: dict[str, Any] = setting({}, "arguments for the policy's constructor")
     bonus_kwargs: dict[str, Any] = setting({}, "arguments for the bonus's, after the spec")
+    evaluation_env_kwargs: dict[str, Any] = setting(
+        {}, "arguments that differ where the greedy policy is scored, as for held-out levels"
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -122,7 +135,12 @@ SETTINGS = {
 # These may name the user's code, or be it.
 CODE_SETTINGS = ("env", "policy", "network", "q_model", "bonus")
 # Tables of arguments, and the setting that each is for.
-TABLES = {"env_kwargs": "env", "policy_kwargs": "policy", "bonus_kwargs": "bonus"}
+TABLES = {
+    "env_kwargs": "env",
+    "policy_kwargs": "policy",
+    "bonus_kwargs": "bonus",
+    "evaluation_env_kwargs": "env",
+}
 
 
 def flatten(tables: Mapping[str, Any]) -> dict[str, Any]:

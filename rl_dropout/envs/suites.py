@@ -68,16 +68,13 @@ class MountainCarTask(ReachingTask):
         return Chart(x, y, place, lambda *state: np.array(state, np.float32))
 
 
-class PrizeTask(Task):
-    """Tasks that can also end badly, and that pay only at their goal."""
-
-    def is_success(self, reward: float, terminated: bool, info: Info) -> bool:
-        return terminated and reward > 0
-
-
-class FrozenLakeTask(PrizeTask):
+class FrozenLakeTask(Task):
     id_prefixes = ("FrozenLake",)
     modules = ("gymnasium.envs.toy_text.frozen_lake",)
+
+    def is_success(self, reward: float, terminated: bool, info: Info) -> bool:
+        lake: Any = self.env.unwrapped
+        return terminated and bool(lake.desc.flat[lake.s] == b"G")
 
     def usual_chart(self) -> Chart:
         lake: Any = self.env.unwrapped
@@ -107,7 +104,7 @@ def _grid_axes(columns: int, rows: int) -> tuple[Axis, Axis]:
     )
 
 
-class MiniGridTask(PrizeTask):
+class MiniGridTask(Task):
     id_prefixes = ("MiniGrid-", "BabyAI-")
     modules = ("minigrid",)
     # At γ = 0.99 an action that does nothing looks almost as good as the best, and greedy loops.
@@ -116,6 +113,9 @@ class MiniGridTask(PrizeTask):
     @classmethod
     def register(cls) -> None:
         _package("minigrid", "minigrid")
+
+    def is_success(self, reward: float, terminated: bool, info: Info) -> bool:
+        return terminated and reward > 0
 
     def usual_chart(self) -> Chart:
         grid: Any = self.env.unwrapped

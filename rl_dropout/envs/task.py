@@ -62,8 +62,18 @@ class Task:
 
     @property
     def reference_score(self) -> float | None:
-        """The return of a good agent. It is 1 where scores over several tasks are normalised."""
-        return self.env.spec.reward_threshold if self.env.spec else None
+        """The return of a good agent. None if arguments or wrappers may have changed the task."""
+        spec = self.env.spec
+        usual = spec and gymnasium.registry.get(spec.id)
+        if not spec or not usual or spec.max_episode_steps != usual.max_episode_steps:
+            return None
+        changed = {
+            name
+            for name, value in spec.kwargs.items()
+            if repr(value) != repr(usual.kwargs.get(name))
+        }
+        reshaped = any("Reward" in wrapper.name for wrapper in spec.additional_wrappers)
+        return None if reshaped or changed - {"render_mode"} else spec.reward_threshold
 
     @functools.cached_property
     def chart(self) -> Chart | None:

@@ -17,6 +17,7 @@ from rl_dropout.storage.study_folder import UNREPORTED
 from rl_dropout.storage.visits import Visits
 
 _CORE_COLUMNS = ("step", "average_reward", "episode_return", "total_reward")
+_GROUP, _BLOCKS = 10, 20
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ class StoredRun:
         return np.where(is_open, self.metrics["total_reward"], self.metrics[curve])
 
     def mean_between(self, curve: str, first: float, last: float) -> float:
-        """The mean reward a step, or the mean height of the return's curve. NaN if unknown."""
+        """The mean reward a step, or the mean return. NaN if unknown."""
         steps, lost = self.metrics["step"], self.lost_steps
         last = min(last, steps.max(initial=0))
         if first >= last or ((lost > first) & (lost <= last)).any():
@@ -101,8 +102,43 @@ class StoredRun:
         if curve == "average_reward":
             totals = np.interp([first, last], [0, *steps], [0, *self.metrics["total_reward"]])
             return float((totals[1] - totals[0]) / (last - first))
-        values = self.heights(curve)[(steps > first) & (steps <= last)]
-        return float(np.nanmean(values)) if np.isfinite(values).any() else math.nan
+        return self._mean_return(first, last)
+
+    def _mean_return(self, first: float, last: float) -> float:
+        """Every step counts alike, with the mean return of the few episodes around it.
+
+        Weighing each episode by its own length would favour the long ones.
+        """
+        ends, returns = self.episodes["step"], self.episodes["return"]
+        if len(ends) < self.summary.get("episodes", 0) - 1:  # More is lost than a last line.
+            return math.nan
+        within = (ends > first) & (ends <= last)
+        ends, returns = ends[within], returns[within]
+        starts = np.arange(0, len(ends), _GROUP)
+        sizes = np.diff([*starts, len(ends)]).astype(int)
+        values = list(np.add.reduceat(returns, starts) / sizes) if len(ends) else []
+        edges = [first, *ends[starts + sizes - 1]]
+        # The episode that is still open counts as the curve shows it.
+        steps = self.metrics["step"]
+        heights = self.heights("episode_return")[(steps > edges[-1]) & (steps <= last)]
+        if np.isfinite(heights).any():
+            values, edges = [*values, np.nanmean(heights)], [*edges, last]
+        return float(np.average(values, weights=np.diff(edges))) if values else math.nan
+
+    def samples(self, column: str, first: float, last: float) -> NDArray[np.float64]:
+        """Each episode's "episode_return" or "success", or each block's "average_reward"."""
+        last = min(last, self.steps)
+        if column == "average_reward":
+            length = LOG_EVERY * max(1, (last - first) // (_BLOCKS * LOG_EVERY))
+            starts = np.arange(first, last - length + 1, length)
+            means = np.array([self.mean_between(column, start, start + length) for start in starts])
+            return np.compress(np.isfinite(means), means)
+        if column == "success" and not self.records_success:
+            return np.empty(0)
+        ends = self.episodes["step"]
+        unsaid = np.zeros(len(ends))  # Some speak of success only when it happens.
+        values = self.episodes.get("return" if column == "episode_return" else column, unsaid)
+        return np.compress((ends > first) & (ends <= last), np.nan_to_num(values))
 
     def steps_to(self, curve: str, threshold: float, last: int) -> float:
         """Infinite if not by `last`. The first steps do not count: their average is of too few."""

@@ -16,6 +16,7 @@ REPORT, RESULTS, CURVES = "report.md", "results.csv", "curves.png"
 WINNER, COVERAGE, OVERVIEW = "winner.toml", "coverage.png", "overview.png"
 PAPER_CURVES, CURVE_POINTS, PAPER_TABLE = "curves.pdf", "curves.csv", "table.tex"
 TUNING, SET_ASIDE, FLOOR = "tuning", "set-aside", "random-floor"
+LEARNER = "learner"  # Starts the folder of a shared candidate, among an arm's tuning runs.
 UNREPORTED = {TUNING, SET_ASIDE, FLOOR}  # Their runs belong to no arm.
 _OUTPUTS = (REPORT, RESULTS, WINNER, COVERAGE, OVERVIEW, PAPER_CURVES, CURVE_POINTS, PAPER_TABLE)
 

@@ -23,7 +23,7 @@ from rl_dropout.files import PathLike
 FORMAT = 3
 _UNRECORDED = "unrecorded"  # In format 2, the start of a digest that format 1 did not keep.
 
-# Each setting that format 1 lacks, with the value that gives the behaviour of then.
+# Each setting that an earlier format lacks, with the value that gives the behaviour of then.
 _ADDED_SETTINGS: Table = {
     "policy_kwargs": {},
     "bonus": "none",
@@ -39,6 +39,8 @@ _ADDED_SETTINGS: Table = {
     "preprocess": False,
     "n_step": 1,
     "scale_rewards": False,
+    "evaluation_share": 0.0,
+    "evaluation_env_kwargs": {},
 }
 
 
@@ -201,7 +203,7 @@ def _run_to_3(content: Table) -> Table:
 
 def _study_to_3(content: Table) -> Table:
     for arm in content["arms"].values():
-        arm["code"] = _digests_to_3(arm["code"])
+        arm |= {"code": _digests_to_3(arm["code"]), "has_old_looks": True}
     return content
 
 

@@ -28,6 +28,12 @@ def keeps_statistics(env: Env) -> bool:
     return any(isinstance(layer, normalising) for layer in wrappers_of(env))
 
 
+def counts_whole_games(env: Env) -> bool:
+    """Whether a wrapper will report each return: Gymnasium's, or Stable-Baselines3's."""
+    names = {type(layer).__name__ for layer in wrappers_of(env)}
+    return bool(names & {"RecordEpisodeStatistics", "Monitor"})
+
+
 def wrapper_cautions(env: Env, is_resumed: bool) -> Iterator[str]:
     """For wrappers whose running statistics differ from one run to the next."""
     wrappers = gymnasium.wrappers

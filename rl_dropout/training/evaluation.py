@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import itertools
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -9,12 +10,14 @@ from typing import NamedTuple
 from gymnasium.wrappers import NormalizeObservation
 
 from rl_dropout.agent.agent import Agent
+from rl_dropout.agent.encoding import Encoder, describe
 from rl_dropout.config.tree import Config
+from rl_dropout.config.user_code import require_present
 from rl_dropout.envs.task import Env, Task
 from rl_dropout.envs.tasks import task_of
 from rl_dropout.errors import UserError
-from rl_dropout.learning.types import Stream
-from rl_dropout.training.environments import make_env, wrappers_of
+from rl_dropout.learning.types import Stream, Transition
+from rl_dropout.training.environments import keeps_statistics, make_env, wrappers_of
 from rl_dropout.training.generators import Generators
 from rl_dropout.training.listeners.tracker import Tracker
 from rl_dropout.training.loop import play
@@ -22,6 +25,7 @@ from rl_dropout.training.worlds import GymWorld
 
 # Steps for which an episode may go on: without a known time limit, and with one.
 PATIENCE, MOST_PATIENCE = 10_000, 100_000
+PROBE_STEPS = 20
 
 
 class Score(NamedTuple):
@@ -36,41 +40,85 @@ class Score(NamedTuple):
 
 def second_env(config: Config, first: Env) -> Env:
     """Made as the first was, so a problem that is drawn at random when it is made is the same."""
+    require_present("evaluation_env_kwargs", config.evaluation_env_kwargs)
     try:
         with Generators(first).seeded(Stream.GLOBALS.key(config.seed)):
-            env = make_env(config)
+            env = make_env(
+                config.replace(env_kwargs=config.env_kwargs | config.evaluation_env_kwargs)
+            )
     except Exception as error:
+        if config.evaluation_env_kwargs and isinstance(error, UserError):
+            raise UserError(f"In evaluation_env_kwargs: {error}") from error
         raise UserError(
             f"Cannot make a second environment to evaluate in ({error}). To do without, pass "
             "--evaluation-steps 0 (in Python, evaluation_steps=0), which --resume takes too."
         ) from error
     if env.unwrapped is first.unwrapped:
         raise UserError("The env function must make a new environment on every call.")
+    shapes = [
+        Encoder(describe(each.observation_space, each.action_space), config.model).problem
+        for each in (first, env)
+    ]
+    if shapes[0] != shapes[1]:
+        raise UserError(
+            f"The environment to evaluate in has {env.observation_space} and {env.action_space}, "
+            f"but the one to train in has {first.observation_space} and {first.action_space}."
+        )
     return env
 
 
 class GreedyEvaluation:
     def __init__(self, agent: Agent, training: Tracker, closing: contextlib.ExitStack) -> None:
         self._agent, self._config = agent, agent.config
-        self._training, self._closing = training, closing
+        self._training, self._closing = training, closing.enter_context(contextlib.ExitStack())
         self._task: Task | None = None  # Made when it is first needed.
 
-    def score(self, seed: int) -> Score:
-        trained_in = self._training.task.env
+    def _own_task(self) -> Task:
         if self._task is None:
-            self._task = task_of(self._closing.enter_context(second_env(self._config, trained_in)))
-        pairs = zip(wrappers_of(trained_in), wrappers_of(self._task.env), strict=False)
+            first = self._training.task.env
+            self._task = task_of(self._closing.enter_context(second_env(self._config, first)))
+        return self._task
+
+    def start_afresh(self) -> None:
+        """So that the next score does not depend on what was evaluated before."""
+        self._closing.close()
+        self._task = None
+
+    def has_drifted(self, seed: int) -> bool:
+        """Whether training's environment now differs from a new one. This ends its episode."""
+        trained_in = self._training.task
+        if self._config.evaluation_env_kwargs or keeps_statistics(trained_in.env):
+            return False
+        new, again, used = (
+            self._probe(task, seed) for task in (self._own_task(), self._own_task(), trained_in)
+        )
+        return new == again != used  # One that ignores its seed can show nothing.
+
+    def _probe(self, task: Task, seed: int) -> list[tuple[bytes, float]]:
+        with Generators(task.env).seeded(seed):
+            steps = itertools.islice(self._steps(task, seed), PROBE_STEPS)
+            return [(step.next_observation.tobytes(), step.reward) for [step] in steps]
+
+    def _steps(self, task: Task, seed: int) -> Iterator[list[Transition]]:
+        world = GymWorld(task, seed, self._config.exploration.action_masks)
+        return play(world, [self._agent.greedy_copy(seed)])
+
+    def score(self, seed: int, budget: int) -> Score:
+        trained_in = self._training.task.env
+        task = self._own_task()
+        pairs = zip(wrappers_of(trained_in), wrappers_of(task.env), strict=False)
         for theirs, ours in pairs:  # The weights suit the statistics that they were trained with.
             if isinstance(theirs, NormalizeObservation) and isinstance(ours, NormalizeObservation):
                 ours.obs_rms, ours.update_running_mean = copy.deepcopy(theirs.obs_rms), False
         # The two may share their spaces, as attributes of one class.
-        with Generators(trained_in).seeded(seed), Generators(self._task.env).seeded(seed):
-            return self._play(self._task, seed)
+        with Generators(trained_in).seeded(seed), Generators(task.env).seeded(seed):
+            return self._play(task, seed, budget)
 
-    def _play(self, task: Task, seed: int) -> Score:
-        """Whole episodes, until `evaluation_steps` steps have passed."""
+    def _play(self, task: Task, seed: int, budget: int) -> Score:
+        """Whole episodes, until `budget` steps have passed."""
         tracker, training = Tracker(task), self._training
-        episodes = list(self._episodes(tracker, seed))
+        tracker.reports_returns = training.reports_returns
+        episodes = list(self._episodes(tracker, seed, budget))
         returns = [value for value, _ in episodes]
         # Cutting an episode off can only flatter it if a step can cost something.
         is_unknown = tracker.step > tracker.episode_start and (
@@ -83,14 +131,15 @@ class GreedyEvaluation:
             sum(success for _, success in episodes) / len(episodes) if knows_success else None,
         )
 
-    def _episodes(self, tracker: Tracker, seed: int) -> Iterator[tuple[float, bool]]:
+    def _episodes(self, tracker: Tracker, seed: int, budget: int) -> Iterator[tuple[float, bool]]:
         """Each one's return and success. The last may be cut off."""
-        patience = budget = self._config.monitoring.evaluation_steps
+        patience, is_brief = budget, budget < self._config.monitoring.evaluation_steps
         if self._training.curve == "episode_return":
-            limit = tracker.task.time_limit or max(PATIENCE, 5 * self._training.usual_length)
+            limit = tracker.task.time_limit or max(
+                0 if is_brief else PATIENCE, 5 * self._training.usual_length
+            )
             patience = max(budget, int(min(limit, MOST_PATIENCE)))
-        world = GymWorld(tracker.task, seed, self._config.exploration.action_masks)
-        for [transition] in play(world, [self._agent.greedy_copy(seed)]):
+        for [transition] in self._steps(tracker.task, seed):
             tracker.record(transition)
             if tracker.ended:
                 yield tracker.ended["return"], bool(tracker.ended.get("success"))

@@ -113,7 +113,7 @@ class Run:
             "policy": name_of(config.policy),
             "env": name_of(config.env),
             **tracker.summary(),
-            **self.evaluator.summary(self.is_finished),
+            **self.evaluator.summary(self.is_finished, is_race),
             "steps": tracker.step,
             "finished": self.is_finished,
             "seconds": seconds,
@@ -122,6 +122,11 @@ class Run:
             "device": learner.device.type,
             "race": is_race,
         }
+        if self.evaluator.has_drifted:
+            self.caution(
+                "Its environment has changed with use, as under a curriculum. The greedy policy "
+                "was scored in a new copy, which is as the environment was at the start."
+            )
         if self.coverage.count is not None:
             summary["coverage"] = self.coverage.count
         title = f"{summary['policy']} on {summary['env']}, seed {config.seed}"

@@ -35,7 +35,7 @@ def test_a_real_gap_gets_a_verdict_and_every_output(started):
     result = compare(
         arms=arms, env=Toy, seeds=4, burn_in=0, threshold=5, steps=1000, update_every=50
     )
-    assert "right is better than wrong (p = 0.029)" in result.verdict
+    assert "Best: right. It beats wrong (p = 0.029)" in result.verdict
     assert [row[:3] + row[5:6] for row in result.table[1:]] == [
         ["wrong", "4", "0.000 [0.000, 0.000]", "not reached (0/4)"],
         ["right", "4", "7.000 [7.000, 7.000]", "1,000 (4/4)"],

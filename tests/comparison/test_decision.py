@@ -3,10 +3,10 @@ import math
 import numpy as np
 import pytest
 
-from rl_dropout.comparison.decision import decide, looks_for
+from rl_dropout.comparison.decision import decide, looks_for, looks_of_format_2
 from rl_dropout.comparison.floor import Floor
 from rl_dropout.comparison.report.verdict import headline
-from rl_dropout.comparison.statistics import gap_interval, stratified_p_value
+from rl_dropout.comparison.statistics import stratified_p_value
 
 
 def scores(**arms):
@@ -33,25 +33,54 @@ def test_a_sure_gap_inside_the_margin_is_no_win():
     assert decide(scores(a=spread, b=spread + 0.1), margin=1).kind == "equal"
 
 
-def test_the_leader_must_beat_every_arm_with_the_error_split_among_all_pairs():
+def test_a_winner_must_beat_every_arm_and_dropping_one_splits_the_error():
     four = np.arange(4)
-    assert decide(scores(a=four, b=four + 10), 0).kind == "winner"  # p = 2 / 70.
-    assert decide(scores(a=four, b=four + 10, c=four), 0).kind == "undecided"
+    assert decide(scores(a=four, b=four + 10, c=four), 0).kind == "winner"  # p = 2 / 70.
+    assert decide(scores(a=four[:3], b=four[:3] + 10), 0).kind == "undecided"
+    tied = decide(scores(a=four, b=four + 10, c=four + 10), 0)
+    assert (tied.kind, tied.unbeaten) == ("undecided", ["a", "b", "c"])
+
+
+def test_the_mean_counts_a_disaster_that_ranks_ignore():
+    arms = scores(risky=[*range(100, 124), *[-1000] * 6], steady=range(50, 80))
+    assert [decide(arms, 0, by=judge).best for judge in ("ranks", "mean")] == [
+        ["risky"],
+        ["steady"],
+    ]
 
 
 def test_the_looks_start_where_a_clear_gap_could_tell():
-    assert looks_for(2, 30) == (5, 12, 30)
-    assert looks_for(8, 30) == (7, 14, 30)
-    assert looks_for(2, 4) == (4,)
+    assert looks_for(30) == (5, 8, 12, 19, 30)
+    assert looks_for(4) == (4,)
+    assert (looks_of_format_2(2, 30), looks_of_format_2(8, 30)) == ((5, 12, 30), (7, 14, 30))
 
 
 def test_luck_does_not_pass_the_floor_but_one_seed_that_learns_does():
-    floor = Floor.of(np.tile([10.0, 30.0], 200))
+    floor = Floor.of(np.tile([10.0, 30.0], 200), best=30)
     assert floor.level == 20
     assert not floor.is_passed_by(np.array([28, 14, 29, 19.0]))
     assert floor.is_passed_by(np.array([23, 29.0]))
-    assert floor.is_passed_by(np.array([20, 20, 20, 200.0]))
-    assert not Floor.of(np.full(9, -200.0)).is_passed_by(np.full(3, -200.0))
+    assert floor.is_passed_within(np.array([190, 200, 210.0]))
+    assert not floor.is_passed_within(np.array([10, 10, 200.0]))
+    assert not Floor.of(np.full(9, -200.0), best=-200).is_passed_by(np.full(3, -200.0))
+
+
+def test_a_few_wild_episodes_do_not_put_the_floor_out_of_reach():
+    floor = Floor.of(np.array([-5000, -9000, -30_000, -115_000.0]), best=-13)
+    assert floor.is_passed_by(np.array([-27, -30.0]))
+
+
+def test_a_rare_prize_that_random_play_missed_is_not_learning():
+    rng, learned = np.random.default_rng(0), 0
+    for _ in range(300):
+        floor = Floor.of(1.0 * (rng.random(40) < 0.01), best=1)
+        runs = 1.0 * (rng.random((3, 5, 40)) < 0.01)  # Arms, seeds and episodes.
+        learned += any(
+            any(map(floor.is_passed_within, arm[:, 30:]))
+            or any(floor.is_passed_by(part.mean(axis=1)) for part in (arm, arm[:, 30:], arm[:, :5]))
+            for arm in runs
+        )
+    assert learned <= 15
 
 
 def test_tasks_are_ranked_apart():
@@ -60,15 +89,9 @@ def test_tasks_are_ranked_apart():
     assert stratified_p_value([task, far_higher]) == pytest.approx(2 / 36)
 
 
-def test_the_gap_s_interval_covers():
-    rng = np.random.default_rng(0)
-    intervals = [gap_interval(rng.normal(1, 3, 6), rng.normal(0, 1, 6)) for _ in range(200)]
-    assert 0.92 <= np.mean([low <= 1 <= high for low, high in intervals]) < 1
-
-
 @pytest.mark.parametrize("is_censored", [False, True])
-def test_looking_three_times_gives_identical_arms_a_winner_at_most_one_time_in_twenty(is_censored):
-    rng, looks, winners = np.random.default_rng(0), looks_for(2, 20), 0
+def test_looking_five_times_gives_identical_arms_a_winner_at_most_one_time_in_twenty(is_censored):
+    rng, looks, winners = np.random.default_rng(0), looks_for(20), 0
     for _ in range(300):
         both = rng.normal(size=(2, 20))
         both[both < (0 if is_censored else -math.inf)] = -math.inf

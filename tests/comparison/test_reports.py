@@ -65,7 +65,7 @@ def test_auto_drops_a_beaten_arm_and_resumes(started):
 def test_auto_stops_when_the_answer_is_known(started):
     result = compare(arms=skilled(poor=0.1, good=1), env=Toy, seeds="auto", **IDLE)
     assert (result.decision, result.best, len(started)) == ("winner", ["good"], 10)
-    assert result.verdict.startswith("Best: good. It beats poor (p = 0.024).")
+    assert result.verdict.startswith("Best: good. It beats poor (p = 0.033).")
     assert "not significant" not in Path("study/winner.toml").read_text()
 
     with Path("study/curves.csv").open() as file:
@@ -201,7 +201,7 @@ def test_the_forecast_weighs_each_environment_by_its_steps(monkeypatch):
     for _ in ("trains", "finds all done"):
         told.clear()
         rl_dropout.compare(policies=["greedy"], envs=envs, seeds=2, workers=1, evaluation_steps=7)
-        assert told[0] == 800
+        assert told[0] == 800 + 100 + 300  # With random play.
         assert sum(told) == pytest.approx(0, abs=1e-6)
 
 

@@ -4,22 +4,24 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 
+from rl_dropout.comparison.decision import decide
 from rl_dropout.comparison.statistics import (
-    holm,
     interquartile_mean,
     interval,
-    judge,
+    mean_p_value,
     p_value,
     probability_of_improvement,
+    unequal_spreads_p_value,
 )
 
 
-def share_with_a_winner(seeds, gaps, draw, studies=400):
+def share_with_a_winner(seeds, gaps, draw, studies=400, by="ranks"):
     rng, winners = np.random.default_rng(0), 0
     for _ in range(studies):
-        scores = {str(arm): draw(rng, seeds) + gap for arm, gap in enumerate(gaps)}
-        winners += any(found in ("better", "worse") for found, _ in judge(scores, "0").values())
+        scores = {str(arm): draw(rng, seeds)[None] + gap for arm, gap in enumerate(gaps)}
+        winners += decide(scores, 0, by=by).kind == "winner"
     return winners / studies
 
 
@@ -37,16 +39,17 @@ def test_identical_arms_rarely_get_a_winner(seeds, arms, draw):
     assert share_with_a_winner(seeds, [0] * arms, draw) <= 0.07  # 5%, and this sample's error.
 
 
-def test_a_real_gap_is_found():
-    assert share_with_a_winner(10, [0, 2], normal, studies=100) > 0.9
+@pytest.mark.parametrize("judge", ["ranks", "mean"])
+def test_a_real_gap_is_found(judge):
+    assert share_with_a_winner(10, [0, 2], normal, studies=100, by=judge) > 0.9
 
 
-def test_findings_name_the_direction_and_need_enough_seeds():
-    low, high = np.arange(6.0), np.arange(6.0) + 10
-    findings = judge({"base": low + 5, "up": high + 5, "down": low - 5, "same": low + 5}, "base")
-    assert [found for found, _ in findings.values()] == ["better", "worse", "unclear"]
-    assert judge({"base": low[:3], "up": high[:3]}, "base")["up"][0] == "too few"
-    assert judge({"base": np.arange(90.0), "up": np.array([99.0])}, "base")["up"][0] == "too few"
+def test_the_two_other_tests_agree_with_scipys():
+    rng = np.random.default_rng(0)
+    task = rng.normal(1, 3, 9).round(), rng.normal(0, 1, 14).round()
+    assert unequal_spreads_p_value([task]) == pytest.approx(stats.brunnermunzel(*task).pvalue)
+    assert mean_p_value([task]) == pytest.approx(stats.ttest_ind(*task, equal_var=False).pvalue)
+    assert mean_p_value([(np.ones(3), np.zeros(3))]) == 2 / 20  # Three seeds can never tell.
 
 
 @pytest.mark.parametrize("seeds", [2, 3, 5, 20])
@@ -66,7 +69,6 @@ def test_small_literal_cases():
     assert interquartile_mean([0, 1, 3, 100]) == 2
     assert np.isnan(interval([1.0])).all()
     assert probability_of_improvement(np.array([1.0, 3]), np.array([1.0, 2])) == 0.625
-    assert holm([0.04, 0.01, 0.03]) == pytest.approx([0.06, 0.03, 0.06])
     assert p_value(np.arange(5.0), np.full(5, -np.inf)) == pytest.approx(2 / 252)
 
 

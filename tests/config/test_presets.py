@@ -32,7 +32,10 @@ def test_every_spelling_of_a_policy_gets_one_preset(name):
     configs += [config for arm in arms for config in arm.configs]
     assert len(configs) == 12
     assert (configs[0].model.hidden[-1], configs[0].model.dropout) == (128, 0.8)
-    assert all(config.replace(policy="deep-thompson") == configs[0] for config in configs)
+    assert all(
+        config.replace(policy="deep-thompson", evaluation_share=0) == configs[0]
+        for config in configs
+    )
 
 
 @pytest.mark.parametrize("task", [Task, *TASKS])

@@ -89,6 +89,14 @@ def test_format_1_says_nothing_of_success_so_no_arm_beats_it(started):
     assert (result.decision, result.verdict[:11]) == ("undecided", "No decision")
 
 
+def test_an_older_study_ends_under_its_own_looks(started, monkeypatch):
+    monkeypatch.setattr("rl_dropout.comparison.runner.looks_of_format_2", lambda arms, cap: (1, 2))
+    shutil.copytree(FIXTURES / "format-2/study", "study")
+    for _ in range(2):  # The second time, it has been saved in the present format.
+        assert compare_agents([*STUDY_COMMAND.split(), "--seeds", "auto"]) == 0
+        assert not Path("study/greedy/seed-2").exists()
+
+
 def test_a_new_arm_of_an_older_study_gets_its_older_defaults(started):
     shutil.copytree(FIXTURES / "format-1/study", "study")
     command = STUDY_COMMAND.replace("greedy deep-thompson", "greedy ucb")

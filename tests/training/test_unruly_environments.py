@@ -54,7 +54,7 @@ def test_global_generators_are_seeded_restored_and_resumed(reseeds):
 def test_evaluation_uses_the_statistics_that_training_normalised_by():
     made = []
     train(env=lambda: made.append(wrappers.NormalizeObservation(Toy())) or made[-1])
-    trained, evaluated = made
+    trained, *_, evaluated = made
     assert evaluated.obs_rms.mean.tolist() == trained.obs_rms.mean.tolist()
     assert trained.obs_rms.count > 200
 

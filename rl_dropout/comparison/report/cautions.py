@@ -6,12 +6,13 @@ from collections import defaultdict
 import numpy as np
 
 from rl_dropout.comparison.analysis import Analysis
-from rl_dropout.comparison.decision import merit
+from rl_dropout.comparison.decision import JUDGES, merit
+from rl_dropout.comparison.floor import FEW
 from rl_dropout.comparison.metrics import METRICS
-from rl_dropout.comparison.report.tables import cell
+from rl_dropout.comparison.report.advice import advice, is_rising
+from rl_dropout.comparison.report.tables import cell, number
 from rl_dropout.storage.stored_run import StoredRun
 
-RISE = 0.1  # Of the span of all the curves, from the third quarter of a run to the last.
 HIGH_EPSILON = 0.2
 
 
@@ -38,25 +39,44 @@ def cautions(analysis: Analysis) -> list[str]:
         notes.append("The arms use different environments, so their rewards may not be comparable.")
     doubts = (
         _of_the_floor,
+        _of_the_leader,
         _of_no_success,
+        _below_random_play,
+        _judges_disagree,
         _still_rising,
         _still_mostly_random,
         _another_greedy_leader,
         _of_the_cells,
+        _of_the_learner,
     )
     return notes + [note for doubt in doubts if (note := doubt(analysis))]
 
 
 def _of_the_floor(analysis: Analysis) -> str:
-    decision, random = analysis.decision, analysis.random
-    if not analysis.shares_an_environment or decision.kind == "nothing learned":
+    random = analysis.random
+    if not analysis.shares_an_environment:
         return ""
-    if not analysis.floors["curve"]:
-        why = "ended too few episodes" if random else "is not among these runs"
+    if not (floor := analysis.floors["curve"]):
+        why = "ended no episode" if random else "is not among these runs"
         if random and random.failure:
             why = f"failed ({random.failure.cause})"
         return f"Random play {why}, so it is not known whether any arm has learned."
-    if not analysis.has_learned(decision.ranking[0]):
+    if floor.count < FEW and analysis.curve == "episode_return" and floor.least < floor.reach:
+        return (
+            f"Random play ended few episodes ({floor.count}), so its level is rough. An arm counts "
+            f"as having learned only above {number(floor.reach)}."
+        )
+    return ""
+
+
+def _of_the_leader(analysis: Analysis) -> str:
+    decision = analysis.decision
+    is_scored = len(analysis.scores(decision.ranking[0]))
+    if (
+        decision.kind != "nothing learned"
+        and is_scored
+        and not analysis.has_learned(decision.ranking[0])
+    ):
         return f"The leader, {decision.ranking[0]}, does no better than random play."
     return ""
 
@@ -87,23 +107,51 @@ def _still_mostly_random(analysis: Analysis) -> str:
 
 
 def _still_rising(analysis: Analysis) -> str:
-    heights = np.concatenate([[], *(band.middle for band in analysis.bands.values())])
-    if analysis.metric.goal or not len(heights):
+    if analysis.metric.goal or analysis.decision.kind == "nothing learned":
         return ""
-    half, later, end = analysis.scope.shortest * np.array([0.5, 0.75, 1])
-
-    def is_rising(runs: list[StoredRun]) -> bool:
-        gains = [
-            run.mean_between(analysis.curve, later, end)
-            - run.mean_between(analysis.curve, half, later)
-            for run in runs
-        ]
-        return merit(np.array(gains))[0] > RISE * float(np.ptp(heights))
-
-    rising = [arm for arm, runs in analysis.whole.items() if is_rising(runs)]
-    if not rising:
+    if not (rising := [arm for arm in analysis.arms if is_rising(analysis, arm)]):
         return ""
     return f"Still rising at the end: {', '.join(rising)}. More --steps could change the order."
+
+
+def _below_random_play(analysis: Analysis) -> str:
+    if not (floor := analysis.floor_under(analysis.metric)):
+        return ""
+    scores = {arm: analysis.scores(arm) for arm in analysis.arms}
+    below = [
+        arm for arm in scores if len(scores[arm]) and np.mean(scores[arm] < floor.least) > 0.75
+    ]
+    if not below:
+        return ""
+    is_advised = analysis.decision.kind == "nothing learned"
+    tips = "" if is_advised else advice(analysis, below)
+    return f"Below random play ({number(floor.level)}): {', '.join(below)}. {tips}".strip()
+
+
+def _judges_disagree(analysis: Analysis) -> str:
+    decision = analysis.decision
+    arms = [arm for arm in decision.ranking if len(analysis.scores(arm))]
+    if decision.kind in ("nothing learned", "equal") or not arms:
+        return ""
+    leaders = {
+        name: max(arms, key=lambda arm: judge.standing(analysis.judged(arm, name)))
+        for name, judge in JUDGES.items()
+    }
+    if leaders["ranks"] == leaders["mean"]:
+        return ""
+    return (
+        f"{leaders['ranks']} usually does best, but {leaders['mean']} has the best mean. Use "
+        "--judge mean if a bad seed costs you in full, and --judge ranks if you can discard it."
+    )
+
+
+def _of_the_learner(analysis: Analysis) -> str:
+    if analysis.decision.kind != "winner" or analysis.learner_is_tuned or len(analysis.arms) < 2:
+        return ""
+    return (
+        "This holds for one learner, which was not tuned, and another could change the leader. "
+        "--tune-learner checks that."
+    )
 
 
 def _another_greedy_leader(analysis: Analysis) -> str:

@@ -32,8 +32,8 @@ _METHOD = (
     "Each task's deciding metric is normalised, so that random play is 0 and the task's reference "
     "score is 1. Where a goal is raced to, the score is a speed, and never is 0. Figures are "
     "interquartile means over seeds, and overall over tasks too, with 95% intervals from "
-    "resampling within each task (Agarwal et al. 2021). The overall decision tests every pair of "
-    "arms by ranks within each task, with 5% split among the pairs. It speaks of these tasks, and "
+    "resampling within each task (Agarwal et al. 2021). The overall decision compares runs "
+    "only within each task, and a winner must beat every other arm. It speaks of these tasks, and "
     "not of others."
 )
 

@@ -3,7 +3,7 @@
 import base64
 import html
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -42,11 +42,16 @@ _FIGURES = (
 )
 _METHOD = (
     f"{_FIGURES} Exploring and last quarter are what the agent earned in training. Greedy scores "
-    "the final weights on fresh seeds. The decision tests every pair of arms on the deciding "
-    "metric by a two-sided Mann-Whitney test, with 5% split among all pairs and all looks. The "
-    "tests against the baseline alone are fewer, and use Holm's correction. A diverged run ranks "
-    "last, and a run that failed for another reason is left out."
+    "the final weights on fresh seeds. A seed has failed if it diverged, never got there, or did "
+    "no better than random play on the deciding metric. A run that crashed is left out. A winner "
+    "must beat every arm that is left, in two-sided tests that share 5% among the looks."
 )
+_TESTS = {
+    "ranks": "The test is Mann-Whitney's, and Brunner and Munzel's must agree with it. A run that "
+    "diverged ranks last.",
+    "mean": "The test is Welch's, on the means. A run that diverged or never got there counts with "
+    "the worst score.",
+}
 
 
 @dataclass(frozen=True)
@@ -71,7 +76,10 @@ class Comparison:
         return "".join(parts)
 
 
-def publish(analysis: Analysis, out: Path, notes: Sequence[str], tuning: Rows = ()) -> Comparison:
+def publish(
+    analysis: Analysis, out: Path, notes: Sequence[str], tuning: Mapping[str, Rows]
+) -> Comparison:
+    """`tuning` holds tables by their headings."""
     found, table = verdict(analysis), tables.summary_table(analysis)
     results, decision = tables.result_rows(analysis), analysis.decision
     notes = [*notes, *cautions(analysis)]
@@ -88,8 +96,8 @@ def publish(analysis: Analysis, out: Path, notes: Sequence[str], tuning: Rows = 
         "Probability of improvement": "The chance that a run of the row's arm beats a run of the "
         f"column's, on the deciding metric.\n\n{markdown(tables.improvement_table(analysis))}",
         "Settings that differ": markdown(differences) if len(differences) > 1 else "None.",
-        "Tuning": markdown(tuning) if tuning else "",
-        "Method": _METHOD,
+        **{heading: markdown(rows) for heading, rows in tuning.items() if rows},
+        "Method": f"{_METHOD} {_TESTS[analysis.study.judge]}",
     }
     write_report(out / REPORT, f"Comparison on {env}", found, notes, sections)
     write_text(out / PAPER_TABLE, latex(tables.paper_table(analysis), f"{env}. {_FIGURES}"))

@@ -15,6 +15,7 @@ from rl_dropout.comparison.statistics import (
     probability_of_improvement,
 )
 from rl_dropout.config.identity import PLACEMENT
+from rl_dropout.config.layers import Table
 from rl_dropout.config.user_code import name_of, recorded
 
 
@@ -28,6 +29,10 @@ def digits_for(*values: float) -> int:
 
 def number(value: float) -> str:
     return f"{value:z,.{digits_for(value)}f}"
+
+
+def described(choice: Table) -> str:
+    return ", ".join(f"{key} = {name_of(str(recorded(value)))}" for key, value in choice.items())
 
 
 def with_interval(centre: float, low: float, high: float) -> str:
@@ -74,13 +79,17 @@ def summary_table(analysis: Analysis) -> Rows:
     # Of the metrics that count up to a goal, the task's own says enough.
     counting = [metric for metric in analysis.metrics if metric.goal]
     metrics = [m for m in analysis.metrics if m not in counting[:-1] or m == analysis.metric]
-    rows = [["Arm", "Runs", *(analysis.scope.fill(m.heading) for m in metrics), "Seconds a run"]]
+    headings = [analysis.scope.fill(metric.heading) for metric in metrics]
+    rows = [["Arm", "Runs", *headings, "Failed seeds", "Seconds a run"]]
     for arm, runs in analysis.arms.items():
         whole = analysis.whole[arm]
         count = str(len(runs)) if len(whole) == len(runs) else f"{len(whole)} of {len(runs)}"
         times = [run.summary["seconds"] for run in whole if "seconds" in run.summary]
         seconds = f"{np.median(times):,.1f}" if times else "n/a"
-        rows.append([arm, count, *(cell(analysis, arm, metric) for metric in metrics), seconds])
+        failed, scored = analysis.failed_seeds(arm), len(analysis.scores(arm))
+        share = "n/a" if failed is None or not scored else f"{failed}/{scored}"
+        cells = [cell(analysis, arm, metric) for metric in metrics]
+        rows.append([arm, count, *cells, share, seconds])
     return rows
 
 

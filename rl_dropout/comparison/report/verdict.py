@@ -1,11 +1,14 @@
 """What a comparison found, in plain words. The decision comes first."""
 
+import math
+
 import numpy as np
 
 from rl_dropout.comparison.analysis import Analysis
 from rl_dropout.comparison.decision import MOST_SEEDS, Decision
-from rl_dropout.comparison.report.tables import cell, number, with_interval
-from rl_dropout.comparison.statistics import gap_interval, interquartile_mean, seeds_to_tell
+from rl_dropout.comparison.report.advice import advice
+from rl_dropout.comparison.report.tables import cell, described, number
+from rl_dropout.comparison.statistics import interquartile_mean
 
 
 def verdict(analysis: Analysis) -> list[str]:
@@ -17,8 +20,12 @@ def verdict(analysis: Analysis) -> list[str]:
         return [f"No decision: no run of {_listed(unscored)} has a score. The notes say why."]
     seeds = len(analysis.arms[decision.ranking[0]])
     sentences = [headline(decision, seeds), _scores(analysis)]
-    if decision.kind != "nothing learned":
+    if decision.kind == "nothing learned":
+        sentences[0] = f"{sentences[0]} {advice(analysis, decision.ranking)}".strip()
+    else:
         sentences += _against_the_baseline(analysis)
+    if analysis.learner:
+        sentences.append(f"Tuning gave all arms the learner {described(analysis.learner)}.")
     if len(analysis.looks) > 1:
         counts = ", ".join(f"{arm} {len(runs)}" for arm, runs in analysis.arms.items())
         sentences.append(
@@ -32,7 +39,7 @@ def headline(decision: Decision, seeds: int) -> str:
     if decision.kind == "nothing learned":
         return (
             "Nothing learned: no arm did better than random play or reached the goal, so there "
-            "is no winner. Try more --steps."
+            "is no winner."
         )
     if not others:
         return "There is only one arm, so there is nothing to compare."
@@ -58,38 +65,41 @@ def headline(decision: Decision, seeds: int) -> str:
 def _scores(analysis: Analysis) -> str:
     metric, two = analysis.metric, analysis.decision.ranking[:2]
     figures = ", and ".join(f"{arm} has {cell(analysis, arm, metric)}" for arm in two)
+    if analysis.study.judge == "mean":
+        figures = ", and ".join(
+            f"{arm} has a mean of {number(_centre(analysis, arm))}" for arm in two
+        )
     random = analysis.random_level(metric)
     floor = "" if random is None else f" Random play has {number(random)}."
     return f"Judged on {analysis.scope.fill(metric.in_words)}: {figures}.{_gap(analysis)}{floor}"
 
 
+def _centre(analysis: Analysis, arm: str) -> float:
+    """In the metric's own units. It is not finite if too few runs have a score."""
+    scores = analysis.metric.direction * analysis.judged(arm, analysis.study.judge)
+    scores = scores[~np.isnan(scores)]
+    if not len(scores):
+        return math.nan
+    if analysis.study.judge == "mean":
+        return float(scores.mean())
+    return float(np.median(scores) if analysis.metric.goal else interquartile_mean(scores))
+
+
 def _gap(analysis: Analysis) -> str:
-    """Between the leader and the next, where both are known."""
-    two = [analysis.figures(arm, analysis.metric) for arm in analysis.decision.ranking[:2]]
-    if len(two) < 2 or not all(map(len, two)):
-        return ""
-    ours, theirs = two
-    if analysis.metric.goal:
-        medians = np.median(theirs), np.median(ours)
-        return f" The gap is {np.subtract(*medians):,.0f}." if np.isfinite(medians).all() else ""
-    if not np.isfinite([*ours, *theirs]).all():
-        return ""
-    gap = interquartile_mean(ours) - interquartile_mean(theirs)
-    return f" The gap is {with_interval(gap, *gap_interval(ours, theirs))}."
+    """Between the leader and the next. An interval around it would be a second test."""
+    centres = [_centre(analysis, arm) for arm in analysis.decision.ranking[:2]]
+    gap = analysis.metric.direction * (centres[0] - centres[-1])
+    return f" The gap is {number(gap)}." if centres[1:] and math.isfinite(gap) else ""
 
 
 def _against_the_baseline(analysis: Analysis) -> list[str]:
-    baseline, findings, sentences = analysis.baseline, analysis.findings, []
-    for arm, (finding, p_value) in findings.items():
-        needed, p = seeds_to_tell(len(findings)), _p(p_value)
-        wordings = {
-            "better": f"{arm} is better than {baseline} ({p}).",
-            "worse": f"{arm} is worse than {baseline} ({p}).",
-            "unclear": f"No clear difference between {arm} and {baseline} ({p}).",
-            "too few": f"Too few seeds to tell {arm} from {baseline}: use at least {needed}.",
-        }
-        sentences.append(wordings[finding])
-    return [f"Against the baseline alone: {' '.join(sentences)}"] if sentences else []
+    baseline = analysis.study.baseline
+    if not baseline or len(analysis.arms) < 3:
+        return []
+    gaps = {arm: _centre(analysis, arm) - _centre(analysis, baseline) for arm in analysis.arms}
+    known = [arm for arm in gaps if arm != baseline and math.isfinite(gaps[arm])]
+    listed = ", ".join(f"{arm} {'+' * (gaps[arm] > 0)}{number(gaps[arm])}" for arm in known)
+    return [f"Gaps from the baseline, {baseline}: {listed}."] if known else []
 
 
 def _p(p_value: float) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
@@ -33,6 +33,7 @@ class Dispatcher:
     pool: Pool
     progress: bool
     forecast: Forecast
+    counted: dict[RunFolder, int] = field(default_factory=dict)  # Steps in the forecast so far.
 
     def run(
         self,
@@ -40,7 +41,6 @@ class Dispatcher:
         offsets: range,
         out: Path,
         label: str,
-        in_forecast: bool = True,
     ) -> tuple[dict[str, list[StoredRun]], list[str]]:
         """Each group's runs, on its seed plus each offset; and a note on any set aside."""
         jobs = []
@@ -49,19 +49,19 @@ class Dispatcher:
                 seed = plan.config.seed + offset
                 folder = RunFolder(path / f"seed-{seed}")
                 jobs.append(Job(name, plan.with_settings(seed=seed), folder))
-        settle_doubts(jobs, lambda repeats: self._run_jobs(repeats, "checking old runs", False))
+        settle_doubts(jobs, lambda repeats: self._run_jobs(repeats, "checking old runs"))
         reasons = {job.folder.path.relative_to(out): why_outdated(job) for job in jobs}
         count, target = set_aside(out, [folder for folder in reasons if reasons[folder]])
         why = ", or ".join(sorted(set(reasons.values()) - {""}))
         note = f"Set {count} runs aside in {target}, as {why}, and kept the rest."
         require_disk(jobs, self.pool.slots, out)
-        self._run_jobs(jobs, label, in_forecast)
+        self._run_jobs(jobs, label)
         runs: dict[str, list[StoredRun]] = {name: [] for name in groups}
         for job in jobs:
             runs[job.arm].append(StoredRun.read(job.folder.path, job.config))
         return runs, [note] if count else []
 
-    def _run_jobs(self, jobs: Sequence[Job], label: str, in_forecast: bool) -> None:
+    def _run_jobs(self, jobs: Sequence[Job], label: str) -> None:
         """Finish every job that is not finished yet. A failure is written to its folder."""
         waiting = [job for job in jobs if not job.is_done]
         shares = dict.fromkeys((job.folder for job in waiting), 0.0)
@@ -72,7 +72,8 @@ class Dispatcher:
             return outcome
 
         kept, counted = len(jobs) - len(waiting), 0.0
-        steps = {job.folder: job.config.steps if in_forecast else 0 for job in jobs}
+        steps = {job.folder: job.config.steps - self.counted.get(job.folder, 0) for job in jobs}
+        self.counted.update({job.folder: job.config.steps for job in jobs})
         self.forecast.skip(sum(steps[folder] for folder in steps if folder not in shares))
         with (
             deferred_signals() as stop,

@@ -23,22 +23,23 @@ class Evaluator:
         self._period = monitoring.evaluate_every if monitoring.evaluation_steps else 0
         self._scores: dict[int, Score] = {}  # By step.
         self._best: tuple[int, Score] | None = None  # Always that of best.pt.
-        self.seconds = 0.0
+        self.seconds, self.has_drifted = 0.0, False
 
     def record(self, transition: Transition | None = None) -> None:
         step = self._tracker.step
         if not self._period or step % self._period or not step or step in self._scores:
             return
-        score = self._scores[step] = self._timed(Stream.EVALUATION)
+        score = self._scores[step] = self._timed(Stream.EVALUATION, self._period)
         self._logs.write_evaluation({"step": step} | self._columns(score))
         curve = self._tracker.curve
         if not self._best or score.rank(curve) >= self._best[1].rank(curve):
             self._folder.write_best(self._agent.acting_state() | {"score": tuple(score)})
             self._best = step, score
 
-    def _timed(self, stream: Stream) -> Score:
+    def _timed(self, stream: Stream, after_steps: int) -> Score:
         started = time.perf_counter()
-        score = self._evaluation.score(derive(stream.key(self._config.seed), self._tracker.step))
+        seed = derive(stream.key(self._config.seed), self._tracker.step)
+        score = self._evaluation.score(seed, self._config.monitoring.length_after(after_steps))
         self.seconds += time.perf_counter() - started
         return score
 
@@ -51,11 +52,13 @@ class Evaluator:
             columns["greedy_success"] = score.success
         return columns
 
-    def summary(self, is_finished: bool) -> dict[str, Any]:
-        """A finished run's greedy policy is scored on fresh seeds."""
+    def summary(self, is_finished: bool, is_race: bool) -> dict[str, Any]:
+        """A finished run's greedy policy is scored on fresh seeds. Call this after saving."""
         summary: dict[str, Any] = {}
         if is_finished and self._config.monitoring.evaluation_steps:
-            summary |= self._columns(self._timed(Stream.FINAL_EVALUATION))
+            self._evaluation.start_afresh()
+            self.has_drifted = not is_race and self._evaluation.has_drifted(self._config.seed)
+            summary |= self._columns(self._timed(Stream.FINAL_EVALUATION, self._tracker.step))
         if self._best:
             step, score = self._best
             curve = self._tracker.curve

@@ -10,6 +10,7 @@ import numpy as np
 from rl_dropout.envs.task import Task
 from rl_dropout.learning.types import Transition
 from rl_dropout.storage.logs import WINDOW
+from rl_dropout.training.environments import counts_whole_games
 
 FEWEST_EPISODES = 10  # `episode_return` reaches further back if the window holds fewer.
 
@@ -33,6 +34,7 @@ class Tracker:
         self.has_cost = False  # Whether any reward was negative.
         self.said_success: bool | None = None  # This episode's latest info["is_success"].
         self.knows_success = self.reports_returns = False
+        self._expects_reports = counts_whole_games(task.env)
         self.ended: dict[str, float] | None = None  # The episode that the last step ended.
 
     def abandon_episode(self) -> None:
@@ -63,9 +65,11 @@ class Tracker:
         # RecordEpisodeStatistics gives the return from before any wrappers around it.
         report = last.info.get("episode")
         if isinstance(report, Mapping) and "r" in report:
-            self.return_so_far, self.reports_returns = float(np.asarray(report["r"]).item()), True
-        elif self.reports_returns:  # A wrapper has ended a part of an episode, such as a life.
-            return
+            self.reports_returns = True
+            if np.size(report["r"]) == 1:  # Of several objectives, the reward's own sum stands.
+                self.return_so_far = float(np.asarray(report["r"]).item())
+        elif self.reports_returns or (self._expects_reports and last.info.get("lives")):
+            return  # A wrapper has ended a part of an episode, such as a life.
         self.episodes += 1
         self.returns.append((self.step, self.return_so_far, bool(success)))
         while len(self.returns) > FEWEST_EPISODES and self.returns[0][0] <= self.step - WINDOW:

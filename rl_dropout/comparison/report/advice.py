@@ -1,0 +1,59 @@
+"""What to try when nothing was learned, from what the runs show."""
+
+import math
+
+import numpy as np
+
+from rl_dropout.comparison.analysis import Analysis
+from rl_dropout.storage.stored_run import StoredRun
+
+RISE = 0.1  # Of the span of all the curves, from the third quarter of a run to the last.
+
+
+def advice(analysis: Analysis, arms: list[str]) -> str:
+    """For these arms, which did no better than random play."""
+    runs = [run for arm in arms for run in analysis.whole[arm]]
+    if not runs:
+        return ""
+    if analysis.scope.shortest <= 2 * max(run.config.learns_from for run in runs):
+        return "The burn-in took half of each run or more. Raise --steps, or lower --burn-in."
+    tips = []
+    if rising := [arm for arm in arms if is_rising(analysis, arm)]:
+        tips.append(f"The curve of {', '.join(rising)} is still rising, so try more --steps.")
+    if _has_one_outcome(analysis, runs):
+        tips.append(
+            "No run ever found a reward or a success. Try a policy that explores deeply, such as "
+            "deep-thompson or bootstrap, or an easier version of the task."
+        )
+    elif not (rising or analysis.learner_is_tuned):
+        tips.append("The curves are flat, and the learner was never tuned. Try --tune-learner.")
+    elif not rising:
+        tips.append(
+            "The curves are flat. Check that an observation holds what a good choice needs."
+        )
+    if any(run.summary.get("greedy_episode_return", 0) is None for run in runs):
+        tips.append(
+            "Some episodes never end. Give the environment a time limit (max_episode_steps)."
+        )
+    return " ".join(tips)
+
+
+def is_rising(analysis: Analysis, arm: str) -> bool:
+    """From the third quarter to the last: by enough to matter, and by more than chance."""
+    heights = np.concatenate([[], *(band.middle for band in analysis.bands.values())])
+    half, later, end = analysis.scope.shortest * np.array([0.5, 0.75, 1])
+    before, after = (
+        np.concatenate([[], *(run.samples(analysis.curve, *steps) for run in analysis.whole[arm])])
+        for steps in ((half, later), (later, end))
+    )
+    if min(len(before), len(after)) < 2 or not len(heights):
+        return False
+    error = math.sqrt(sum(each.var(ddof=1) / len(each) for each in (before, after)))
+    return bool(after.mean() - before.mean() > max(3 * error, RISE * np.ptp(heights)))
+
+
+def _has_one_outcome(analysis: Analysis, runs: list[StoredRun]) -> bool:
+    outcomes = np.concatenate([run.samples(analysis.curve, 0, run.steps) for run in runs])
+    successes = np.concatenate([run.episodes.get("success", []) for run in runs])
+    never_succeeded = len(successes) > 0 and not np.nansum(successes)
+    return never_succeeded or (len(outcomes) > 1 and not np.ptp(outcomes))

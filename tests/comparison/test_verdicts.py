@@ -1,0 +1,210 @@
+"""What a verdict rests on: the floor, the judge, the learner, and the evaluation."""
+
+import logging
+import re
+import tomllib
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import pytest
+from support import Toy, compare, saved, train
+
+import rl_dropout
+from rl_dropout import UserError
+from rl_dropout.comparison.learner_tuning import ranked
+from rl_dropout.envs.tasks import task_of
+
+IDLE = {"burn_in": 0, "learning_starts": 0, "update_every": 10**6, "evaluation_steps": 0}
+
+pytestmark = pytest.mark.usefixtures("started")
+
+
+class Scripted(rl_dropout.Policy):
+    """Takes the toy's paying action with a chance that follows from the run's settings."""
+
+    q_model = "plain"
+
+    def __init__(self, skill):
+        self.skill = skill
+
+    def act(self, q, step, rng):
+        spec = q._q.learner.model.spec
+        return 2 * int(rng.random() < self.skill(spec, step))
+
+
+def scripted(**skills):
+    return {
+        arm: {"policy": Scripted, "policy_kwargs.skill": skill} for arm, skill in skills.items()
+    }
+
+
+def test_every_step_counts_alike_in_exploring():
+    arms = scripted(early=lambda _, step: step < 700, late=lambda _, step: step >= 2100)
+    early, late = compare(arms=arms, env=Toy, seeds=1, steps=2800, **IDLE).results
+    assert early["exploring"] == late["exploring"] == pytest.approx(7 / 4)
+
+
+def test_failed_seeds_are_counted_and_the_two_judges_are_told_apart():
+    arms = scripted(risky=lambda spec, _: spec.seed > 1, steady=lambda *_: 0.9)
+    result = compare(arms=arms, env=Toy, seeds=8, **IDLE)
+    assert [row[-2] for row in result.table] == ["Failed seeds", "2/8", "0/8"]
+    assert "risky usually does best, but steady has the best mean" in " ".join(result.notes)
+    by_mean = compare(arms=arms, env=Toy, seeds=8, judge="mean", **IDLE)
+    assert (result.best[0], by_mean.best[0]) == ("risky", "steady")
+    assert "risky has a mean of 5.2" in by_mean.verdict
+
+
+def test_an_arm_below_random_play_gets_a_caution_and_a_winner_says_what_it_assumes():
+    arms = scripted(good=lambda *_: 1, poor=lambda *_: 0.05)
+    notes = " ".join(compare(arms=arms, env=Toy, seeds=4, **IDLE).notes)
+    assert re.search(r"Below random play \(2\.\d+\): poor\. The curves are flat", notes)
+    assert "one learner, which was not tuned" in notes
+
+
+def barren():
+    return Toy(on_step=lambda env: {"reward": 0.0})
+
+
+def endless():
+    return Toy(on_step=lambda env: {"reward": -1.0, "terminated": env.steps == 7})
+
+
+@pytest.mark.parametrize(
+    ("env", "skill", "expected"),
+    [
+        (Toy, lambda *_: 0.3, "flat, and the learner was never tuned"),
+        (Toy, lambda _, step: 0.3 * (step > 1500), "still rising, so try more --steps"),
+        (barren, lambda *_: 0.3, "No run ever found a reward"),
+        (endless, lambda *_: 0.3, "Some episodes never end"),
+    ],
+)
+def test_the_advice_follows_what_the_runs_show(env, skill, expected):
+    settings = IDLE | {"evaluation_steps": 5 * (env is endless), "evaluate_every": 0}
+    result = compare(arms=scripted(a=skill), env=env, seeds=2, steps=2000, **settings)
+    assert result.decision == "nothing learned"
+    assert expected in result.verdict
+    assert ("--steps" in result.verdict) == ("--steps" in expected)
+
+
+def test_nothing_is_claimed_when_an_arm_has_no_score():
+    arms = scripted(fine=lambda *_: 1, broken=lambda *_: 1 / 0)
+    result = compare(arms=arms, env=Toy, **IDLE)
+    assert result.verdict == "No decision: no run of broken has a score. The notes say why."
+
+
+def by_gamma(skills):
+    return lambda spec, _: skills.get(spec.learning.gamma, 0.1)
+
+
+def test_a_shared_sweep_is_chosen_for_all_arms_before_their_own():
+    arms = scripted(a=by_gamma({0.5: 1, 0.8: 0.7}), b=by_gamma({0.8: 0.9}))
+    arms["b"]["sweep"] = {"n_step": [1, 2]}
+    result = compare(arms=arms, env=Toy, seeds=1, sweep={"gamma": [0.5, 0.8]}, **IDLE)
+    for run in ("a/seed-0", "b/seed-0", "tuning/b/candidate-2/seed-1000000"):
+        assert saved(f"study/{run}")["config"]["learning"]["gamma"] == 0.8
+    assert tomllib.loads(Path("study/winner.toml").read_text())["learning"]["gamma"] == 0.8
+    assert "| gamma = 0.5 | Exploring | 7.000 |" in Path("study/report.md").read_text()
+    assert "b leads with the chosen one, but a leads with gamma = 0.5" in " ".join(result.notes)
+
+
+def test_the_choice_of_learner_does_not_depend_on_the_order_of_arms():
+    scores = np.random.default_rng(0).normal(size=(6, 3, 3))
+    orders = [
+        ranked({index: dict(enumerate(each[order])) for index, each in enumerate(scores)})
+        for order in ([0, 1, 2], [2, 0, 1])
+    ]
+    assert orders[0] == orders[1]
+
+
+def test_tuning_the_learner_drops_candidates_early_and_resumes(started):
+    settings = {"arms": scripted(a=by_gamma({0.9: 1})), "env": Toy, "seeds": 1, "steps": 400} | IDLE
+    result = compare(tune_learner=True, **settings)
+    assert "learner gamma = 0.9, n_step = 3, learning_rate = 0.001." in result.verdict
+    steps = [saved(run)["step"] for run in Path("study/tuning/a").glob("*/seed-*")]
+    assert sorted(steps) == [100] * 9 + [200] * 3 + [400] * 6
+    started.clear()
+    assert compare(tune_learner=True, **settings).verdict == result.verdict
+    assert started == []
+
+
+def test_a_shared_sweep_is_only_for_the_learner():
+    with pytest.raises(UserError, match="for the shared learner, and not for steps"):
+        compare(sweep={"steps": [100, 200]})
+
+
+def test_a_study_says_its_cost_first_and_evaluates_in_proportion(caplog, monkeypatch):
+    taken, step = [], Toy.step
+    monkeypatch.setattr(Toy, "step", lambda *arguments: taken.append(1) or step(*arguments))
+    with caplog.at_level(logging.INFO):
+        rl_dropout.compare(policies=["greedy"], env=Toy, steps=5000, seeds=1, progress=False)
+    assert "In all it takes about 6,000 steps of the environment: 5,000 in training" in caplog.text
+    assert 6000 <= len(taken) < 6100
+
+
+def paying(pay, size=3):
+    space = gymnasium.spaces.Box(-1, 1, (size,))
+    return Toy(space, on_step=lambda env: {"reward": pay})
+
+
+def test_the_greedy_policy_is_scored_on_held_out_arguments():
+    settings = {"env": paying, "env_kwargs": {"pay": 1.0}}
+    summary = train(evaluation_env_kwargs={"pay": 2.0}, **settings).summary
+    assert (summary["episode_return"], summary["greedy_episode_return"]) == (7, 14)
+    for wrong, message in [
+        ({"size": 4}, "to evaluate in has"),
+        ({"py": 1}, "In evaluation_env_kw"),
+    ]:
+        with pytest.raises(UserError, match=message):
+            compare(evaluation_env_kwargs=wrong, **settings)
+
+
+def test_an_environment_that_changes_with_use_gets_one_score_and_a_caution(caplog):
+    def ageing():
+        return Toy(on_step=lambda env: {"reward": float(env.steps < 150)})
+
+    runs = [train(env=ageing, evaluate_every=every) for every in (0, 20)]
+    assert [run.summary["greedy_episode_return"] for run in runs] == [7, 7]
+    assert caplog.text.count("has changed with use") == 2
+    caplog.clear()
+    train(env="CartPole-v1")
+    assert "changed with use" not in caplog.text
+
+
+class Lives(gymnasium.Wrapper):
+    """Ends an episode at each of a game's seven steps."""
+
+    def reset(self, *, seed=None, options=None):
+        if seed is not None or self.unwrapped.age == 7:
+            self.latest = self.env.reset(seed=seed)[0]
+        return self.latest, {}
+
+    def step(self, action):
+        self.latest, reward, _, _, info = self.env.step(action)
+        return self.latest, reward, True, False, info | {"lives": 7 - self.unwrapped.age}
+
+
+def test_a_life_is_not_a_game():
+    env = lambda: Lives(gymnasium.wrappers.RecordEpisodeStatistics(paying(1.0)))  # noqa: E731
+    summary = train(env=env, steps=21).summary
+    assert [summary[key] for key in ("episodes", "episode_return", "greedy_episode_return")] == [
+        3,
+        7,
+        7,
+    ]
+
+
+def test_there_is_no_reference_where_arguments_change_the_task():
+    def reference(**arguments):
+        return task_of(gymnasium.make("CartPole-v1", **arguments)).reference_score
+
+    assert reference(render_mode="rgb_array") == 475
+    assert reference(sutton_barto_reward=True) is reference(max_episode_steps=100) is None
+
+
+def test_the_lakes_goal_is_success_whatever_it_pays():
+    def costly():
+        lake = gymnasium.make("FrozenLake-v1", desc=["SG"], is_slippery=False)
+        return gymnasium.wrappers.TransformReward(lake, lambda reward: reward - 1)
+
+    assert train(env=costly).summary["success"] > 0.9
