@@ -2,8 +2,9 @@
 
 import copy
 import logging
-import math
+from collections.abc import Sized
 from dataclasses import dataclass
+from numbers import Number
 from typing import Any, Self
 
 import numpy as np
@@ -27,6 +28,7 @@ from rl_dropout.storage import checkpoint
 from rl_dropout.storage.upgrades import read_config
 
 MAX_SAMPLES = 100_000
+LARGEST_REWARD = 1e38  # What the replay can hold.
 CHECK_EVERY = 1000  # Steps between checks that the values are still finite.
 # Where an agent is in an episode: before its first observation, with an observation to act on,
 # waiting for its action's outcome, or past its last step.
@@ -131,6 +133,8 @@ class Agent:
             explore: act by the policy, as a new agent does, or greedily, as a loaded one does.
             mask: a 1 for each legal action. One inside a Dict observation is read by itself.
         """
+        if isinstance(explore, Sized):
+            raise UserError("explore must be True or False. Pass a mask by name, as mask=.")
         self.see(observation, mask)
         return self.choose(explore)
 
@@ -141,17 +145,17 @@ class Agent:
             raise UserError("The episode has ended. Call reset() before you act again.")
         inputs = self.encoder.encode(observation, position.acted_on, position.action)
         legal = self._legal(observation, mask, is_last=False)
+        is_known = position.inputs is not None and np.array_equal(inputs, position.inputs)
+        if is_known and legal is None:
+            legal = position.legal
         if position.phase == STARTING:
             for part in (self.runner, self.trainer):
                 if part:
                     part.start_episode()
-        elif position.phase == CHOOSING and np.array_equal(inputs, position.inputs):  # type: ignore[arg-type]
-            if legal is None:
-                legal = position.legal
-            elif self.trainer:
-                self.trainer.replay.mask_latest(legal)
-        elif self.trainer:  # A step went unobserved, so no return may be summed across it.
-            self.trainer.replay.start_episode()
+        elif self.trainer and not (is_known and position.phase == CHOOSING):
+            self.trainer.replay.start_episode()  # No return may span a step that went unobserved.
+        elif self.trainer and legal is not None:
+            self.trainer.replay.mask_latest(legal)
         position.phase, position.inputs, position.legal = CHOOSING, inputs, legal
 
     def choose(self, explore: bool | None = None) -> int:
@@ -192,8 +196,10 @@ class Agent:
             raise UserError(self.lack)
         if type(reward) is not float:
             reward = float(single_value("reward", reward))
-        if not math.isfinite(reward):
-            raise UserError(f"The environment gave a reward of {reward}. Rewards must be finite.")
+        if not abs(reward) < LARGEST_REWARD:
+            raise UserError(
+                f"The environment gave a reward of {reward}. It must be below 1e38 in size."
+            )
         if type(terminated) is not bool or type(truncated) is not bool:
             terminated = bool(single_value("terminated", terminated))
             truncated = bool(single_value("truncated", truncated))
@@ -229,7 +235,7 @@ class Agent:
 
         This changes nothing, and repeats exactly.
         """
-        if not 1 <= samples <= MAX_SAMPLES:
+        if samples not in range(1, MAX_SAMPLES + 1):
             raise UserError(f"samples must be from 1 to {MAX_SAMPLES:,}, not {samples}.")
         inputs = self.encoder.encode(observation, self.position.acted_on, self.position.action)
         drawn = self.q.values(inputs, Stream.MONITORING.key(self._seed), samples)
@@ -245,6 +251,8 @@ class Agent:
     def save(self, path: PathLike) -> None:
         """Write one file, from which `load_agent` goes on exactly, even in mid-episode."""
         file = expanded(path)
+        if file.is_dir():
+            raise UserError(f"{file} is a folder. Name a file, such as {file / 'agent.pt'}.")
         content = self.acting_state() | {"training": {"agent": self.state_dict()}}
         make_writable_folder(file.parent)
         checkpoint.write(file, content)
@@ -291,6 +299,7 @@ def single_value(name: str, value: Any) -> Any:
     if isinstance(value, int | np.generic):
         return value
     array = np.asarray(value.tolist() if hasattr(value, "tolist") else value)
-    if array.size != 1 or array.dtype.kind in "US" or (value is None and name == "reward"):
+    is_number, is_unset = isinstance(value, Number), value is None and name != "reward"
+    if array.size != 1 or not (array.dtype.kind in "biuf" or is_number or is_unset):
         raise UserError(f"The environment's {name} must be a single value, not {value!r}.")
     return array.item()

@@ -9,6 +9,7 @@ from typing import Any
 from rl_dropout.cli.command import Parser, command
 from rl_dropout.cli.flags import EXPLAIN, add_flag, add_setting_flags, given_settings
 from rl_dropout.comparison.settings import STUDY_KEYS, Study
+from rl_dropout.errors import UserError
 from rl_dropout.files import quoted
 
 
@@ -40,6 +41,8 @@ def _explain(parsed: argparse.Namespace, study: dict[str, Any]) -> None:
     from rl_dropout.config.notices import explanation
     from rl_dropout.storage.upgrades import read_config
 
+    if parsed.runs:
+        raise UserError("--explain is for a new study. A run's settings are in its config.toml.")
     file, settings = read_config(parsed.config), given_settings(parsed)
     plans = plan_study(file, parsed.policies, None, parsed.envs, study, settings, is_local=True)
     for task, plan in plans.items():

@@ -181,7 +181,7 @@ class Analysis:
         scores, floor = self.scores(arm), self.floor_under(self.metric)
         if not (floor or self.metric.goal):
             return None
-        return int(np.sum(scores <= (floor.reach if floor else -math.inf)))
+        return int(np.sum(scores <= (floor.most if floor else -math.inf)))
 
     @property
     def learner_is_tuned(self) -> bool:

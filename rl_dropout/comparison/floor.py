@@ -28,8 +28,9 @@ def bounds(samples: Doubles) -> tuple[float, float]:
 @dataclass(frozen=True)
 class Floor:
     level: float
-    least: float  # The least and the most that its true level could be.
-    reach: float
+    least: float  # The least and the most that its true level could be, by what it met,
+    most: float
+    reach: float  # and the most if it has missed some luck.
     count: int  # Of the episodes, or blocks of steps, behind it.
 
     @classmethod
@@ -39,7 +40,9 @@ class Floor:
             return None
         least, most = bounds(samples)
         unmet = 1 - DOUBT ** (1 / len(samples))  # An outcome this common could have been missed.
-        return cls(float(samples.mean()), least, most + unmet * max(best - most, 0), len(samples))
+        return cls(
+            float(samples.mean()), least, most, most + unmet * max(best - most, 0), len(samples)
+        )
 
     def is_passed_by(self, scores: Doubles) -> bool:
         """By all of an arm's runs, or by their mean beyond its error."""

@@ -8,7 +8,7 @@ import cloudpickle
 
 from rl_dropout.comparison.plan import PlannedArm
 from rl_dropout.comparison.settings import Study
-from rl_dropout.comparison.workers.callers_code import CallersCode, callers_code, pickled_values
+from rl_dropout.comparison.workers.callers_code import CallersCode, callers_code
 from rl_dropout.config.digests import Code, OwnUse, with_environment
 from rl_dropout.config.tree import Config
 from rl_dropout.envs.task import Task
@@ -51,6 +51,7 @@ class Preflight:
     def __init__(self, study: Study, is_local: bool) -> None:
         self._study, self._is_local = study, is_local
         self._done: dict[tuple[str, int, str], RunPlan] = {}
+        self._last_sent: CallersCode | None = None
 
     def check(self, arm: PlannedArm) -> list[RunPlan]:
         """One for each of the arm's configs. An environment can be slow to make, so only once."""
@@ -71,15 +72,16 @@ class Preflight:
         if self._is_local:
             require_device(config.device)
         with _CHECKING.of(config) as code:
-            values = pickled_values(code)  # Before trying it changes any.
             try:
                 plan, env_id = self._tried(config, code)
             except UserError:
                 raise
             except Exception:  # A fault in the user's code. Its runs will be reported as failed.
                 plan, env_id = RunPlan(config, code, None), str(config.env).rpartition(":")[2]
-        values = pickled_values(plan.code, known=values)
-        return dataclasses.replace(plan, sent=callers_code(values, env_id))
+        sent = callers_code(plan.code, env_id)
+        if sent != self._last_sent:  # A sweep's candidates share one copy of any large data.
+            self._last_sent = sent
+        return dataclasses.replace(plan, sent=self._last_sent)
 
     def _tried(self, config: Config, code: Code) -> tuple[RunPlan, str]:
         """Returns the id of the environment too, if it has one."""

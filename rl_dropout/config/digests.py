@@ -12,6 +12,7 @@ import functools
 import hashlib
 import inspect
 import os
+import random
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -30,6 +31,11 @@ from rl_dropout.envs.task import Task
 from rl_dropout.errors import UserError
 
 _DEEPEST = 100
+# Each run seeds these, so their state is not code. By id: the module, and the name there.
+GLOBAL_GENERATORS = {
+    id(getattr(module, name)): (module, name)
+    for module, name in ((random, "_inst"), (np.random.mtrand, "_rand"))
+}
 
 
 class Member(NamedTuple):
@@ -77,10 +83,8 @@ def require_same_data(planned: Code, config: Config, task: Task) -> None:
 
 
 def _data_digest(config: Config, task: Task) -> dict[str, str]:
-    data = task.data_digest or _file_digests(leaves(config.env_kwargs))
-    data += _file_digests(
-        leaves([config.policy_kwargs, config.bonus_kwargs, config.evaluation_env_kwargs])
-    )
+    data = task.data_digest or _file_digests(config.env_kwargs)
+    data += _file_digests([config.policy_kwargs, config.bonus_kwargs, config.evaluation_env_kwargs])
     return {ENV_DATA: f"{METHOD}:{data}"} if data else {}
 
 
@@ -96,26 +100,31 @@ def _including(code: Code, setting: str, values: list[Any]) -> Code:
             unchecked |= lost
     whole = _hashed([code.digests.get(setting), found, sorted(reached.items())])
     digests = code.digests | {setting: f"{METHOD}:{whole}"}
-    return Code(digests, code.members | reached, code.unchecked | unchecked)
+    return Code(digests, reached | code.members, code.unchecked | unchecked)
 
 
 class OwnUse:
     """Our use of their code may fill a cache or move a generator, which is no edit."""
 
     def __init__(self) -> None:
-        self._earlier: dict[str, str] = {}  # For a digest after a use, the one from before it.
+        # For a setting or a member with its digest after a use: the digest from before.
+        self._earlier: dict[tuple[Any, str], str] = {}
 
     @contextlib.contextmanager
     def of(self, config: Config) -> Iterator[Code]:
         """The config's code, for a use that lasts as long as this context."""
         code = code_of(config)
-        code.digests = {name: self._earlier.get(now, now) for name, now in code.digests.items()}
+        code.digests, code.members = self._as_found(code.digests), self._as_found(code.members)
         try:
             yield code
         finally:
-            after = code_of(config).digests
-            for name in after.keys() & code.digests.keys():
-                self._earlier[after[name]] = code.digests[name]
+            after = code_of(config)
+            found: dict[Any, str] = {**code.digests, **code.members}
+            for name, digest in [*after.digests.items(), *after.members.items()]:
+                self._earlier[name, digest] = found.get(name, digest)
+
+    def _as_found(self, digests: dict[Any, str]) -> dict[Any, str]:
+        return {name: self._earlier.get((name, now), now) for name, now in digests.items()}
 
 
 def _held_by(config: Config, setting: str) -> list[Any]:
@@ -144,20 +153,23 @@ def _users_maker(env: str) -> list[Any]:
     return found
 
 
-def _file_digests(values: Iterable[Any]) -> str:
-    """Of those values that name files."""
-    digests = []
-    for value in values:
-        if isinstance(value, str | os.PathLike) and os.path.isfile(value):  # noqa: PTH113
-            with Path(value).open("rb") as file:
-                digests.append(hashlib.file_digest(file, "sha256").hexdigest()[:12])
-    return "".join(sorted(digests))
+def _file_digests(value: Any) -> str:
+    """Of the files that it names, at any depth."""
+    if isinstance(value, dict):
+        return _file_digests([value[key] for key in sorted(value, key=str)])
+    if isinstance(value, list | tuple):
+        return "".join(map(_file_digests, value))
+    if isinstance(value, str | os.PathLike) and os.path.isfile(value):  # noqa: PTH113
+        with Path(value).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()[:12]
+    return ""
 
 
 def digest_of(value: Any, name: str) -> tuple[str, list[Member], set[str]]:
     """Its own digest; the members that it refers to; and what in it cannot be read."""
     members: list[Member] = []
-    unchecked, seen = set(), {}  # Holding each value keeps its id from being used again.
+    unchecked = set()
+    seen: dict[int, tuple[int, Any]] = {}  # Holding each value keeps its id from being used again.
 
     def traits(value: Any, depth: int) -> Any:
         if value is None or type(value) in (bool, int, float, complex, str, bytes):
@@ -168,8 +180,8 @@ def digest_of(value: Any, name: str) -> tuple[str, list[Member], set[str]]:
         if isinstance(value, set | frozenset):
             return sorted(repr(traits(item, depth + 1)) for item in value)
         if id(value) in seen and not isinstance(value, tuple):
-            return "again"
-        seen[id(value)] = value
+            return "again", seen[id(value)][0]
+        seen[id(value)] = len(seen), value
         try:
             if depth > _DEEPEST:
                 raise RecursionError
@@ -188,6 +200,8 @@ def _hashed(traits: Any) -> str:
 
 def _parts(value: Any, place: str) -> Iterable[Any]:
     """What it is made of. `place` is the member that holds it."""
+    if id(value) in GLOBAL_GENERATORS:
+        return []
     if type(value) in (list, tuple):
         return list(value)
     if type(value) in (dict, MappingProxyType):
@@ -209,7 +223,9 @@ def _parts(value: Any, place: str) -> Iterable[Any]:
         return [str(value.dtype), value.detach().cpu().double().numpy()]
     if isinstance(value, gymnasium.Space):  # Each run seeds its generator.
         return [{key: part for key, part in vars(value).items() if key != "_np_random"}]
-    if "__wrapped__" in dir(value):  # A static, cached or jitted function.
+    if _is_library(type(value).__module__) and "__wrapped__" in dir(
+        value
+    ):  # A static, cached or jitted function.
         return [value.__wrapped__]
     reduce = copyreg.dispatch_table.get(type(value))
     pickled = reduce(value) if reduce else value.__reduce_ex__(4)

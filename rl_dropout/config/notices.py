@@ -9,7 +9,7 @@ from typing import Any
 from rl_dropout.config.identity import differences
 from rl_dropout.config.layers import Level
 from rl_dropout.config.resolve import Resolved
-from rl_dropout.config.tree import Config
+from rl_dropout.config.tree import SETTINGS, Config
 from rl_dropout.config.user_code import make_policy, name_of, q_model_of, recorded
 from rl_dropout.learning.build import model_settings_ignored
 from rl_dropout.learning.settings import Exploration
@@ -36,7 +36,10 @@ def notices(resolved: Resolved) -> list[str]:
 def unused(resolved: Resolved) -> set[str]:
     """The settings that the user changed from the defaults, and that the policy ignores."""
     changed = differences(resolved.up_to(Level.PRESET), resolved.config)
-    return resolved.asked & changed.keys() & ignored_settings(resolved.config)
+    names = resolved.asked & changed.keys() & ignored_settings(resolved.config)
+    # A run's own file lists every setting, used or not.
+    whole = {layer.name for layer in resolved.layers if layer.settings.keys() == SETTINGS.keys()}
+    return {name for name in names if resolved.sources[name].name not in whole}
 
 
 def unused_notices(names: Iterable[str], subject: str) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Any
 import gymnasium
 
 from rl_dropout.config.tree import Config
-from rl_dropout.config.user_code import find_env, name_of, require_present
+from rl_dropout.config.user_code import find_env, name_of, names_module, require_present
 from rl_dropout.envs.task import Env
 from rl_dropout.envs.tasks import task_named, task_of
 from rl_dropout.errors import OLD_API, UserError, unknown
@@ -87,12 +87,16 @@ def make_env(config: Config, rendered: bool = False) -> Env:
         alike = [known for known in gymnasium.registry if _bare(known) == _bare(name)]
         if alike and name not in alike and isinstance(error, gymnasium.error.NameNotFound):
             raise unknown("env", name, gymnasium.registry, alike[-1]) from error
-        raise UserError(f"Cannot make the environment {name!r}: {error}") from error
+        hint = " Its module has no function of that name either." if names_module(maker) else ""
+        hint = hint if isinstance(error, gymnasium.error.NameNotFound) else ""
+        raise UserError(f"Cannot make the environment {name!r}: {error}{hint}") from error
     except (TypeError, KeyError, ValueError, AssertionError) as error:
         if rendered and "'render_mode'" in str(error).partition(" was raised from")[0]:
             raise cannot_render from error
         if re.search("must inherit from the gymnasium.Env|Gym is incompatible", str(error)):
             raise UserError(f"{name_of(config.env)} is not a gymnasium.Env. {OLD_API}") from error
+        if lacking := re.match(r".* missing \d+ required .*?: '[^ ]*'", str(error)):
+            raise UserError(f"{lacking[0]}. Give its arguments with --env-kwargs.") from error
         if isinstance(error, UserError) or not config.env_kwargs:
             raise
         cause = str(error).partition(" was raised from")[0]

@@ -1,5 +1,7 @@
 """The agent in a loop of one's own."""
 
+import copy
+
 import gymnasium
 import numpy as np
 import pytest
@@ -155,3 +157,26 @@ def test_divergence_is_not_silent():
     env = Toy(spaces.Box(-1, 1, (3,)))
     with pytest.raises(UserError, match="Q-values became NaN or infinite by step 1,000"):
         own_loop(env, agent_for(env, config="paper", learning_rate=1e6, policy="greedy"), 1000)
+
+
+def test_a_deep_copy_learns_as_the_original_does():
+    agent = own_loop(Toy(), agent_for(Toy(), policy="deep-thompson"), 50)
+    twin = copy.deepcopy(agent)
+    ours, theirs = (weights(own_loop(Toy(), each, 50)) for each in (agent, twin))
+    torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
+
+
+def test_a_mask_holds_for_as_long_as_its_observation_does():
+    agent = agent_for(Toy())
+    agent.act(np.zeros(3))
+    agent.observe(0, np.ones(3), False, False, mask=[0, 1, 0])
+    assert {agent.act(np.ones(3)) for _ in range(20)} == {1}
+
+
+def test_arguments_in_the_wrong_place_are_refused():
+    agent, seen = agent_for(Toy()), np.zeros(3)
+    with pytest.raises(UserError, match="Pass a mask by name"):
+        agent.act(seen, [1, 0, 0])
+    agent.act(seen)
+    with pytest.raises(UserError, match="truncated must be a single value"):
+        agent.observe(0, seen, False, {"lives": 1})

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import gymnasium
 import pytest
-from support import ROOT, Toy, compare, resume, train
+from support import ROOT, Toy, assert_same_run, compare, resume, train
 
 import rl_dropout
 from rl_dropout import Config, UserError
@@ -115,11 +115,16 @@ def test_a_notebook_class_is_judged_with_its_helpers_and_constants():
         "torch.full((2,), N)",
         "numpy.random.default_rng(N)",
         "functools.partial(max, N)",
+        "list(enum.Enum('Mode', 'A B'))[N % 2]",
+        "[(both := [[1], [2]]), both[N % 2]]",
+        "functools.update_wrapper(type('Decorator', (), {'size': N})(), lambda: 0)",
+        "[random.random, numpy.random.rand, random.random() and numpy.random.rand() and N]",
     ],
 )
 def test_a_global_of_any_kind_is_judged_by_its_value(value):
     cell = (
-        "import collections, dataclasses, functools, numpy, pandas, rl_dropout, torch\n"
+        "import collections, dataclasses, enum, functools, random\n"
+        "import numpy, pandas, rl_dropout, torch\n"
         "@dataclasses.dataclass(slots=True)\nclass Slotted: size: int\n"
         f"DATA = {value}\n"
         "class Cell(rl_dropout.Policy):\n    def act(self, q, step, rng): return DATA"
@@ -157,7 +162,7 @@ def test_a_rerun_retrains_only_what_imported_an_edited_module_and_deletes_nothin
     edit("lazy.py", "1", "1  # A comment.")
     result = compare(seeds=2, **settings)
     assert [row["exploring"] for row in result.results] == [7, 7, 0, 0]
-    assert "Set 1 of its runs aside in study/set-aside/version, and kept 1" in result.notes[-1]
+    assert "Set 1 of its runs aside in study/set-aside/version, and kept 1" in str(result.notes)
     assert Path("study/set-aside/version/mine-Mine/seed-0/checkpoint.pt").read_bytes() == old
     assert Path("study/other-Other/seed-0/checkpoint.pt").stat().st_mtime_ns == other
     assert len(rl_dropout.compare(runs=["study"]).results) == 4
@@ -165,7 +170,7 @@ def test_a_rerun_retrains_only_what_imported_an_edited_module_and_deletes_nothin
     edit("lazy.py", "1", "2")
     result = compare(seeds=2, **settings)
     assert [row["exploring"] for row in result.results] == [7] * 4
-    assert "as lazy has been edited" in result.notes[-1]
+    assert "as lazy has been edited" in str(result.notes)
 
 
 SIMULATOR = """
@@ -193,13 +198,34 @@ def test_an_edit_behind_an_environment_is_never_missed(env, path, started):
     }
     for name, text in files.items():
         Path(name).write_text(text)
-    settings = {"env": env, "env_kwargs": {"files": {"nested": ["data.csv"]}}, "seeds": 1}
+    settings = {"env": env, "env_kwargs": {"files": {"nested": [{1: "data.csv"}]}}, "seeds": 1}
     for expected in (1, 1):
         compare(policies=["greedy"], steps=100, **settings)
         assert len(started) == expected
     edit(path, "1.0", "2.0")
     compare(policies=["greedy"], steps=100, **settings)
     assert len(started) == 2
+
+
+LIT = """
+from random import random
+from board import CUE
+from support import Toy
+class Lit(Toy):
+    def reset(self, **arguments):
+        CUE["action"] = int(3 * random())
+        return super().reset(**arguments)
+"""
+READER = """
+import rl_dropout
+from board import CUE
+class Base(rl_dropout.Policy):
+    offset = 0
+class Reader(Base):
+    offset = 1
+    def act(self, q, step, rng):
+        return (CUE["action"] + self.offset) % 3
+"""
 
 
 def test_a_worker_runs_what_the_caller_has_in_memory():
@@ -209,6 +235,12 @@ def test_a_worker_runs_what_the_caller_has_in_memory():
     def editing():
         return Toy(on_step=lambda env: Path("helper.py").write_text("choice = None") and None)
 
+    Path("board.py").write_text("CUE = {}")
+    Path("lit.py").write_text(LIT)
+    Path("reader.py").write_text(READER)
+    import reader
+
+    del reader.Reader.offset
     mine.OFFSET = 2
     edit("mine.py", "return 1", "return 2")  # Before any of our code has seen the file.
     arms = {
@@ -216,10 +248,13 @@ def test_a_worker_runs_what_the_caller_has_in_memory():
         "object": {"policy": mine.Mine, "env": Toy},
         "name": {"policy": "mine:Mine", "env": Toy},
         "edited": {"policy": mine.Other, "env": Toy},
+        "lit": {"env": "lit:Lit"},
+        "shared": {"policy": reader.Reader, "env": "lit:Lit"},
         "registered": {"env": lambda: gymnasium.make("MiniGrid-Empty-5x5-v0"), "memory": False},
     }
     result = compare(arms=arms, seeds=1, burn_in=0)
-    assert [row["status"] for row in result.results] == ["ok"] * 5
+    assert [row["status"] for row in result.results] == ["ok"] * 7
+    assert_same_run("study/shared/seed-0", train(policy=reader.Reader, env="lit:Lit", burn_in=0))
     assert [row["exploring"] for row in result.results[1:4]] == [7, 7, 0]
     assert any("use helper as it was imported" in note for note in result.notes)
 

@@ -148,6 +148,8 @@ def test_numpy_scalars_are_settings():
         ("--env-kwargs [1]", "", "env_kwargs must be a table"),
         ('--env-kwargs {"mapp":1}', "", "unexpected keyword argument 'mapp'"),
         ("--env CartPol-v1", "", "Did you mean: `CartPole`"),
+        ("--env textwrap:fill", "", "Give its arguments with --env-kwargs"),
+        ("--env textwrap:fil", "", "no function of that name"),
         ("--env nowhere:Env-v0", "", "Cannot import 'nowhere'"),
         ("--env Forage-v0", "", "Did you mean 'rl_dropout/Forage-v0'"),
         ("--policy mine.py:Mine", "", "Leave out the .py"),

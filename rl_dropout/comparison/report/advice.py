@@ -53,6 +53,7 @@ def is_rising(analysis: Analysis, arm: str) -> bool:
 
 
 def _has_one_outcome(analysis: Analysis, runs: list[StoredRun]) -> bool:
+    runs = [*runs, *filter(None, [analysis.random])]
     outcomes = np.concatenate([run.samples(analysis.curve, 0, run.steps) for run in runs])
     successes = np.concatenate([run.episodes.get("success", []) for run in runs])
     never_succeeded = len(successes) > 0 and not np.nansum(successes)

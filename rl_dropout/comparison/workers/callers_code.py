@@ -10,6 +10,7 @@ import importlib
 import importlib.abc
 import importlib.util
 import inspect
+import io
 import pickle
 import sys
 import warnings
@@ -23,9 +24,7 @@ import cloudpickle
 import gymnasium
 
 from rl_dropout.config import user_modules
-from rl_dropout.config.digests import Code, Member, digest_of
-
-Values = dict[Member, tuple[str, bytes]]  # Each one's digest and pickle.
+from rl_dropout.config.digests import GLOBAL_GENERATORS, Code, Member, digest_of
 
 _OF_A_FUNCTION = ("__code__", "__defaults__", "__kwdefaults__", "__dict__")
 
@@ -38,7 +37,8 @@ class _Source(NamedTuple):
 
 @dataclass(frozen=True)
 class CallersCode:
-    values: Values
+    digests: dict[Member, str]
+    values: bytes  # In one pickle, so that members which are one object stay so.
     sources: dict[str, _Source]
     env_specs: list[bytes]
 
@@ -50,10 +50,7 @@ class CallersCode:
         try:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", ".*Overriding environment")
-                for member, (digest, value) in self.values.items():
-                    importlib.import_module(member.module)
-                    if digest_of(member.value(), ".".join(member))[0] != digest:
-                        _take_over(member, *pickle.loads(value))
+                self._take_over_values()
                 for spec in map(pickle.loads, self.env_specs):
                     gymnasium.registry[spec.id] = spec
                 yield
@@ -61,21 +58,34 @@ class CallersCode:
             sys.meta_path.remove(finder)
             user_modules.forget(sys.modules.keys() - before)
 
+    def _take_over_values(self) -> None:
+        for member in self.digests:
+            importlib.import_module(member.module)
+        own = {member: member.value() for member in self.digests}
+        differing = {
+            id(value)
+            for member, value in own.items()
+            if digest_of(value, ".".join(member))[0] != self.digests[member]
+        }
+        for member, content in (pickle.loads(self.values) if differing else {}).items():
+            if id(own[member]) in differing:
+                _take_over(member, *content)
 
-def pickled_values(code: Code, known: Values | None = None) -> Values:
-    """Of one that cannot be pickled, the worker keeps its own."""
-    values = dict(known or {})
-    for member, digest in code.members.items():
-        if member in values:
-            continue
-        with contextlib.suppress(Exception):
-            function = _function_in(member)
-            parts = [getattr(function, part) for part in _OF_A_FUNCTION] if function else None
-            values[member] = digest, cloudpickle.dumps((None if parts else member.value(), parts))
-    return values
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        """A copy of the generator behind `from random import random` would ignore the seed."""
+        if id(value) in GLOBAL_GENERATORS:
+            return getattr, GLOBAL_GENERATORS[id(value)]
+        return super().reducer_override(value)
 
 
-def callers_code(values: Values, env_id: str) -> CallersCode:
+def dumps(value: Any) -> bytes:
+    _Pickler(file := io.BytesIO()).dump(value)
+    return file.getvalue()
+
+
+def callers_code(code: Code, env_id: str) -> CallersCode:
     """`env_id` is that of the environment that was made, if it has one."""
     sources = {}
     for module in user_modules.imported_modules():
@@ -89,8 +99,14 @@ def callers_code(values: Values, env_id: str) -> CallersCode:
         # Another id's class could bring in modules that this run has no use for.
         if isinstance(env.entry_point, str) or env.id == env_id:
             with contextlib.suppress(Exception):
-                specs.append(cloudpickle.dumps(_portable(env)))
-    return CallersCode(values, sources, specs)
+                specs.append(dumps(_portable(env)))
+    values = {}
+    for member in code.members:
+        with contextlib.suppress(Exception):  # Of what cannot be pickled, the worker keeps its own.
+            dumps(value := _content(member))
+            values[member] = value
+    digests = {member: code.members[member] for member in values}
+    return CallersCode(digests, dumps(values), sources, specs)
 
 
 def _portable(spec: Any) -> Any:
@@ -108,12 +124,25 @@ def _function_in(member: Member) -> Any:
     return function if is_here and function.__module__ == member.module else None
 
 
-def _take_over(member: Member, value: Any, function_parts: list[Any] | None) -> None:
-    if function_parts is None:
-        setattr(*member.owner_and_name(), value)
-    else:
-        for name, part in zip(_OF_A_FUNCTION, function_parts, strict=True):
+def _content(member: Member) -> tuple[str, Any]:
+    """Its kind, and what `_take_over` needs of it."""
+    value = member.value()
+    if function := _function_in(member):
+        return "function", [getattr(function, part) for part in _OF_A_FUNCTION]
+    if inspect.isclass(value) and (value.__module__, value.__qualname__) == member:
+        return "class", set(vars(value))  # Its attributes are members of their own.
+    return "value", value
+
+
+def _take_over(member: Member, kind: str, content: Any) -> None:
+    if kind == "function":
+        for name, part in zip(_OF_A_FUNCTION, content, strict=True):
             setattr(_function_in(member), name, part)
+    elif kind == "class":
+        for name in vars(member.value()).keys() - content - {"__slotnames__"}:
+            delattr(member.value(), name)
+    else:
+        setattr(*member.owner_and_name(), content)
 
 
 class _SentModules(importlib.abc.SourceLoader):

@@ -6,9 +6,8 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-import cloudpickle
-
 from rl_dropout.comparison.preflight import RunPlan
+from rl_dropout.comparison.workers.callers_code import dumps
 from rl_dropout.config.identity import differences
 from rl_dropout.config.tree import Config
 from rl_dropout.storage.run_folder import RunFolder
@@ -38,7 +37,7 @@ class Job:
     def packed(self) -> bytes:
         """In two layers, as the user's code must be in place before the job can be read."""
         bare = dataclasses.replace(self, plan=dataclasses.replace(self.plan, sent=None))
-        return pickle.dumps((self.plan.sent, cloudpickle.dumps(bare)))
+        return pickle.dumps((self.plan.sent, dumps(bare)))
 
 
 def carry_out_packed(

@@ -1,5 +1,6 @@
 """The fast learner: any Q-model that has a compiled form, on the CPU, through numba."""
 
+import copy
 import math
 from collections.abc import Callable
 from typing import Any
@@ -40,6 +41,15 @@ class CompiledLearner:
         self._decay = decay[0].copy()
         for parameters in (self._online, self._copy):
             self._load(parameters, model.state_dict())
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "CompiledLearner":
+        """A plain copy would part the views of its arrays, and never learn."""
+        model = copy.deepcopy(self.model, memo)
+        form = model.compiled_form()
+        assert form
+        twin = CompiledLearner(model, form)
+        twin.load_state_dict(self.state_dict())
+        return twin
 
     def values(self, inputs: Array, draw: int, count: int) -> Array:
         if inputs.shape != self._input_shape or inputs.strides != (4,) or inputs.dtype.kind != "f":
