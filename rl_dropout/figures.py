@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 CURVE_LABELS = {
     "average_reward": "Average reward (last 1,000 steps)",
     "episode_return": "Episode return",
+    "regret": "Cumulative regret",
     "coverage": "Cells visited",
 }
 FONT = "DejaVu Sans"

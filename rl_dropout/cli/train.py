@@ -105,6 +105,8 @@ def describe(summary: dict[str, Any]) -> str:
         f"{curve.replace('_', ' ').capitalize()} after {summary['steps']:,} steps: "
         f"{scores or 'no episode has ended'} ({summary['steps_per_second']:,.0f} steps/s)."
     )
+    if "regret" in summary:
+        text += f" The total regret is {summary['regret']:,.1f}."
     if summary.get("greedy_success") is not None:
         text += f" The greedy policy succeeds in {summary['greedy_success']:.0%} of episodes."
     if curve == "episode_return" and summary.get("greedy_episode_return", 0) is None:

@@ -14,6 +14,7 @@ from rl_dropout.comparison.settings import Study
 from rl_dropout.comparison.statistics import Doubles, interquartile_mean, interval
 from rl_dropout.config.identity import differences
 from rl_dropout.config.layers import Table
+from rl_dropout.envs.tasks import task_named
 from rl_dropout.errors import UserError
 from rl_dropout.storage.stored_run import StoredRun
 
@@ -58,8 +59,9 @@ class Analysis:
 
     def _deciding_metric(self, has_runs: bool) -> Metric:
         if self.study.metric == "auto":
-            solving = METRICS["episodes_to_solve"]
-            return solving if solving in self.metrics else METRICS["exploring"]
+            usual = task_named(self.arms[self.baseline][0].config.env).metric
+            options = (METRICS[name] for name in ("episodes_to_solve", usual, "exploring"))
+            return next(metric for metric in options if metric in self.metrics)
         metric = METRICS[self.study.metric]
         if has_runs and metric not in self.metrics:
             raise UserError(f"These runs have no {metric.needs}. Choose another metric.")
@@ -111,7 +113,7 @@ class Analysis:
         return np.compress(~np.isnan(scores), scores)
 
     def bands_of(self, column: str) -> dict[str, Band]:
-        limits = self.limits("cells" if column == "coverage" else "curve")
+        limits = self.limits({"coverage": "cells", "regret": "regret"}.get(column, "curve"))
         return {name: _band(runs, column, limits) for name, runs in self.whole.items() if runs}
 
     def limits(self, unit: str) -> tuple[float, float]:
@@ -139,13 +141,17 @@ class Analysis:
 
     @functools.cached_property
     def floors(self) -> dict[str, Floor | None]:
-        """By the unit of a metric."""
+        """By the unit of a metric, and turned as its scores are."""
         if not self.shares_an_environment:
             return {}
         runs = [self.random] if self.random and not self.random.failure else self._runs
         outcomes = [run.samples(self.curve, 0, run.steps) for run in self._runs]
         best = np.concatenate([[], *outcomes]).max(initial=-math.inf)
-        return {"curve": floor_of(runs, self.curve, best), "success": floor_of(runs, "success", 1)}
+        return {
+            "curve": floor_of(runs, self.curve, best),
+            "success": floor_of(runs, "success", 1),
+            "regret": floor_of(runs, "regret", 0, -self.scope.shortest),
+        }
 
     def floor_under(self, metric: Metric) -> Floor | None:
         """Random play is not measured in a held-out environment."""
@@ -155,7 +161,7 @@ class Analysis:
     def random_level(self, metric: Metric) -> float | None:
         """What random play scores, where that is known."""
         if floor := self.floor_under(metric):
-            return floor.level
+            return metric.direction * floor.level
         if metric.unit == "cells" and self.random and self.random.steps >= self.scope.shortest:
             return self.figure(self.random, metric)
         return None
@@ -200,7 +206,7 @@ class Analysis:
         elif self.metric.goal:
             known.append(-self.scope.last_step)
         elif (random := self.random_level(self.metric)) is not None:
-            known.append(random)
+            known.append(self.metric.direction * random)
         return float(min(filter(math.isfinite, known), default=0))
 
     @functools.cached_property
@@ -221,7 +227,7 @@ class Analysis:
             gain = abs(best)
         else:
             random = self.random_level(self.metric)
-            gain = 0 if random is None else max(best - random, 0)
+            gain = 0 if random is None else max(best - self.metric.direction * random, 0)
         return USUAL_MARGIN * gain if math.isfinite(gain) else 0.0
 
     def best_arm(self) -> str:

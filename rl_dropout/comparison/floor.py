@@ -81,9 +81,11 @@ def random_play(config: Config, steps: int) -> Config:
     return Config().replace(steps=steps, **idle, **small, **{k: config.flat()[k] for k in kept})
 
 
-def floor_of(runs: Sequence[StoredRun], column: str, best: float) -> Floor | None:
-    """Of "episode_return", "average_reward" or "success". Runs of one seed share a burn-in."""
+def floor_of(
+    runs: Sequence[StoredRun], column: str, best: float, factor: float = 1
+) -> Floor | None:
+    """Of a column of `StoredRun.samples`, times `factor`. Runs of a seed share a burn-in."""
     by_burn_in = sorted(runs, key=lambda run: run.config.exploration.burn_in)
     distinct = {run.config.seed: run for run in by_burn_in if not run.failure}
     samples = [run.samples(column, 0, run.config.exploration.burn_in) for run in distinct.values()]
-    return Floor.of(np.concatenate([[], *samples]), best)
+    return Floor.of(factor * np.concatenate([[], *samples]), best)

@@ -39,7 +39,7 @@ class Metric:
     in_words: str
     direction: int  # 1 if more is better, and −1 if less is.
     goal: str  # Of a censored metric, which is infinite for a run that never got there.
-    unit: str  # "curve" for a reward or a return, "success", "cells" or "time".
+    unit: str  # "curve" for a reward or a return, "success", "regret", "cells" or "time".
     needs: str  # A key of the summary, without which a run's task has no such metric.
 
     @property
@@ -55,7 +55,7 @@ def metric(
     heading: str, in_words: str, unit: str = "curve", goal: str = "", needs: str = ""
 ) -> Callable[[Measure], Measure]:
     def register(measure: Measure) -> Measure:
-        name, direction = measure.__name__, -1 if goal else 1
+        name, direction = measure.__name__, -1 if goal or unit == "regret" else 1
         METRICS[name] = Metric(name, measure, heading, in_words, direction, goal, unit, needs)
         return measure
 
@@ -112,3 +112,8 @@ def success(run: "StoredRun", scope: Scope) -> float:
 )
 def coverage(run: "StoredRun", scope: Scope) -> float:
     return run.coverage_at(scope.shortest)
+
+
+@metric("Regret", "the total regret of the first {shortest:,} steps", "regret", needs="regret")
+def regret(run: "StoredRun", scope: Scope) -> float:
+    return run.regret_at(scope.shortest)

@@ -65,7 +65,8 @@ def _scale(analysis: Analysis, reference: float | None) -> Scale | None:
     zero = analysis.random_level(analysis.metric)
     if zero is None:
         return None
-    one = {"curve": reference, "success": 1.0}.get(analysis.metric.unit)
+    zero *= analysis.metric.direction
+    one = {"curve": reference, "success": 1.0, "regret": 0.0}.get(analysis.metric.unit)
     if one is not None and one > zero:
         return Scale(zero, one, False)
     best = middle if middle > zero else mean

@@ -13,6 +13,7 @@ from rl_dropout.config.notices import ignored_settings, override_notices, unused
 from rl_dropout.config.resolve import Resolved, resolve
 from rl_dropout.config.tree import Config, flatten
 from rl_dropout.config.user_code import find_policy, name_of, parameters_taken
+from rl_dropout.envs.tasks import task_named
 from rl_dropout.errors import UserError
 from rl_dropout.storage.study_folder import arm_folders
 
@@ -64,7 +65,7 @@ def plan_arms(
     overrides = flatten(overrides)
     if "policy" in overrides:
         raise UserError("Each arm has its own policy. List them with --policies.")
-    arms = _chosen_arms(file, policies, tables or {})
+    arms = _chosen_arms(file, policies, tables or {}, overrides)
     shared = _shared_arguments(arms, file, overrides)
     planned, notes, unused_by_each = [], [], []
     for (name, arm), folder in zip(arms.items(), arm_folders(list(arms)), strict=True):
@@ -81,13 +82,15 @@ def plan_arms(
 
 
 def _chosen_arms(
-    file: ConfigFile, policies: Sequence[Any] | None, tables: Mapping[str, Table]
+    file: ConfigFile, policies: Sequence[Any] | None, tables: Mapping[str, Table], overrides: Table
 ) -> dict[str, Arm]:
-    """Those asked for by policy and by table; else the file's; else the 2015 pair."""
+    """Those asked for by policy and by table; else the file's; else the task's."""
     if isinstance(policies, str):
         raise UserError(f"policies must be a list, such as [{policies!r}, 'greedy'].")
     if not (policies or tables):
-        return dict(file.arms) or _chosen_arms(file, ["thompson", "epsilon-greedy"], {})
+        if file.arms:
+            return dict(file.arms)
+        policies = task_named((file.settings | overrides).get("env")).policies
     named = [(name_of(policy), file.arm_for(policy)) for policy in policies or ()]
     named += [(name, file.beneath(parse_arm(name, table))) for name, table in tables.items()]
     arms: dict[str, Arm] = {}

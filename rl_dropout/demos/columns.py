@@ -1,40 +1,36 @@
 """Reading two columns of numbers from a text file, however it was saved."""
 
-import csv
 import logging
 import re
 import statistics
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rl_dropout.delimited import (
+    COMMENT,
+    MISSING,
+    PLAIN,
+    SUMMARY,
+    cells_of,
+    either_way,
+    is_number,
+    numbers,
+    read_lines,
+)
 from rl_dropout.errors import UserError, unknown
-from rl_dropout.files import decoded
 
 MAX_BYTES = 8 << 20
 MAX_LINES = 100_000
 MAX_MAGNITUDE = 1e100
 # In order of preference. A comma comes last because it may be a decimal mark.
 DELIMITERS = ("\t", ";", "|", " ", ",")
-MISSING = frozenset({"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none"})
-_COMMENT = re.compile(r"\s*(#(?![A-Z/0]+[!?]|N/A)|%|//)")  # But not a spreadsheet's #DIV/0!.
 _UNIT = re.compile(r"-|%|\(.*\)|\[.*\]")
 # A number with something stuck to it (5%, $4, US$4, 3 kg), or a spreadsheet's error.
 _SPOILT = re.compile(r"([A-Z]{1,2}\$)?\W*\d.*|#.+[!?]")
-_SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
-# A whole cell in quotes. A quote that stands alone is a ditto mark.
-_QUOTED = re.compile(r'(?<![^,;|\t\n])"(?![,;|\t\n])(?:[^"]|"")*+"(?![^,;|\t\n])')
-_NUMBER = {
-    name: re.compile(
-        rf"[+-]?(([1-9]\d{{0,2}}([{group} ']\d{{3}})+|\d+)([{mark}]\d+|\.)?|[{mark}]\d+)"
-        r"([eE][+-]?\d+)?"
-    )
-    for name, mark, group in (("point", ".", ","), ("comma", ",", "."))
-}
-_PLAIN = str.maketrans("−–\u2019\xa0\u202f\u2009", "--'   ")  # Typeset signs and spaces.
 
 
 class Columns(NamedTuple):
@@ -52,7 +48,7 @@ class _Row(NamedTuple):
         return self.cells[column] if column < len(self.cells) else ""
 
     def numeric(self) -> set[int]:
-        return {column for column, text in enumerate(self.cells) if _is_number(text)}
+        return {column for column, text in enumerate(self.cells) if is_number(text)}
 
     def is_spoilt(self, columns: Iterable[int]) -> bool:
         """Whether these cells are values gone wrong or missing, and so not names."""
@@ -64,7 +60,7 @@ def read_columns(
     path: Path, wanted: Sequence[str] | None = None, decimal: str | None = None
 ) -> Columns:
     """Titles, comments, blank rows and closing notes are skipped. Anything doubtful is refused."""
-    lines = list(_numbered_lines(_text(path)))
+    lines = read_lines(path, MAX_BYTES, MAX_LINES)
     sample = lines[:: 1 + len(lines) // 500]
     delimiter = max(DELIMITERS, key=lambda mark: sum(map(_is_data, _split(sample, mark))))
     rows = _split(lines, delimiter)
@@ -88,51 +84,16 @@ def read_columns(
     return Columns(x, y, tuple(names))
 
 
-def _text(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror}. Give --data a file.") from error
-    lines = re.split(r"\r*\n|\r", decoded(content).replace("\ufeff", "").rstrip("\x1a\r\n"))
-    if any("\0" in line for line in lines[:100]):
-        raise UserError(f"{path} is not a text file. Save it as CSV.")
-    if len(content) > MAX_BYTES or len(lines) > MAX_LINES:
-        raise UserError(
-            f"{path} is over the limit of {MAX_LINES:,} lines or {MAX_BYTES >> 20} MiB. "
-            "Pass a sample of its rows."
-        )
-    return "\n".join(lines)
-
-
-def _numbered_lines(text: str) -> Iterator[tuple[int, str]]:
-    """Those that are not blank. A line break inside a quoted cell becomes a space."""
-    marked = _QUOTED.sub(lambda cell: cell[0].replace("\n", "\r"), text)
-    number = 1
-    for line in marked.split("\n"):
-        if line.strip():
-            yield number, line.replace("\r", " ")
-        number += 1 + line.count("\r")
-
-
 def _split(lines: Sequence[tuple[int, str]], delimiter: str) -> list[_Row]:
     rows = []
     for number, line in lines:
-        comment = _COMMENT.match(line)
+        comment = COMMENT.match(line)
         text = line[comment.end() :] if comment else line
-        text = re.sub(r"(?<=\d)\s+#\s.*", "", text.translate(_PLAIN))
-        if delimiter == " ":
-            text = " ".join(text.split())
-        # A line at a time, so that a stray quote cannot swallow the lines after it.
-        text = text[: csv.field_size_limit()]
-        cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
+        text = re.sub(r"(?<=\d)\s+#\s.*", "", text.translate(PLAIN))
+        cells = cells_of(text, delimiter)
         if any(cells := [cell.strip() for cell in cells]):
             rows.append(_Row(number, cells, bool(comment)))
     return rows
-
-
-def _is_number(text: str) -> bool:
-    return any(pattern.fullmatch(text) for pattern in _NUMBER.values())
 
 
 def _is_data(row: _Row) -> bool:
@@ -198,7 +159,7 @@ def _refuse_summary(path: Path, body: list[_Row]) -> None:
     """A closing total would pass for a point where its label stands in a column of text."""
     *others, last = body
     for column, text in enumerate(last.cells):
-        if _SUMMARY.fullmatch(text) and all(row.cell(column) != text for row in others):
+        if SUMMARY.fullmatch(text) and all(row.cell(column) != text for row in others):
             raise UserError(
                 f"{path}, line {last.line}: {text!r} looks like a summary, not a point. "
                 "Remove the line, or start it with #."
@@ -210,12 +171,7 @@ def _values(
 ) -> NDArray[np.float64]:
     """Every cell under one decimal mark: the one given, or the one that reads the most cells."""
     cells = [(row.line, row.cell(column)) for row in rows for column in columns]
-    readings = {
-        mark: np.array([_number(text, mark) for _, text in cells])
-        for mark in ([decimal] if decimal else _NUMBER)
-    }
-    mark = min(readings, key=lambda mark: np.isnan(readings[mark]).sum())
-    values = readings[mark]
+    values, mark, doubtful = numbers([text for _, text in cells], decimal, delimiter)
     for (line, text), value in zip(cells, values, strict=True):
         if not abs(value) <= MAX_MAGNITUDE:
             fault = f"not a number with a decimal {mark}" if np.isnan(value) else "too large"
@@ -223,20 +179,9 @@ def _values(
                 f"{path}, line {line}: {text[:40]!r} is {fault}. "
                 "Correct it, or start the line with #."
             )
-    if not decimal and np.isfinite(list(readings.values())).all():
-        for (line, text), point, comma in zip(cells, *readings.values(), strict=True):
-            # 1.234 is doubtful only where semicolons hint at a locale that groups with points.
-            if point != comma and ("," in text or delimiter == ";"):
-                raise UserError(
-                    f"{path}, line {line}: {text!r} could be {point:g} or {comma:g}. "
-                    "Pass --decimal point or --decimal comma."
-                )
+    if doubtful is not None:
+        line, text = cells[doubtful]
+        raise UserError(
+            f"{path}, line {line}: {either_way(text)} Pass --decimal point or --decimal comma."
+        )
     return values
-
-
-def _number(text: str, decimal: str) -> float:
-    if not _NUMBER[decimal].fullmatch(text):
-        return np.nan
-    if decimal == "comma":
-        text = text.replace(".", "").replace(",", ".")
-    return float(re.sub("[, ']", "", text))

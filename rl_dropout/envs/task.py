@@ -36,6 +36,9 @@ class Task:
     arguments: ClassVar[Mapping[str, Any]] = {}  # For `gymnasium.make`, when preprocessing.
     config: ClassVar[str] = "general"  # The default config, by its name in configs/,
     defaults: ClassVar[Mapping[str, Any]] = {}  # and the settings that override it.
+    metric: ClassVar[str] = "exploring"  # What a study is judged on by default,
+    policies: ClassVar[tuple[str, ...]] = ("thompson", "epsilon-greedy")  # and its default arms.
+    holds_out: ClassVar[bool] = False  # Whether `hold_out` does anything.
     counters: ClassVar[Mapping[str, str]] = {}  # Keys of `info` to total, with their colours.
     action_names: ClassVar[Sequence[str]] = ()
     is_endless: ClassVar[bool] = False  # Without a time limit it has no episodes.
@@ -87,6 +90,9 @@ class Task:
     def data_digest(self) -> str:
         """Changes with the data that the environment reads, if the task knows what that is."""
         return ""
+
+    def hold_out(self) -> None:
+        """Turn this copy of the environment into the one that the greedy policy is scored in."""
 
     def is_bad_episode(self, last_info: Info) -> bool:
         return False

@@ -13,12 +13,14 @@ from rl_dropout.envs.suites import (
     ReachingTask,
 )
 from rl_dropout.envs.swingup import SwingupTask
+from rl_dropout.envs.table.env import TableTask
 from rl_dropout.envs.task import Env, Task
 
 TASKS: tuple[type[Task], ...] = (
     ForageTask,
     DeepSeaTask,
     SwingupTask,
+    TableTask,
     ReachingTask,
     MountainCarTask,
     FrozenLakeTask,

@@ -14,12 +14,14 @@ from rl_dropout.learning.bonuses.base import Bonus
 from rl_dropout.learning.bonuses.count import CountBonus
 from rl_dropout.learning.bonuses.rnd import RndBonus
 from rl_dropout.learning.learners.compiled import CompiledLearner
+from rl_dropout.learning.learners.linear import LinearLearner, LinearTrainer
 from rl_dropout.learning.learners.protocol import Learner
 from rl_dropout.learning.learners.reference import TorchLearner
 from rl_dropout.learning.models.base import QModel, Spec
 from rl_dropout.learning.models.contract import check_model
 from rl_dropout.learning.models.dropout import dropout_model, plain_model
 from rl_dropout.learning.models.ensemble import ensemble_model
+from rl_dropout.learning.models.linear import LinearModel, NeuralLinearModel
 from rl_dropout.learning.models.noisy import NoisyMlp
 from rl_dropout.learning.models.pool import pool_model
 from rl_dropout.learning.q_function import QFunction
@@ -42,6 +44,8 @@ _Q_MODELS: dict[str, tuple[Callable[[Spec], QModel], set[str], set[str]]] = {
     "noisy": (NoisyMlp, _LAYERS | {"noisy_sigma", "noisy_per_row"}, set()),
     "ensemble": (ensemble_model, _LAYERS | _MEMBERS, _MEMBERS),
     "pool": (pool_model, _LAYERS | _POOL, _POOL),
+    "linear": (LinearModel, {"prior_scale"}, set()),
+    "neural-linear": (NeuralLinearModel, _LAYERS | {"prior_scale"}, set()),
 }
 BONUSES = {"count": CountBonus, "rnd": RndBonus}
 
@@ -105,6 +109,9 @@ def _require_room(spec: Spec, members: int) -> None:
 
 
 def make_learner(model: QModel, device: torch.device, backend: str) -> Learner:
+    if isinstance(model, LinearModel):
+        inner = make_learner(model.trained, device, backend) if model.trained else None
+        return LinearLearner(model, inner)
     can_compile = device.type == "cpu" and len(model.spec.input_shape) == 1 and backend != "torch"
     if can_compile and (form := model.compiled_form()):
         return CompiledLearner(model, form)
@@ -126,7 +133,11 @@ def make_trainer(q: QFunction, bonus: Bonus | None = None, bonus_scale: float = 
     spec = q.learner.model.spec
     problem = Problem(spec.input_shape, spec.n_actions)
     replay = Replay(problem, spec.learning, Stream.EVICTION.key(spec.seed))
-    return Trainer(q, replay, bonus, bonus_scale)
+    if not isinstance(q.learner, LinearLearner):
+        return Trainer(q, replay, bonus, bonus_scale)
+    if bonus is not None:
+        raise UserError("A linear policy's posterior is of rewards alone, so it takes no bonus.")
+    return LinearTrainer(q, replay)
 
 
 def make_bonus(source: Any, arguments: dict[str, Any], spec: Spec) -> Bonus:

@@ -41,6 +41,9 @@ class QView(Protocol):
     def samples(self, count: int) -> Values:
         """[count, actions], from fresh stochastic passes."""
 
+    def deviation(self) -> Values:
+        """[actions]: the samples' standard deviation. It is exact for a linear model."""
+
     def held(self, count: int = 1) -> Values:
         """[actions], averaged over `count` draws that stay the same for the episode."""
 
@@ -223,6 +226,22 @@ class DeepThompson(_HeldMember):
     }
 
 
+class LinearThompson(Thompson):
+    q_model = "linear"
+
+
+class LinearUcb(Policy):
+    q_model = "linear"
+    reads = ("ucb_beta",)
+
+    def act(self, q: QView, step: int, rng: np.random.Generator) -> int:
+        return best_action(q.mean() + self.settings.ucb_beta * q.deviation(), rng)
+
+
+class NeuralLinear(Thompson):
+    q_model = "neural-linear"
+
+
 def _progress(steps: int, duration: int) -> float:
     return 1.0 if steps >= duration else max(steps, 0) / max(duration, 1)
 
@@ -239,4 +258,7 @@ POLICIES: dict[str, type[Policy]] = {
     "ez-greedy": EzGreedy,
     "count": Count,
     "rnd": Rnd,
+    "neural-linear": NeuralLinear,
+    "linear-thompson": LinearThompson,
+    "linear-ucb": LinearUcb,
 }

@@ -51,6 +51,13 @@ class _View:
         self.fresh_draws += 1
         return self._values(derive(self._fresh_key, self.fresh_draws), _checked(count))
 
+    def deviation(self) -> Array:
+        if exact := getattr(self._q.learner, "deviations", None):
+            deviations: Array = exact(self._q.scales.inputs(self.observation)) * self.reward_scale
+        else:
+            deviations = self.samples(32).std(axis=0)
+        return deviations
+
     def held(self, count: int = 1) -> Array:
         values = self.held_samples(count)
         held: Array = values[0] if count == 1 else values.mean(axis=0)

@@ -1,5 +1,6 @@
 """The replay memory. It hands out batches of n-step returns, and lives in the host's memory."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from rl_dropout.kernels import replay as kernels
 from rl_dropout.kernels.bits import derive
 from rl_dropout.kernels.jit import typed_like
-from rl_dropout.kernels.replay import LENGTH, NEXT_FREE, NONE, PATH, SERIAL, USES
+from rl_dropout.kernels.replay import LENGTH, NEXT_FREE, NONE, PATH, SERIAL, TERMINATED, USES
 from rl_dropout.learning.frames import Frames, require_memory, smallest_form
 from rl_dropout.learning.settings import Learning
 from rl_dropout.learning.types import Array, Batch, Mask, Problem, Transition, dense
@@ -150,6 +151,22 @@ class Replay:
         return Batch(
             self._frames.as_observations(gathered), actions, rewards, discounts, legal, ids
         )
+
+    def every_row(self, at_once: int = 2048) -> Iterator[Batch]:
+        for start in range(0, len(self), at_once):
+            rows = slice(start, min(start + at_once, len(self)))
+            table = self._table[rows]
+            lengths = table[:, LENGTH]
+            last = table[np.arange(len(table)), PATH + 2 * lengths]
+            frames = self._frames.array.take(np.concatenate([table[:, PATH], last]), 0)
+            yield Batch(
+                self._frames.as_observations(frames),
+                table[:, PATH + 1].astype(np.int64),
+                self._returns[rows].astype(np.float64),
+                np.where(table[:, TERMINATED], 0, self._powers[lengths]),
+                self._legal[last] if len(self._legal) else self._legal,
+                _NO_IDS,
+            )
 
     def steps_of_last_sample(self) -> Steps:
         rows, ages, before, actions, after = kernels.steps_of(self._table, self._rows)

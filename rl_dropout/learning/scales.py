@@ -72,6 +72,10 @@ class Scales:
             return standardised(observations, self._transform)
         return observations
 
+    def version(self) -> tuple[float, bytes]:
+        """Changes whenever a scale does."""
+        return self.reward, self._transform.tobytes()
+
     def state_dict(self) -> dict[str, Any]:
         return {
             "moments": self._moments,

@@ -7,7 +7,7 @@ from rl_dropout.errors import UserError, unknown
 from rl_dropout.settings import Settings, setting
 
 MAX_LAYERS = 16
-Q_MODEL_NAMES = ("plain", "dropout", "noisy", "ensemble", "pool")
+Q_MODEL_NAMES = ("plain", "dropout", "noisy", "ensemble", "pool", "linear", "neural-linear")
 BONUS_NAMES = ("none", "count", "rnd")
 
 
@@ -93,7 +93,9 @@ class Model(Settings):
         False, "each transition trains a whole pool, if only its last hidden layer is masked"
     )
     prior_scale: float = setting(
-        1.0, "weight of the frozen random network in an ensemble or a pool", at_least=0
+        1.0,
+        "weight of an ensemble's or a pool's frozen prior; a linear head's prior deviation",
+        at_least=0,
     )
     scale_observations: bool = setting(False, "bring each feature to a size near 1")
     scale_from: Literal["bounds", "data"] = setting(

@@ -56,15 +56,19 @@ class Trainer:
                 multiply(self.learner, model.prior_parameters(), size)
 
     def learn(self) -> None:
-        learner, scales = self.learner, self.scales
+        learner = self.learner
         draw = derive(self._update_key, learner.updates)
-        batch = self.replay.sample(draw, learner.needs_ids)
-        if scales.is_active:
-            rewards = batch.rewards / scales.reward
-            batch = Batch(scales.inputs(batch.observations), batch.actions, rewards, *batch[3:])
+        batch = self.scaled(self.replay.sample(draw, learner.needs_ids))
         if self.bonus is not None:
             batch = batch._replace(rewards=batch.rewards + self._bonus_returns(self.bonus))
         learner.update(batch, draw)
+
+    def scaled(self, batch: Batch) -> Batch:
+        scales = self.scales
+        if not scales.is_active:
+            return batch
+        rewards = batch.rewards / scales.reward
+        return Batch(scales.inputs(batch.observations), batch.actions, rewards, *batch[3:])
 
     def _bonus_returns(self, bonus: Bonus) -> Array:
         """For the last batch: the bonus of each of a row's steps, discounted as its reward is."""

@@ -20,6 +20,7 @@ _TAGS = {
     "greedy_episode_return": "greedy/episode_return",
     "success": "reward/success",
     "greedy_success": "greedy/success",
+    "regret": "reward/regret",
     "loss": "learning/loss",
 }
 _ALSO_AGAINST_LOG_STEPS = ("average_reward", "episode_return")

@@ -86,9 +86,14 @@ class StoredRun:
         counts = self.heights("coverage")[self.metrics["step"] <= step]
         return float(counts[-1]) if len(counts) else math.nan
 
+    def regret_at(self, step: int) -> float:
+        if step >= self.steps:
+            return float(self.summary.get("regret", math.nan))
+        return float(np.interp(step, [0, *self.metrics["step"]], [0, *self.heights("regret")]))
+
     def heights(self, curve: str) -> NDArray[np.float64]:
         """A first episode that outlasts the window counts with what it has earned so far."""
-        if curve == "coverage":
+        if curve in ("coverage", "regret"):
             return self.metrics.get(curve, math.nan * self.metrics["step"])
         is_open = np.isnan(self.metrics[curve]) & (self.metrics["step"] > WINDOW)
         return np.where(is_open, self.metrics["total_reward"], self.metrics[curve])
@@ -133,6 +138,10 @@ class StoredRun:
             starts = np.arange(first, last - length + 1, length)
             means = np.array([self.mean_between(column, start, start + length) for start in starts])
             return np.compress(np.isfinite(means), means)
+        if column == "regret":  # A step's, in each block.
+            rates = np.diff([0, *self.heights(column)]) / np.diff([0, *self.metrics["step"]])
+            within = (self.metrics["step"] > first) & (self.metrics["step"] <= last)
+            return np.compress(within & np.isfinite(rates), rates)
         if column == "success" and not self.records_success:
             return np.empty(0)
         ends = self.episodes["step"]

@@ -183,6 +183,7 @@ def _checkpoint_to_3(content: Table) -> Table:
             agent["position"] = {"phase": "choosing", "inputs": inputs}
         else:
             agent["position"] = {"phase": "waiting", "inputs": inputs, "action": pending}
+        training["tracker"]["regret"] = math.nan  # Any that there was is unknown.
         burn_in = flatten(content["config"])["burn_in"]
         agent |= {"burn_in": burn_in, "greedy": None, "began_trained": False}
     return content

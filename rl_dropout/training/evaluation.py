@@ -77,6 +77,7 @@ class GreedyEvaluation:
         if self._task is None:
             first = self._training.task.env
             self._task = task_of(self._closing.enter_context(second_env(self._config, first)))
+            self._task.hold_out()
         return self._task
 
     def start_afresh(self) -> None:
@@ -87,7 +88,8 @@ class GreedyEvaluation:
     def has_drifted(self, seed: int) -> bool:
         """Whether training's environment now differs from a new one. This ends its episode."""
         trained_in = self._training.task
-        if self._config.evaluation_env_kwargs or keeps_statistics(trained_in.env):
+        is_held_out = self._config.evaluation_env_kwargs or trained_in.holds_out
+        if is_held_out or keeps_statistics(trained_in.env):
             return False
         new, again, used = (
             self._probe(task, seed) for task in (self._own_task(), self._own_task(), trained_in)

@@ -79,7 +79,7 @@ class Transfers(TorchDispatchMode):
         return function(*args, **(kwargs or {}))
 
 
-@pytest.mark.parametrize("policy", POLICIES)
+@pytest.mark.parametrize("policy", [name for name in POLICIES if "linear" not in name])
 def test_a_step_makes_two_uploads_and_one_read(policy):
     settings = {"burn_in": 0, "learning_starts": 0, "update_every": 1, "scale_rewards": False}
     settings |= {"epsilon_start": 0, "epsilon_end": 0, "hidden": [8], "batch_size": 4}

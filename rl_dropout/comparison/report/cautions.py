@@ -125,7 +125,8 @@ def _below_random_play(analysis: Analysis) -> str:
         return ""
     is_advised = analysis.decision.kind == "nothing learned"
     tips = "" if is_advised else advice(analysis, below)
-    return f"Below random play ({number(floor.level)}): {', '.join(below)}. {tips}".strip()
+    level = number(analysis.metric.direction * floor.level)
+    return f"Below random play ({level}): {', '.join(below)}. {tips}".strip()
 
 
 def _judges_disagree(analysis: Analysis) -> str:

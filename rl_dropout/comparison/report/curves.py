@@ -44,23 +44,24 @@ def panel_rows(analysis: Analysis, columns: int) -> int:
 def write_curves(analysis: Analysis, env: str, out: Path) -> None:
     import matplotlib
 
+    curve = "regret" if analysis.metric.unit == "regret" else analysis.curve
     rows = panel_rows(analysis, columns=4)
     figure = figures.new_figure() if rows == 1 else figures.new_figure(10, 1 + 2 * rows)
     has_bands = any(len(runs) > 1 for runs in analysis.whole.values())
     title = f"{env}: interquartile mean and 95% band" if has_bands else env
     figure.suptitle(figures.plain(title))
-    draw_bands(figure, analysis, analysis.curve, columns=4)
+    draw_bands(figure, analysis, curve, columns=4)
     figures.save(figure, out / CURVES)
 
     with matplotlib.rc_context(_IN_PRINT):
         rows = panel_rows(analysis, columns=3)
         figure = figures.new_figure(COLUMN_INCHES, 2.6 if rows == 1 else 0.5 + 0.9 * rows)
-        draw_bands(figure, analysis, analysis.curve, columns=3)
+        draw_bands(figure, analysis, curve, columns=3)
         figures.save(figure, out / PAPER_CURVES)
 
     points = [
         dict(zip(_POINT_COLUMNS, (arm, int(step), *heights), strict=True))
-        for arm, band in analysis.bands.items()
+        for arm, band in analysis.bands_of(curve).items()
         for step, *heights in zip(band.steps, band.middle, band.low, band.high, strict=True)
     ]
     write_csv(out / CURVE_POINTS, points, _POINT_COLUMNS)
@@ -89,6 +90,11 @@ def draw_bands(figure: "Figure | SubFigure", analysis: Analysis, curve: str, col
                 floor.level, color="0.3", linewidth=0.7, dashes=(1, 3), label="random play"
             )
     _fit_to_middles(panels[0], list(bands.values()), [floor.level] if floor else [])
+    if curve == "regret" and (uniform := analysis.floors.get("regret")):
+        for axes in panels:  # It climbs far above the rest, and must not squash them.
+            axes.set_ylim(0, axes.get_ylim()[1])
+            end = analysis.scope.shortest, -uniform.level
+            axes.axline((0, 0), end, color="0.3", linewidth=0.7, dashes=(1, 3), label="random play")
     handles, labels = panels[0].get_legend_handles_labels()
     if labels:
         side_by_side = min(columns - 1, 3) if max(map(len, labels)) < 30 else 1

@@ -137,7 +137,7 @@ def _scales(overall: NormalisedScores) -> Rows:
         analysis = overall.tasks[task]
         metric = analysis.scope.fill(analysis.metric.in_words)
         ends = (
-            "never" if analysis.metric.goal else number(zero),
+            "never" if analysis.metric.goal else number(analysis.metric.direction * zero),
             number(analysis.metric.direction * one),
         )
         rows.append([task, metric, *ends, "the best arm's" if is_best_arm else "the reference"])

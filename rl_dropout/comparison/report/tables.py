@@ -63,7 +63,10 @@ def cell(analysis: Analysis, arm: str, metric: Metric) -> str:
     values = analysis.figures(arm, metric)
     if metric.goal:
         return censored_median(values, metric.goal)
-    return estimate(values, analysis.limits(metric.unit))
+    text, random = estimate(values, analysis.limits(metric.unit)), analysis.random_level(metric)
+    if metric.unit == "regret" and random and len(values):
+        return f"{text}, {interquartile_mean(values) / random:.1%} of random play's"
+    return text
 
 
 def paper_table(analysis: Analysis) -> Rows:

@@ -31,6 +31,8 @@ def metrics_row(agent: Agent, tracker: Tracker, **measured: float | None) -> Row
     row |= {name: value for name, value in measured.items() if name in row}
     row |= tracker.counters | agent.runner.policy.schedule(tracker.step)
     row["coverage"] = measured.get("coverage")
+    if tracker.regret is not None and math.isfinite(tracker.regret):
+        row["regret"] = tracker.regret
     return row | {"success": tracker.success} if tracker.knows_success else row
 
 

@@ -17,7 +17,16 @@ FEWEST_EPISODES = 10  # `episode_return` reaches further back if the window hold
 _SAVED = (
     *("step", "episodes", "bad_episodes", "episodes_to_solve", "total_reward", "has_cost"),
     *("knows_success", "reports_returns", "episode_start", "return_so_far", "said_success"),
+    "regret",
 )
+
+
+def _regret_in(info: Mapping[str, Any]) -> float:
+    """NaN for what is no number. The key may mean something else to an environment."""
+    try:
+        return float(info["regret"])
+    except (TypeError, ValueError):
+        return math.nan
 
 
 class Tracker:
@@ -31,6 +40,7 @@ class Tracker:
         self.rewards: deque[float] = deque(maxlen=WINDOW)
         # For each recent episode: the step at which it ended, its return and any success.
         self.returns: deque[tuple[int, float, bool | None]] = deque()
+        self.regret: float | None = None  # The total, if the environment gives any.
         self.has_cost = False  # Whether any reward was negative.
         self.said_success: bool | None = None  # This episode's latest info["is_success"].
         self.knows_success = self.reports_returns = False
@@ -50,6 +60,8 @@ class Tracker:
             self.has_cost = True
         if "is_success" in info:
             self.said_success = bool(info["is_success"])
+        if "regret" in info:
+            self.regret = (self.regret or 0.0) + _regret_in(info)
         for name in self.counters:
             if count := info.get(name):
                 self.counters[name] += int(count)
@@ -116,6 +128,8 @@ class Tracker:
         if self.knows_success:
             summary["success"] = self.success
         summary["average_reward"] = self.average_reward
+        if self.regret is not None and math.isfinite(self.regret):
+            summary["regret"] = self.regret
         if self.task.puzzle:
             summary["episodes_to_solve"] = self.episodes_to_solve
         return summary

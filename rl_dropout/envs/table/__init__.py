@@ -1,0 +1,1 @@
+"""A contextual bandit made from a table."""

@@ -1,0 +1,143 @@
+"""Learning a Bayesian linear head: exactly from each step, and afresh from the whole replay."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+
+from rl_dropout.kernels.draws import MEAN
+from rl_dropout.learning.learners.protocol import Learner
+from rl_dropout.learning.learners.reference import as_floats
+from rl_dropout.learning.models.base import QModel
+from rl_dropout.learning.models.linear import LinearModel, NeuralLinearModel
+from rl_dropout.learning.trainer import Trainer
+from rl_dropout.learning.types import Array, Batch, Transition, dense
+
+FITS_PER_DOUBLING = 16  # Of the number of steps,
+SOONEST, LATEST = 8, 1024  # but with this many steps between two.
+_INNER = "trained."
+
+
+class LinearLearner:
+    """`inner` trains the network that gives the features, if there is one."""
+
+    needs_ids = False
+
+    def __init__(self, model: LinearModel, inner: Learner | None) -> None:
+        self.model: QModel = model
+        self._model, self.inner, self.updates = model, inner, 0
+        self.backend = inner.backend if inner else "numpy"
+        self.device = inner.device if inner else torch.device("cpu")
+
+    @torch.no_grad()
+    def features(self, inputs: Array) -> Array:
+        """Of a batch, each with a 1 for the intercept."""
+        rows = torch.from_numpy(dense(inputs, self.model.spec.input_shape[0]))
+        features = self._model.features(as_floats(rows)).numpy()
+        return np.hstack([features, np.ones((len(features), 1))])
+
+    def values(self, inputs: Array, draw: int, count: int) -> Array:
+        posterior, features = self._model.posterior, self.features(inputs[None])
+        if draw == MEAN:
+            return posterior.means(features).repeat(count, 0)
+        return posterior.samples(features[0], draw, count)
+
+    def deviations(self, inputs: Array) -> Array:
+        return self._model.posterior.deviations(self.features(inputs[None])[0])
+
+    def add(self, batch: Batch) -> None:
+        features, actions, targets = self._regression(batch)
+        self._model.posterior.add(features[0], int(actions[0]), float(targets[0]))
+
+    def fit(self, batches: Iterator[Batch]) -> None:
+        if isinstance(self._model, NeuralLinearModel):
+            assert self.inner
+            weights = self.inner.state_dict()["weights"]
+            self._model.still.load_state_dict(_within(weights, "network."))
+        self._model.posterior.fit(map(self._regression, batches))
+
+    def _regression(self, batch: Batch) -> tuple[Array, Array, Array]:
+        """Features, actions and TD targets."""
+        rows, targets = len(batch.actions), batch.rewards
+        if batch.discounts.any():
+            values = self._next_values(self.features(batch.observations[rows:]))
+            if len(batch.legal):
+                values = np.where(batch.legal, values, -np.inf)
+            targets = targets + batch.discounts * values.max(axis=1)
+        return self.features(batch.observations[:rows]), batch.actions, targets
+
+    def _next_values(self, features: Array) -> Array:
+        """The network's own, where there is one: a regression on its own values can run away."""
+        if not isinstance(self._model, NeuralLinearModel):
+            return self._model.posterior.means(features)
+        weight, bias = (each.numpy() for each in self._model.still.layers[-1].parameters())
+        values: Array = features[:, :-1] @ weight.T + bias
+        return values
+
+    def update(self, batch: Batch, draw: int) -> None:
+        self.updates += 1
+        if self.inner:
+            self.inner.update(batch, draw)
+
+    def forget_inputs(self) -> None:
+        """Nothing is remembered of them."""
+
+    def take_loss(self) -> float:
+        return self.inner.take_loss() if self.inner else 0.0
+
+    def state_dict(self) -> dict[str, Any]:
+        state: dict[str, Any] = (
+            self.inner.state_dict() if self.inner else {"moments": {}, "loss": 0.0}
+        )
+        for part in ("weights", "target"):
+            own = {
+                name: value.to("cpu", copy=True) for name, value in self.model.state_dict().items()
+            }
+            state[part] = own | {_INNER + name: v for name, v in state.get(part, {}).items()}
+        return state | {"updates": self.updates}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.model.load_state_dict(state["weights"])
+        self.updates = state["updates"]
+        if self.inner:
+            inner = {part: _within(state[part], _INNER) for part in ("weights", "target")}
+            self.inner.load_state_dict(state | inner)
+
+
+def _within(weights: dict[str, Any], prefix: str) -> dict[str, Any]:
+    return {name.removeprefix(prefix): v for name, v in weights.items() if name.startswith(prefix)}
+
+
+class LinearTrainer(Trainer):
+    learner: LinearLearner
+
+    def observe(self, transition: Transition) -> None:
+        before = self.scales.version()
+        super().observe(transition)
+        # Fitting afresh would forget all that came with its weights, while the replay is empty.
+        may_fit = not self.began_trained or self.replay.added > LATEST
+        if may_fit and (self.scales.version() != before or self._is_due(transition)):
+            self.learner.fit(map(self.scaled, self.replay.every_row()))
+        else:
+            self.learner.add(self.scaled(self._as_batch(transition)))
+
+    def _is_due(self, transition: Transition) -> bool:
+        """Only moving features or TD targets go out of date."""
+        steps = self.replay.added
+        period = min(max(2 ** steps.bit_length() // (2 * FITS_PER_DOUBLING), SOONEST), LATEST)
+        looks_ahead = self._learning.gamma > 0 and not transition.terminated
+        return steps % period == 0 and (self.learner.inner is not None or looks_ahead)
+
+    def _as_batch(self, step: Transition) -> Batch:
+        discount = 0.0 if step.terminated else self._learning.gamma
+        legal = np.empty((0, 0), bool) if step.next_legal is None else step.next_legal[None]
+        observations = np.stack([step.observation, step.next_observation])
+        columns = np.array([step.action]), np.array([step.reward]), np.array([discount])
+        return Batch(observations, *columns, legal, np.empty(0, np.int64))
+
+    def learn(self) -> None:
+        if self.learner.inner:
+            super().learn()
+        else:
+            self.learner.updates += 1  # The scales settle once there has been one.

@@ -1,0 +1,139 @@
+"""A table as a bandit, from files as people save them."""
+
+import gzip
+import lzma
+import zipfile
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import pandas as pd
+import pytest
+from support import ROOT, compare
+
+import rl_dropout
+from rl_dropout import UserError
+from rl_dropout.envs.table.env import TableEnv
+
+TABLE = "rl_dropout/Table-v0"
+ROWS = ["1.5,Oslo,none", ",Bern,gift", "1200.25,,gift", "-3,Oslo,none"] * 5
+CLEAN = "\n".join(["price,city,offer", *ROWS]) + "\n"
+SAME = {
+    "clean": CLEAN,
+    "german": CLEAN.replace(",", ";").replace(".", ",").replace("1200", "1.200"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "comma and space": CLEAN.replace(",", ", "),
+    "windows": ("\ufeff" + CLEAN.replace("\n", "\r\n")).encode(),
+    "utf-16": CLEAN.encode("utf-16"),
+    "titled": "Offers, by city\nOffers,,\n\n" + CLEAN + ",,\nSource: our books\n",
+    "money": CLEAN.replace("1200.25", '"$1,200.25"').replace("\n,", "\nNA,"),
+    "twice the header": CLEAN.replace("none\n", "none\nprice,city,offer\n", 1),
+    "row numbers": "\n".join(f"{n or ''},{line}" for n, line in enumerate(CLEAN.splitlines())),
+}
+
+
+def table(content, **arguments):
+    Path("table.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return TableEnv(
+        "table.csv", **({} if "rewards" in arguments else {"label": "offer"}) | arguments
+    )
+
+
+def seen(env, draws=200):
+    """Each observation, with what the first action pays there."""
+    env.reset(seed=0)
+    return {(*env.reset()[0].tolist(), env.step(0)[1]) for _ in range(draws)}
+
+
+def assert_is_the_clean_table(env):
+    assert env.actions == ["gift", "none"]
+    assert len(env.features) == 4
+    assert seen(env) == {
+        (1.5, 0, 0, 1, 0),
+        (1.5, 1, 1, 0, 1),
+        (1200.25, 0, 0, 0, 1),
+        (-3, 0, 0, 1, 0),
+    }
+
+
+@pytest.mark.parametrize("name", SAME)
+def test_a_saved_file_reads_as_the_clean_one(name):
+    assert_is_the_clean_table(table(SAME[name]))
+
+
+def test_a_compressed_file_a_frame_and_a_file_without_a_header():
+    Path("a.csv.gz").write_bytes(gzip.compress(CLEAN.encode()))
+    Path("a.xz").write_bytes(lzma.compress(CLEAN.encode()))
+    with zipfile.ZipFile("a.zip", "w") as archive:
+        archive.writestr("offers.csv", CLEAN)
+    for data in ("a.csv.gz", "a.xz", "a.zip", pd.read_csv("a.csv.gz")):
+        assert_is_the_clean_table(TableEnv(data, label="offer"))
+    assert_is_the_clean_table(table(CLEAN, label=-1))
+    headless = table("\n".join(ROWS), label=3)
+    assert_is_the_clean_table(headless)
+    assert len(headless._cells) == 20
+
+
+def test_a_new_row_is_encoded_as_the_tables_are():
+    env = table(CLEAN)
+    assert env.features == ["price", "price is missing", "city = Bern", "city = Oslo"]
+    assert env.observation_of({"price": None, "city": "Bern"}).tolist() == [1.5, 1, 1, 0]
+    assert env.observation_of({"price": 7, "city": "Rome"}).tolist() == [7, 0, 0, 0]
+
+
+def test_reward_columns_pay_and_are_never_observed():
+    env = table("x,a,b\n" + "0.5,1,4\n" * 10 + "0.5,,9\n", rewards=["a", "b"])
+    assert env.reset(seed=0)[0].tolist() == [0.5]
+    assert env.step(0)[1:] == (1, True, False, {"regret": 3})
+
+
+def test_the_greedy_policy_is_scored_on_rows_that_training_never_saw():
+    frame, made = pd.DataFrame({"x": np.arange(50) / 7, "y": ["a", "b"] * 25}), []
+
+    def recording():
+        made.append(rows := set())
+        env = TableEnv(frame, label="y")
+        return gymnasium.wrappers.TransformObservation(env, lambda x: rows.add(x[0]) or x, None)
+
+    rl_dropout.train(env=recording, steps=500, evaluation_steps=200, progress=False)
+    trained, scored = made
+    assert (len(trained), len(scored), trained & scored) == (40, 10, set())
+
+
+def numbered(line):
+    return "key,x,offer\n" + "".join(line.format(n=n, odd=n % 2) + "\n" for n in range(600))
+
+
+@pytest.mark.parametrize(
+    ("content", "arguments", "message"),
+    [
+        (numbered("u{n},1,{odd}"), {}, r"'key' looks like ids.*\"ignore\": \[\"key\"\]"),
+        (numbered("{n},1,{odd}"), {}, "'key' looks like ids"),
+        (numbered("1,1,{n}"), {}, "The label 'offer' has 600 different values"),
+        (CLEAN, {"label": "ofer"}, "'ofer'. Did you mean 'offer'"),
+        (CLEAN, {"ignore": ["cty"]}, "Did you mean 'city'"),
+        (CLEAN, {"rewards": ["price", "city"]}, "rewards in 'city' are not numbers"),
+        (CLEAN.replace("-3", "3o", 1), {}, "'price' is of numbers .* but holds '3o'"),
+        (CLEAN.replace("Bern", "Bern,CH", 1), {}, "line 3: it has 4 cells, and most have 3"),
+        (CLEAN + "Total,9,9\n", {}, "line 22: this looks like a summary"),
+        ("x;offer\n" + "1,500;a\n2,250;b\n" * 6, {}, "'1,500' could be 1500 or 1.5"),
+        ("", {}, "is not a table"),
+    ],
+)
+def test_a_doubtful_table_is_refused_by_name(content, arguments, message):
+    with pytest.raises(UserError, match=message):
+        table(content, **arguments)
+
+
+@pytest.mark.figures
+def test_a_study_of_a_table_is_judged_on_regret(started):
+    offers = {"data": str(ROOT / "envs/offers.csv"), "label": "chosen"}
+    arms = {"linear-ucb": {}, "uniform": {"policy": "epsilon-greedy", "epsilon_end": 1}}
+    result = compare(arms=arms, env=TABLE, env_kwargs=offers, steps=400, seeds=4)
+    assert result.verdict.startswith("Best: linear-ucb.")
+    assert "Judged on the total regret of the first 400 steps" in result.verdict
+    assert [row[-2] for row in result.table[1:]] == ["0/4", "4/4"]
+    for row in result.results:  # The right action pays 1.
+        assert row["regret"] == pytest.approx(400 * (1 - row["exploring"]))
+    assert float(result.verdict.split()[-1].rstrip(".")) == pytest.approx(300, abs=30)
+    assert Path("study/curves.csv").read_text().splitlines()[-1].startswith("uniform,400,")
