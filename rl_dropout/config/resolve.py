@@ -56,10 +56,9 @@ def resolve(file: ConfigFile, flags: Mapping[str, Any], arm: Arm | None = None) 
     chosen = _stacked(above)  # Its environment and its policy decide what lies beneath.
     task = task_named(chosen.env)
     base = file.base or task.config
-    task_name = f"the task {task.__name__.removesuffix('Task')}"
     layers = (
         Layer(Level.BASE, f"the base {base}", base_settings(base), is_users=False),
-        Layer(Level.TASK, task_name, dict(task.defaults), is_users=False),
+        Layer(Level.TASK, _name_of(task), dict(task.defaults), is_users=False),
         *_preset_layers(chosen.policy, task),
         *above,
     )
@@ -83,6 +82,10 @@ def resolve_resumed(saved: Config, file: ConfigFile, flags: Table) -> Config:
     return Config().replace(**merged(saved.flat(), base, file.settings, arm, flags))
 
 
+def _name_of(task: type[Task]) -> str:
+    return f"the task {task.__name__.removesuffix('Task')}"
+
+
 def _stacked(layers: list[Layer]) -> Config:
     return Config().replace(**merged(*(layer.settings for layer in layers)))
 
@@ -100,8 +103,8 @@ def _preset_layers(policy: Any, task: type[Task]) -> list[Layer]:
             Config().replace(**defaults)
         except UserError as error:
             raise UserError(f"{name}: {error}") from None
-        settings = flatten(defaults)
-        if owner in built_in and "hidden" in task.defaults:  # A suite's layers are for all rivals.
-            settings.pop("hidden", None)
-        layers.append(Layer(Level.PRESET, name, settings, owner not in built_in))
+        layers.append(Layer(Level.PRESET, name, flatten(defaults), owner not in built_in))
+        for policy_name, settings in task.presets.items():
+            if owner is POLICIES[policy_name]:
+                layers.append(Layer(Level.PRESET, _name_of(task), dict(settings), is_users=False))
     return layers

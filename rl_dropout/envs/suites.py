@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     import pygame
 
 _GRID_LEARNER = {"hidden": [128, 128], "batch_size": 64, "learning_rate": 0.0005}
+_GRID_PRESETS = {"deep-thompson": {"hidden": [128, 128]}}  # The same layers as its rivals.
 
 
 def _package(module: str, distribution: str) -> ModuleType:
@@ -109,6 +110,7 @@ class MiniGridTask(Task):
     modules = ("minigrid",)
     # At γ = 0.99 an action that does nothing looks almost as good as the best, and greedy loops.
     defaults: ClassVar = _GRID_LEARNER | {"gamma": 0.9}
+    presets = _GRID_PRESETS
 
     @classmethod
     def register(cls) -> None:
@@ -144,6 +146,7 @@ class MinAtarTask(Task):
     id_prefixes = ("MinAtar/",)
     modules = ("minatar",)
     defaults: ClassVar = _GRID_LEARNER | {"target_update_every": 250}
+    presets = _GRID_PRESETS
 
     @classmethod
     def register(cls) -> None:
@@ -178,6 +181,7 @@ class AtariTask(Task):
         "evaluate_every": 50_000,
         "checkpoint_seconds": 300,
     }
+    presets: ClassVar = {"deep-thompson": {"hidden": [256]}}
     arguments: ClassVar = {"frameskip": 1, "obs_type": "grayscale"}
 
     def __init__(self, env: Env) -> None:

@@ -74,6 +74,11 @@ def test_a_compressed_file_a_frame_and_a_file_without_a_header():
     assert len(headless._cells) == 20
 
 
+def test_two_spellings_of_a_value_get_a_notice(caplog):
+    table(CLEAN.replace("gift", "Gift", 1))
+    assert "'offer' has 'Gift' and 'gift'. They count as two." in caplog.text
+
+
 def test_a_new_row_is_encoded_as_the_tables_are():
     env = table(CLEAN)
     assert env.features == ["price", "price is missing", "city = Bern", "city = Oslo"]

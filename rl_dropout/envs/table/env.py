@@ -4,6 +4,7 @@ import functools
 import logging
 import os
 import re
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, cast
 
@@ -184,6 +185,14 @@ def _sound(column: Column) -> Column:
     trouble = column.trouble
     if (np.abs(column.values) > 1e30).any():
         trouble = "holds a number that is infinite or too large. Correct that"
+    spellings: dict[str, str] = {}
+    for text in column.categories or ():
+        other = spellings.setdefault(
+            unicodedata.normalize("NFKC", text).casefold().rstrip("."), text
+        )
+        if other != text:
+            _say_once(f"The column {column.name!r} has {other!r} and {text!r}. They count as two.")
+            break
     if trouble:
         raise UserError(f'The column {column.name!r} {trouble}, or list it under "ignore".')
     return column
@@ -232,8 +241,8 @@ class TableTask(Task):
         "epsilon_decay_steps": 100,
         "temperature_decay_steps": 1000,
         "dropout": 0.2,
-        "acting_members": 4,
     }
+    presets: ClassVar = {"deep-thompson": {"prior_scale": 0.03}}
 
     def hold_out(self) -> None:
         cast(TableEnv, self.env.unwrapped).hold_out()

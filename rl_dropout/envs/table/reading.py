@@ -5,6 +5,7 @@ import functools
 import logging
 import re
 import statistics
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -145,7 +146,7 @@ def _column(name: str, cells: Sequence[str], decimal: str | None, delimiter: str
             return Column(name, np.array([cell or "nan" for cell in cells], float))
     codes: dict[str, int] = {}
     rows = np.array([codes.setdefault(cell, len(codes)) for cell in cells])
-    texts = [" ".join(cell.split()) for cell in codes]
+    texts = [" ".join(unicodedata.normalize("NFC", cell).split()) for cell in codes]
     known = [index for index, text in enumerate(texts) if text.lower() not in delimited.MISSING]
     plain = [texts[index].translate(delimited.PLAIN | _SIGNS).strip() for index in known]
     plain = [re.sub(r"^\((.*)\)$", r"-\1", text) for text in plain]  # An accountant's minus.
