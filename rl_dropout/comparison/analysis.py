@@ -223,7 +223,7 @@ class Analysis:
         if self.study.margin is not None:
             return float(self.study.margin)
         best = max(merit(self.scores(arm))[0] for arm in self.arms)
-        if self.metric.unit in ("time", "cells"):
+        if self.metric.unit in ("time", "cells", "regret"):
             gain = abs(best)
         else:
             random = self.random_level(self.metric)

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from rl_dropout.comparison.analysis import Analysis
+from rl_dropout.comparison.analysis import USUAL_MARGIN, Analysis
 from rl_dropout.comparison.decision import JUDGES, merit
 from rl_dropout.comparison.floor import FEW
 from rl_dropout.comparison.metrics import METRICS
@@ -161,7 +161,9 @@ def _another_greedy_leader(analysis: Analysis) -> str:
         return ""
     scores = {arm: merit(analysis.figures(arm, greedy))[0] for arm in decision.ranking}
     leader, other = decision.ranking[0], max(scores, key=scores.__getitem__)
-    margin = decision.margin if analysis.metric.unit == greedy.unit else 0
+    margin, random = decision.margin, analysis.random_level(greedy)
+    if analysis.metric.unit != greedy.unit:
+        margin = 0 if random is None else USUAL_MARGIN * abs(scores[other] - random)
     if not scores[other] > scores[leader] + margin:
         return ""
     return (

@@ -110,7 +110,9 @@ def _environment(analysis: Analysis) -> str:
     """Its name, with its arguments if all arms share them."""
     config = analysis.arms[analysis.baseline][0].config
     given = recorded(config.env_kwargs) if analysis.shares_an_environment else {}
-    arguments = ", ".join(f"{name} = {value}" for name, value in given.items())
+    arguments = ", ".join(
+        f"{name} = {str(value).rpartition('/')[2]}" for name, value in given.items()
+    )
     return name_of(config.env) + (f" ({textwrap.shorten(arguments, 50)})" if given else "")
 
 

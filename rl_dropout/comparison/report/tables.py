@@ -65,7 +65,7 @@ def cell(analysis: Analysis, arm: str, metric: Metric) -> str:
         return censored_median(values, metric.goal)
     text, random = estimate(values, analysis.limits(metric.unit)), analysis.random_level(metric)
     if metric.unit == "regret" and random and len(values):
-        return f"{text}, {interquartile_mean(values) / random:.1%} of random play's"
+        return f"{text} ({interquartile_mean(values) / random:.1%} of random)"
     return text
 
 
