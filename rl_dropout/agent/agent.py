@@ -2,7 +2,7 @@
 
 import copy
 import logging
-from collections.abc import Sized
+from collections.abc import Iterable, Mapping, Sized
 from dataclasses import dataclass
 from numbers import Number
 from typing import Any, Self
@@ -12,6 +12,10 @@ from gymnasium import Space
 
 from rl_dropout.agent import masks, parts
 from rl_dropout.agent.encoding import Description, Encoder, describe
+from rl_dropout.agent.export import export
+from rl_dropout.agent.logs import transitions_of
+from rl_dropout.agent.module import GreedyModule
+from rl_dropout.agent.warm_start import warm_start
 from rl_dropout.config.notices import notices
 from rl_dropout.config.resolve import resolve
 from rl_dropout.config.tree import Config
@@ -59,7 +63,8 @@ class Agent:
     """A DQN that explores by a policy, for a loop of your own.
 
     Call `reset` before each episode, and `act` and then `observe` for each step. Those, with
-    `q_values`, `save`, `config`, `problem`, `steps` and `env_seed`, are public. The rest is not.
+    `learn_from`, `q_values`, `save`, `to_module`, `export`, `config`, `problem`, `steps` and
+    `env_seed`, are public. The rest is not.
 
     Args:
         observation_space, action_space: as a Gymnasium environment has them.
@@ -82,6 +87,7 @@ class Agent:
         for notice in notices(resolved):
             logger.warning(notice)
         self._build(resolved.config, describe(observation_space, action_space))
+        self.take_warm_start()
 
     @classmethod
     def of(cls, config: Config, spaces: Description) -> Self:
@@ -98,6 +104,13 @@ class Agent:
         self.trainer = parts.trainer_for(config, q)
         self.explores = True
 
+    def take_warm_start(self) -> dict[str, str]:
+        """From any `init_from`. Returns its digest, which is part of a run's identity."""
+        if not (self.config.init_from and self.trainer):
+            return {}
+        self.trainer.began_trained = True
+        return {"init_from": warm_start(self.q, self.config, self.encoder.description)}
+
     def set_up(
         self, config: Config, encoder: Encoder, q: QFunction, q_model: Any, seed: int
     ) -> None:
@@ -109,7 +122,7 @@ class Agent:
         self.lack = ""  # Why a loaded agent has no runner or no trainer.
         self._q_model, self._seed = recorded(q_model), seed
         observed = encoder.description["observations"].get("parts", ())
-        self._reads_mask = config.exploration.action_masks and masks.KEY in observed
+        self.reads_mask = config.exploration.action_masks and masks.KEY in observed
 
     def greedy_copy(self, seed: int) -> Self:
         """It shares these weights and learns nothing, and has an episode of its own."""
@@ -206,13 +219,17 @@ class Agent:
         before, action, legal = position.acted_on, position.action, None
         assert before is not None
         after = self.encoder.encode(next_observation, before, action)
-        if (mask is not None or self._reads_mask) and not terminated:
+        if (mask is not None or self.reads_mask) and not terminated:
             legal = self._legal(next_observation, mask, is_last=truncated)
 
         fields = before, action, reward, after, terminated, truncated, info or {}, legal
         transition = tuple.__new__(Transition, fields)  # A third of the constructor's time.
         position.phase = ENDED if terminated or truncated else CHOOSING
         position.inputs, position.legal = after, legal
+        self._learn(transition)
+        return transition
+
+    def _learn(self, transition: Transition) -> None:
         self.steps += 1
         if self.runner:
             self.runner.policy.observe(transition)
@@ -220,13 +237,12 @@ class Agent:
             self.trainer.observe(transition)
             if (
                 self.steps % CHECK_EVERY == 0
-                and not np.isfinite(self.q.values(after, MEAN, 1)).all()
+                and not np.isfinite(self.q.values(transition.next_observation, MEAN, 1)).all()
             ):
                 raise self.diverged("The Q-values became NaN or infinite")
-        return transition
 
     def _legal(self, observation: Any, mask: Any, is_last: bool) -> Mask | None:
-        if mask is None and self._reads_mask:
+        if mask is None and self.reads_mask:
             mask = observation[masks.KEY]
         return None if mask is None else masks.checked_mask(mask, self.problem.n_actions, is_last)
 
@@ -241,6 +257,36 @@ class Agent:
         drawn = self.q.values(inputs, Stream.MONITORING.key(self._seed), samples)
         spread = drawn.std(axis=0) if self.q.is_stochastic else np.zeros_like(drawn[0])
         return QValues(self.q.values(inputs, MEAN, 1)[0], spread, drawn)
+
+    def learn_from(self, episodes: Iterable[Any]) -> None:
+        """Learn from whole episodes as if it had played them. If one is bad, it learns from none.
+
+        Each has `observations` (one more than the rest), `actions`, `rewards`, `terminations` and
+        `truncations`, as attributes or keys. The agent's own episode is left where it was.
+        """
+        if not (self.runner and self.trainer):
+            raise UserError(self.lack)
+        if isinstance(episodes, Mapping) or hasattr(episodes, "actions"):
+            raise UserError("Give a list of episodes, even if there is only one.")
+        follower, logged = self.greedy_copy(seed=0), []
+        for number, episode in enumerate(episodes):
+            try:
+                logged.append(transitions_of(episode, follower))
+            except (ValueError, TypeError, LookupError) as error:
+                raise UserError(f"Episode {number} (counting from 0): {error}") from error
+        for transitions in logged:
+            self.trainer.start_episode()
+            for transition in transitions:
+                self._learn(transition)
+        self.trainer.replay.start_episode()
+
+    def to_module(self) -> GreedyModule:
+        """A copy of the greedy policy: a batch of raw observations to (q_values, action)."""
+        return GreedyModule(self.encoder, self.q, self.reads_mask)
+
+    def export(self, path: PathLike, mask: bool = False) -> None:
+        """Write `to_module` as .onnx or .pt2. With `mask`, the file takes one as an input too."""
+        export(self, expanded(path), mask)
 
     def diverged(self, what: str) -> Diverged:
         return Diverged(

@@ -155,10 +155,14 @@ def _flat_encoder(space: Description, model: Model) -> tuple[Encode, int]:
     return copy, len(bounds)
 
 
+def has_channels_last(space: Description) -> bool:
+    shape = space["bounds"].shape
+    return len(shape) > 2 and (shape[-1] in (1, 3) or shape[-1] <= shape[-3])
+
+
 def _image_encoder(space: Description) -> tuple[Encode, tuple[int, ...]]:
     """A function that gives new bytes, [channels, height, width], and that shape."""
-    shape = space["bounds"].shape
-    channels_last = len(shape) > 2 and (shape[-1] in (1, 3) or shape[-1] <= shape[-3])
+    shape, channels_last = space["bounds"].shape, has_channels_last(space)
     top = space["bounds"].max()
     stretch = np.uint8(255 // top)  # A grid of zeros and ones is not near black.
 

@@ -4,16 +4,16 @@ from collections.abc import Container
 from typing import Any
 
 from rl_dropout.agent import parts
-from rl_dropout.agent.agent import Agent
+from rl_dropout.agent.agent import ENDED, Agent
 from rl_dropout.agent.encoding import Encoder
 from rl_dropout.config.tree import CODE_SETTINGS, Config
 from rl_dropout.config.trust import refuse_imports
 from rl_dropout.config.user_code import q_model_of
 from rl_dropout.errors import UserError
-from rl_dropout.files import PathLike, find
+from rl_dropout.files import PathLike
 from rl_dropout.learning.settings import Q_MODEL_NAMES
 from rl_dropout.storage import checkpoint
-from rl_dropout.storage.run_folder import RunFolder
+from rl_dropout.storage.run_folder import agent_file
 
 
 def load_agent(
@@ -45,8 +45,7 @@ def load_agent(
         names = ("policy", "network", "q_model", "bonus", "policy_kwargs", "bonus_kwargs")
         given = {name: run.flat()[name] for name in names} | given
     allowed = CODE_SETTINGS if trust else given
-    path = find(source, "agents", ".pt", "run or agent")
-    path = RunFolder(path).checkpoint if path.is_dir() else path
+    path = agent_file(source)
     saved = checkpoint.read(path)
     with checkpoint.interpreting(path):
         config = Config().replace(**saved["config"]).replace(**given, device=device)
@@ -66,6 +65,8 @@ def load_agent(
             agent.lack = str(error)
         if goes_on:
             agent.load_state_dict(training["agent"])
+            if agent.position.phase == ENDED:
+                agent.reset()
         elif agent.trainer and training:
             agent.trainer.load_state_dict(training["agent"])
         elif agent.trainer:

@@ -99,9 +99,11 @@ class Preflight:
             weights = sum(4 * parameter.numel() for parameter in learner.model.parameters())
             filled = min(1.0, config.steps / learning.replay_size)
             replay = filled * replay_bytes(learning, agent.position.inputs)
+            code = with_environment(code, config, world.task)
+            code.digests |= agent.take_warm_start()
             plan = RunPlan(
                 config,
-                with_environment(code, config, world.task),
+                code,
                 sent=None,
                 wants_gpu=config.device == "cuda"
                 or (may_choose and bool(need_for_gpu(learner.model))),

@@ -2,9 +2,10 @@
 
 import dataclasses
 import math
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import tomli_w
 
@@ -65,8 +66,11 @@ class Config(Settings):
     evaluation_env_kwargs: dict[str, Any] = setting(
         {}, "arguments that differ where the greedy policy is scored, as for held-out levels"
     )
+    init_from: str = setting("", "a run or a saved agent, whose weights and scales start this one")
 
     def __post_init__(self) -> None:
+        if isinstance(source := cast(object, self.init_from), os.PathLike):
+            object.__setattr__(self, "init_from", os.fspath(source))
         super().__post_init__()
         policy = self.policy
         if isinstance(policy, str):

@@ -17,7 +17,7 @@ from rl_dropout.config.tree import CODE_SETTINGS, Config
 from rl_dropout.config.user_code import name_of, names_module
 from rl_dropout.config.user_modules import source_digests
 from rl_dropout.errors import Diverged, UserError
-from rl_dropout.files import decoded, quoted, replacing, write_text, writing_to
+from rl_dropout.files import PathLike, decoded, find, quoted, replacing, write_text, writing_to
 from rl_dropout.storage import checkpoint
 from rl_dropout.storage.events import EVENT_FILES
 from rl_dropout.storage.logs import EPISODES, EVALUATIONS, METRICS
@@ -55,13 +55,19 @@ class Provenance:
     def continue_with(self, code: dict[str, str]) -> None:
         latest = {name: digests.rpartition("+")[2] for name, digests in self.code.items()}
         for name, is_certain in changed_code(latest, code).items():
-            if is_certain:
+            if is_certain and name != "init_from":  # That was needed only at the start.
                 self.code[name] = f"{self.code.get(name, '')}+{code.get(name, f'{METHOD}:')}"
                 self.cautions.append(f"Its {name.replace('_', ' ')} was edited in mid-run.")
         for name, digest in source_digests(self.modules).items():
             if not self.modules[name].endswith(digest):
                 self.modules[name] += f"+{digest}"
                 self.cautions.append(f"The module {name} was edited in mid-run.")
+
+
+def agent_file(source: PathLike) -> Path:
+    """From a run's folder, a file, or a bundled agent's name."""
+    path = find(source, "agents", ".pt", "run or agent")
+    return path / CHECKPOINT if path.is_dir() else path
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,7 @@ _ADDED_SETTINGS: Table = {
     "scale_rewards": False,
     "evaluation_share": 0.0,
     "evaluation_env_kwargs": {},
+    "init_from": "",
 }
 
 

@@ -48,6 +48,11 @@ def start(
     """
     with contextlib.ExitStack() as closing:
         world, agents, codes = _ready(configs, closing, rendered, planned)
+        for agent, code in zip(agents, codes, strict=True):
+            source = agent.take_warm_start()
+            if planned and not source.items() <= planned.digests.items():
+                raise UserError("init_from is not as it was when the study began. Run it again.")
+            code.digests = code.digests | source
         for chosen in filter(None, paths):
             RunFolder(chosen).require_no_run()
         # Before any folder is made, as only an observation shows how large the replay will be.

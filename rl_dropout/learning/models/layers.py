@@ -119,7 +119,8 @@ class StackedMlps(nn.Module):
 
 def _product(inputs: Tensor, weights: Tensor) -> Tensor:
     """inputs @ weights, skipping the zeros of wide one-hot inputs where looking costs no wait."""
-    if inputs.is_cpu and not inputs.requires_grad and inputs.shape[1] >= 64:
+    can_look = inputs.is_cpu and not (inputs.requires_grad or torch.compiler.is_exporting())
+    if can_look and inputs.shape[1] >= 64:
         flat = inputs.numpy().ravel()
         entries = np.flatnonzero(flat != 0)
         if len(entries) * 16 < len(flat):

@@ -50,7 +50,7 @@ class HeadPool(Members):
         self.prior = _unit_prior(self.prior_spec)
 
     def training_values(self, inputs: Tensor, noise: Tensor | None) -> Tensor:
-        members, rows = len(self.masks), len(inputs)
+        members, rows = len(self.masks), inputs.shape[0]  # len() would fix an export's rows.
         if type(self.network) is Mlp:
             learned = self.network.layers[-1](self.network.features(inputs) * self.masks[:, None])
         else:  # Nothing is known of what follows the layer, so each member makes a whole pass.
@@ -114,7 +114,7 @@ class MaskPool(QModel):
     def forward(self, inputs: Tensor, noise: Tensor | None) -> Tensor:
         if noise is None:
             members = len(self.every_member)
-            every = self.every_member.repeat(len(inputs), 1)
+            every = self.every_member.repeat(inputs.shape[0], 1)
             values = self.forward(inputs.repeat_interleave(members, dim=0), every)
             return values.reshape(-1, members, values.shape[1]).mean(1)
         signs, masks = noise[:, :1], by_layer(noise[:, 1:], self.widths)
@@ -145,7 +145,7 @@ def masking(network: nn.Module, masks: dict[int, Tensor]) -> Iterator[None]:
 
     def masked(layer: nn.Module, arguments: tuple[Tensor, ...]) -> Tensor:
         inputs, mask = arguments[0], masks[layers.index(layer)]  # type: ignore[arg-type]
-        return inputs * mask.view(len(mask), *[1] * (inputs.ndim - 2), -1)
+        return inputs * mask.view(mask.shape[0], *[1] * (inputs.ndim - 2), -1)
 
     with contextlib.ExitStack() as hooks:
         for index in masks:

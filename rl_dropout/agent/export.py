@@ -1,0 +1,142 @@
+"""Writing the greedy policy as a file that runs without this package."""
+
+import io
+import json
+import logging
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch.utils import _pytree as pytree
+
+from rl_dropout.agent import masks
+from rl_dropout.agent.encoding import Description
+from rl_dropout.errors import UserError, import_extra
+from rl_dropout.files import make_writable_folder, replacing
+from rl_dropout.kernels.draws import MEAN
+
+if TYPE_CHECKING:
+    from rl_dropout.agent.agent import Agent
+
+OUTPUTS = ["q_values", "action"]
+Inputs = dict[str, Any]  # By the module's argument: a batch, or a dict or a tuple of them.
+Runner = Callable[[Inputs], Any]
+
+
+def export(agent: "Agent", path: Path, takes_mask: bool) -> None:
+    writers = {".onnx": _as_onnx, ".pt2": _as_pt2}
+    if path.suffix.lower() not in writers:
+        raise UserError(f"An export's name must end in .onnx or .pt2, which {path} does not.")
+    if path.suffix.lower() == ".onnx":
+        for package in ("onnxscript", "onnxruntime"):
+            import_extra(package, "export")
+    make_writable_folder(path.parent)
+    rng = np.random.default_rng(0)
+    example = _random_inputs(agent, takes_mask, 3, rng)
+    about = {
+        "inputs": _names(example),
+        "outputs": OUTPUTS,
+        "first_action": agent.encoder.first_action,
+        "steps": agent.steps,
+    }
+    if agent.config.model.memory:
+        about["memory"] = (
+            "At an episode's start, give a previous_action that is none of the actions."
+        )
+    try:
+        with warnings.catch_warnings(action="ignore"), torch.no_grad():
+            free = pytree.tree_map(lambda _: {0: torch.export.Dim.DYNAMIC}, example)
+            program = torch.export.export(agent.to_module(), (), example, dynamic_shapes=free)
+            content, run = writers[path.suffix.lower()](program, example, json.dumps(about))
+    except Exception as error:
+        cause = next(iter(str(error).strip().splitlines()), "")[:300]
+        raise UserError(
+            f"torch cannot export this agent's network ({type(error).__name__}: {cause}). Its "
+            "forward must use tensor operations alone, and work for any number of rows."
+        ) from error
+    for rows in (1, 32):
+        _require_agreement(agent, run, _random_inputs(agent, takes_mask, rows, rng))
+    with replacing(path) as file:
+        file.write(content)
+
+
+def _as_pt2(program: Any, example: Inputs, about: str) -> tuple[bytes, Runner]:
+    torch.export.save(program, file := io.BytesIO(), extra_files={"rl_dropout.json": about})
+    loaded = torch.export.load(io.BytesIO(file.getvalue())).module()
+    return file.getvalue(), lambda inputs: loaded(**inputs)
+
+
+def _as_onnx(program: Any, example: Inputs, about: str) -> tuple[bytes, Runner]:
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # It lists packages that it lacks.
+    names = _names(example)
+    converted = torch.onnx.export(program, input_names=names, output_names=OUTPUTS, verbose=False)
+    assert converted
+    converted.model.metadata_props["rl_dropout"] = about
+    content: bytes = converted.model_proto.SerializeToString()
+    session = import_extra("onnxruntime", "export").InferenceSession(content)
+
+    def run(inputs: Inputs) -> Any:
+        batches = [batch.numpy() for batch in pytree.tree_leaves(inputs)]
+        return session.run(OUTPUTS, dict(zip(names, batches, strict=True)))
+
+    return content, run
+
+
+def _names(inputs: Inputs) -> list[str]:
+    """A Dict's parts go by their keys, and any others by their path, as in `observation.0`."""
+    names = []
+    for path, _ in pytree.tree_flatten_with_path(inputs)[0]:
+        keys = [str(getattr(step, "key", getattr(step, "idx", ""))) for step in path]
+        is_a_dicts = keys[0] == "observation" and isinstance(inputs["observation"], dict)
+        names.append(".".join(keys[1:] if is_a_dicts else keys))
+    return [f"observation.{name}" if name in OUTPUTS else name for name in names]
+
+
+def _random_inputs(agent: "Agent", takes_mask: bool, rows: int, rng: np.random.Generator) -> Inputs:
+    space, actions = agent.encoder.description["observations"], agent.problem.n_actions
+    inputs = {"observation": _random_batch(space, rows, rng)}
+    if takes_mask:
+        legal = rng.random((rows, actions))
+        inputs["mask"] = torch.from_numpy(legal >= np.median(legal, axis=1, keepdims=True))
+    if agent.config.model.memory:
+        inputs["previous_observation"] = _random_batch(space, rows, rng)
+        indices = rng.integers(-1, actions, size=rows)
+        inputs["previous_action"] = torch.from_numpy(indices + agent.encoder.first_action)
+    return inputs
+
+
+def _random_batch(space: Description, rows: int, rng: np.random.Generator) -> Any:
+    """In the types that the file takes."""
+    if space["kind"] == "parts":
+        parts = {key: _random_batch(part, rows, rng) for key, part in space["parts"].items()}
+        return tuple(parts.values()) if list(parts) == list(range(len(parts))) else parts
+    if space["kind"] == "discrete":
+        values = rng.integers(space["sizes"], size=(rows, len(space["sizes"]))) + space["starts"]
+        return torch.from_numpy(values[:, 0].copy() if len(space["sizes"]) == 1 else values)
+    shares = rng.random((rows, *space["bounds"].shape))
+    if space["is_image"]:
+        return torch.from_numpy((shares * space["bounds"]).round().astype(np.uint8))
+    dtype = np.float64 if space.get("is_wide") else np.float32
+    return torch.from_numpy((shares * space["bounds"]).astype(dtype))
+
+
+def _require_agreement(agent: "Agent", run: Runner, inputs: Inputs) -> None:
+    values, actions = (np.asarray(output) for output in run(inputs))
+    encoder, first = agent.encoder, agent.encoder.first_action
+    for row, found in enumerate(values):
+        given = pytree.tree_map(lambda batch: batch[row].numpy(), inputs)  # noqa: B023
+        before, action = None, int(given.get("previous_action", first - 1)) - first
+        if action >= 0:
+            before = encoder.encode(given["previous_observation"])
+        expected = agent.q.values(encoder.encode(given["observation"], before, action), MEAN, 1)[0]
+        mask = given.get("mask", given["observation"][masks.KEY] if agent.reads_mask else True)
+        is_best = actions[row] - first == np.where(mask, found, -np.inf).argmax()
+        tolerance = 1e-3 * max(np.abs(expected).max(), agent.q.scales.reward)
+        if not (is_best and np.abs(found - expected).max() <= tolerance):
+            raise UserError(
+                f"The export was not kept, as it gave {found} where the agent gives {expected}. "
+                "Its network may depend on something other than its own row of inputs."
+            )

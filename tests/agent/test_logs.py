@@ -1,0 +1,70 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+from support import QUICK
+
+from rl_dropout import Agent, UserError
+
+SPACE = spaces.Dict(x=spaces.Box(-9, 9, (2,)), kind=spaces.Discrete(3))
+
+
+def new_agent():
+    return Agent(SPACE, spaces.Discrete(2, start=1), **QUICK)
+
+
+def episode(steps=30, **changes):
+    rng = np.random.default_rng(0)
+    return {
+        "observations": {
+            "x": rng.normal(size=(steps + 1, 2)),
+            "kind": rng.integers(3, size=steps + 1),
+        },
+        "actions": rng.integers(1, 3, size=steps),
+        "rewards": rng.normal(size=steps),
+        "terminations": np.arange(steps) == steps - 1,
+        "truncations": np.zeros(steps, bool),
+    } | changes
+
+
+def test_a_log_teaches_what_playing_it_would():
+    played, told, log = new_agent(), new_agent(), episode()
+    sights = [{"x": x, "kind": kind} for x, kind in zip(*log["observations"].values(), strict=True)]
+    for _ in range(2):
+        played.reset()
+        log["actions"] = []
+        for step, reward in enumerate(log["rewards"]):
+            log["actions"].append(played.act(sights[step]))
+            played.observe(reward, sights[step + 1], step == 29, False)
+        told.learn_from([SimpleNamespace(**log) if told.steps else log | {"observations": sights}])
+    assert told.steps == 60
+    torch.testing.assert_close(
+        told.q.learner.state_dict(), played.q.learner.state_dict(), rtol=0, atol=0
+    )
+
+
+def test_a_late_reward_can_come_while_an_action_waits():
+    agent, sight = new_agent(), {"x": [0, 0], "kind": 0}
+    agent.act(sight)
+    agent.learn_from([episode(1, terminations=[False], rewards=[5])])
+    agent.observe(1, sight, True, False)
+    assert agent.trainer.replay.state_dict()["returns"].tolist() == [5, 1]
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"rewards": None}, "It has no rewards"),
+        ({"rewards": [0]}, "31 observations, 30 actions, 1 rewards"),
+        ({"rewards": [np.nan] * 30}, "reward of nan"),
+        ({"actions": [0] * 30}, "action 0 at step 0"),
+        ({"truncations": [True] * 30}, "after its end at step 0"),
+    ],
+)
+def test_a_bad_episode_is_named_and_nothing_is_learned(changes, message):
+    agent = new_agent()
+    with pytest.raises(UserError, match=f"Episode 1 .*{message}"):
+        agent.learn_from([episode(), episode(**changes)])
+    assert agent.steps == len(agent.trainer.replay) == 0
