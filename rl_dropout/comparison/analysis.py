@@ -14,6 +14,7 @@ from rl_dropout.comparison.settings import Study
 from rl_dropout.comparison.statistics import Doubles, interquartile_mean, interval
 from rl_dropout.config.identity import differences
 from rl_dropout.config.layers import Table
+from rl_dropout.config.user_code import short_name
 from rl_dropout.envs.tasks import task_named
 from rl_dropout.errors import UserError
 from rl_dropout.storage.stored_run import StoredRun
@@ -64,7 +65,8 @@ class Analysis:
             return next(metric for metric in options if metric in self.metrics)
         metric = METRICS[self.study.metric]
         if has_runs and metric not in self.metrics:
-            raise UserError(f"These runs have no {metric.needs}. Choose another metric.")
+            env = short_name(self._runs[0].config.env)
+            raise UserError(f"These runs have no {metric.needs} in {env}. Choose another metric.")
         return metric
 
     def _scope(self, runs: list[StoredRun]) -> Scope:
@@ -196,10 +198,10 @@ class Analysis:
     def judged(self, arm: str, judge: str) -> Doubles:
         """By seed. A mean needs numbers, so a run without one gets the worst of any."""
         scores = self.scores_by_seed(arm)
-        return np.maximum(scores, self._worst_score) if judge == "mean" else scores
+        return np.maximum(scores, self.worst_score) if judge == "mean" else scores
 
     @functools.cached_property
-    def _worst_score(self) -> float:
+    def worst_score(self) -> float:
         known = np.concatenate([self.scores(arm) for arm in self.arms]).tolist()
         if self.metric.goal == "solved":
             known += [-run.summary.get("episodes", 0) for run in self._runs]

@@ -90,8 +90,10 @@ def tune_learner(
     out: Path,
 ) -> TunedLearner:
     candidates, rounds = candidates_of(arms, study), rounds_of(arms, study)
+    fixed = sorted(study.sweep.keys() - {name for choice in candidates for name in choice})
+    notes = [f"The sweep of {name} was left out, as a flag or argument sets it." for name in fixed]
     if not candidates:
-        return TunedLearner()
+        return TunedLearner(notes=notes)
     trials = {
         (index, arm.name): (
             dataclasses.replace(
@@ -102,7 +104,7 @@ def tune_learner(
         for index, choice in enumerate(candidates)
         for arm in arms
     }
-    left, notes = list(range(len(candidates))), []
+    left = list(range(len(candidates)))
     latest: dict[int, tuple[str, Scores]] = {}  # For each candidate: what it was last judged on.
     direction = dict.fromkeys(left, 1)
     for this in rounds:
@@ -129,13 +131,15 @@ def tune_learner(
                 scores = {
                     arm: _early(runs[name], analysis.curve, this) for arm, name in names.items()
                 }
-                latest[index] = f"Steps {this.steps * 3 // 4:,} to {this.steps:,}", scores
+                latest[index] = f"Reward in steps {this.steps * 3 // 4:,} to {this.steps:,}", scores
         left = ranked({index: latest[index][1] for index in sorted(left)})
 
     table = [["Learner", "Judged on", *(arm.name for arm in arms), ""]]
     for index, (measure, scores) in sorted(latest.items()):
         cells = [_cell(direction[index] * merit(each)[0]) for each in scores.values()]
         table.append([described(candidates[index]), measure, *cells, "chosen" * (index == left[0])])
+    if len(left) > 1 and len({str(latest[index][1]) for index in left}) == 1:
+        notes.append("The last candidates for the learner scored the same, so the first was taken.")
     notes += _dependence(candidates, {index: each[1] for index, each in latest.items()}, left[0])
     return TunedLearner(candidates[left[0]], table, notes)
 

@@ -92,7 +92,7 @@ class Task:
         """Changes with the data that the environment reads, if the task knows what that is."""
         return ""
 
-    def hold_out(self) -> None:
+    def hold_out(self, trained_in: Env) -> None:
         """Turn this copy of the environment into the one that the greedy policy is scored in."""
 
     def is_bad_episode(self, last_info: Info) -> bool:

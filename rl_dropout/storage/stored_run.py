@@ -101,7 +101,8 @@ class StoredRun:
     def mean_between(self, curve: str, first: float, last: float) -> float:
         """The mean reward a step, or the mean return. NaN if unknown."""
         steps, lost = self.metrics["step"], self.lost_steps
-        last = min(last, steps.max(initial=0))
+        logged = steps.max(initial=0)  # Episodes are logged beyond the last row of steps.
+        last = min(last, logged if curve == "average_reward" else max(logged, self.steps))
         if first >= last or ((lost > first) & (lost <= last)).any():
             return math.nan
         if curve == "average_reward":

@@ -55,6 +55,7 @@ def second_env(config: Config, first: Env) -> Env:
         ) from error
     if env.unwrapped is first.unwrapped:
         raise UserError("The env function must make a new environment on every call.")
+    task_of(env).hold_out(first)
     shapes = [
         Encoder(describe(each.observation_space, each.action_space), config.model).problem
         for each in (first, env)
@@ -77,7 +78,6 @@ class GreedyEvaluation:
         if self._task is None:
             first = self._training.task.env
             self._task = task_of(self._closing.enter_context(second_env(self._config, first)))
-            self._task.hold_out()
         return self._task
 
     def start_afresh(self) -> None:

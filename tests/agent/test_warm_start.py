@@ -7,6 +7,7 @@ from gymnasium import spaces
 from support import Toy, assert_same_run, compare, resume, train
 
 from rl_dropout import UserError, load_agent
+from rl_dropout.storage.run_folder import RunFolder
 
 
 def test_a_run_starts_with_its_sources_values_and_resumes_without_it():
@@ -23,7 +24,7 @@ def test_a_run_starts_with_its_sources_values_and_resumes_without_it():
     shutil.rmtree("source")
     resume("parts", env=Toy, steps=200)
     assert_same_run("parts", "whole")
-    assert "edited" not in Path("parts/run.json").read_text()
+    assert not RunFolder(Path("parts")).read_provenance().cautions
 
 
 @pytest.mark.parametrize(

@@ -142,3 +142,37 @@ def test_a_study_of_a_table_is_judged_on_regret(started):
         assert row["regret"] == pytest.approx(400 * (1 - row["exploring"]))
     assert float(result.verdict.split()[-1].rstrip(".")) == pytest.approx(300, abs=30)
     assert Path("study/curves.csv").read_text().splitlines()[-1].startswith("uniform,400,")
+
+
+def test_another_table_is_scored_in_full_and_only_if_its_columns_mean_the_same():
+    def cities(*names):
+        return pd.DataFrame({"city": names * 5, "is_paris": [n == "Paris" for n in names] * 5})
+
+    trained = {"data": cities("Paris", "Rome", "Wien"), "label": "is_paris"}
+    settings = {"env": TABLE, "env_kwargs": trained, "steps": 100}
+    with pytest.raises(UserError, match="differ in city = Bern, city = Wien"):
+        compare(evaluation_env_kwargs={"data": cities("Bern", "Paris", "Rome")}, **settings)
+    other = TableEnv(cities("Wien", "Rome", "Paris"), label="is_paris")
+    other.hold_out(TableEnv(**trained))
+    assert sorted(other._rows) == list(range(15))
+
+
+@pytest.mark.parametrize(
+    "labels", [["$10", "10%", "none"], ["1.1", "1.10", "007"], ["2", "1000001", "1000002"]]
+)
+def test_labels_stay_as_they_are_written(labels):
+    assert table("x,offer\n" + "".join(f"0.5,{each}\n" for each in labels * 4)).actions == labels
+
+
+def test_a_frame_keeps_its_names_and_types():
+    frame = pd.DataFrame({0: pd.Categorical([10, 2] * 6), 1: ["NA", "EU"] * 6, 2: [3.0, 4] * 6})
+    env = TableEnv(frame, label=2)
+    assert (env.actions, env.features) == (["3", "4"], ["0 = 2", "0 = 10", "1 = EU", "1 = NA"])
+    assert env.observation_of({0: 10.0, 1: " na"}).tolist() == [0, 1, 0, 1]
+    assert env.observation_of({0: pd.NA, 1: "EU"}).tolist() == [0, 0, 1, 0]
+
+
+@pytest.mark.parametrize("first", ["0,1\n", "x,gift\n", "0.5,rare\n"])
+def test_a_header_is_told_from_a_row(first):
+    env = table(first + "0.5,gift\n1.5,post\n" * 6, label=-1)
+    assert len(env._cells) == 12 + ("rare" in first)

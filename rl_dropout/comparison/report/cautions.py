@@ -41,6 +41,7 @@ def cautions(analysis: Analysis) -> list[str]:
         _of_the_floor,
         _of_the_leader,
         _of_no_success,
+        _all_tied,
         _below_random_play,
         _judges_disagree,
         _still_rising,
@@ -89,6 +90,15 @@ def _of_no_success(analysis: Analysis) -> str:
     if not len(shares) or shares.any():
         return ""
     return "No run's final greedy policy ever succeeded, so the arms differ only in how they fail."
+
+
+def _all_tied(analysis: Analysis) -> str:
+    scores = np.concatenate([analysis.scores(arm) for arm in analysis.arms])
+    if analysis.decision.kind == "nothing learned" or len(analysis.arms) < 2:
+        return ""
+    if len(set(scores.tolist())) != 1:
+        return ""
+    return "Every run has the same score, so this metric cannot order the arms. Try another."
 
 
 def _still_mostly_random(analysis: Analysis) -> str:

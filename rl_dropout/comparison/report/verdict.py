@@ -69,6 +69,9 @@ def _scores(analysis: Analysis) -> str:
         figures = ", and ".join(
             f"{arm} has a mean of {number(_centre(analysis, arm))}" for arm in two
         )
+        if any(np.isneginf(analysis.scores(arm)).any() for arm in two):
+            worst = number(metric.direction * analysis.worst_score)
+            figures += f", where a run without a score counts as {worst}"
     random = analysis.random_level(metric)
     floor = "" if random is None else f" Random play has {number(random)}."
     return f"Judged on {analysis.scope.fill(metric.in_words)}: {figures}.{_gap(analysis)}{floor}"

@@ -13,8 +13,8 @@ import numpy as np
 from gymnasium import spaces
 
 from rl_dropout.envs.base import Observation
-from rl_dropout.envs.table.reading import Column, Name, from_file, from_frame, position_of
-from rl_dropout.envs.task import Info, Task
+from rl_dropout.envs.table.reading import Column, Name, from_file, from_frame, position_of, tidy
+from rl_dropout.envs.task import Env, Info, Task
 from rl_dropout.errors import UserError, unknown
 from rl_dropout.files import expanded
 
@@ -44,7 +44,7 @@ class TableEnv(gymnasium.Env[Observation, Any]):
         data: Any = None,
         label: Name | None = None,
         rewards: Sequence[Name] | None = None,
-        ignore: Sequence[Name] = (),
+        ignore: Sequence[Name] | None = None,
         decimal: str | None = None,
     ) -> None:
         if data is None or (label is None) == (rewards is None):
@@ -57,10 +57,12 @@ class TableEnv(gymnasium.Env[Observation, Any]):
         if decimal not in (None, "point", "comma"):
             raise unknown("decimal", decimal, ("point", "comma"))
         wanted = [label] if label is not None else list(rewards or ())
-        columns = _columns_of(data, wanted[0], decimal)
+        columns = _columns_of(data, wanted[0], label is not None, decimal)
         names = [column.name for column in columns]
         targets = [position_of(name, names) for name in wanted]
-        ignore = [ignore] if isinstance(ignore, str | int) else ignore
+        if len(set(targets)) < len(targets):
+            raise UserError(f"rewards names a column twice: {[names[i] for i in targets]}.")
+        ignore = [ignore] if isinstance(ignore, str | int) else list(ignore or ())
         left_out = {*targets, *(position_of(name, names) for name in ignore)}
         self._set_payments([_sound(columns[index]) for index in targets], label is not None)
         # pandas and R write their row numbers without a name.
@@ -75,16 +77,14 @@ class TableEnv(gymnasium.Env[Observation, Any]):
         rows = np.flatnonzero(np.isfinite(values).all(axis=1))
         if is_label:
             [label] = targets
-            classes = np.unique(label.values[rows])
-            self.actions = [_text(label, value) for value in classes[: MAX_ACTIONS + 1]]
-            if not 2 <= len(classes) <= MAX_ACTIONS:
+            self.actions = list(label.categories or ())
+            if not 2 <= len(self.actions) <= MAX_ACTIONS:
                 raise UserError(
-                    f"The label {label.name!r} has {len(classes):,} different values. It needs "
-                    f"from 2 to {MAX_ACTIONS}, as each is an action."
+                    f"The label {label.name!r} has {len(self.actions):,} different values. It "
+                    f"needs from 2 to {MAX_ACTIONS}, as each is an action."
                 )
-            right = classes.searchsorted(label.values)
-            one_hot = np.eye(len(classes))
-            self._payments: Callable[[int], Any] = lambda row: one_hot[right[row]]
+            right, one_hot = label.values, np.eye(len(self.actions))
+            self._payments: Callable[[int], Any] = lambda row: one_hot[int(right[row])]
         else:
             for column in targets:
                 if column.categories is not None:
@@ -138,20 +138,24 @@ class TableEnv(gymnasium.Env[Observation, Any]):
 
     def observation_of(self, row: Mapping[str, Any]) -> Observation:
         """For a new row, by its columns' names. None is a gap, and so is a new category."""
-        cells = []
-        for name, _, categories, _ in self._columns:
-            if name not in row:
-                raise UserError(f"The row has no {name!r}. Give None for a gap.")
-            if categories is None:
-                cells.append(np.nan if row[name] is None else float(row[name]))
-            else:
-                text = str(row[name])
-                cells.append(categories.index(text) if text in categories else np.nan)
-        return self._encoded(np.array(cells, float))
+        given = {str(name): value for name, value in row.items()}
+        for column in self._columns:
+            if column.name not in given:
+                raise UserError(f"The row has no {column.name!r}. Give None for a gap.")
+        return self._encoded(np.array([_cell(c, given[c.name]) for c in self._columns], float))
 
-    def hold_out(self) -> None:
-        """From now on, draw only the rows that training never sees."""
-        self._rows = self._test_rows
+    def hold_out(self, trained_in: "TableEnv") -> None:
+        """Draw only rows that training never sees: a fifth, or all of another table."""
+        if (self.features, self.actions) != (trained_in.features, trained_in.actions):
+            ours, theirs = ({*env.features, *env.actions} for env in (self, trained_in))
+            difference = ", ".join(sorted(ours ^ theirs)[:10]) or "their order"
+            raise UserError(
+                "A table to evaluate on needs the same columns, categories and actions as the one "
+                f"to train on. These differ in {difference}."
+            )
+        self._rows, self._medians = self._test_rows, trained_in._medians
+        if not np.array_equal(self._cells, trained_in._cells, equal_nan=True):
+            self._rows = np.concatenate([self._test_rows, self._training_rows])
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Observation, Info]:
         super().reset(seed=seed)
@@ -167,18 +171,37 @@ class TableEnv(gymnasium.Env[Observation, Any]):
         return self._observation.copy(), payments[action], True, False, info
 
 
-def _columns_of(data: Any, target: Name, decimal: str | None) -> list[Column]:
+def _columns_of(data: Any, target: Name, is_label: bool, decimal: str | None) -> list[Column]:
     if isinstance(data, str | os.PathLike):
-        return from_file(expanded(data), target, decimal)
-    if not hasattr(data, "dtypes"):
+        return from_file(expanded(data), target, is_label, decimal)
+    if not hasattr(data, "columns"):
         raise UserError(
             f"data must be a file's path or a pandas DataFrame, not {type(data).__name__}."
         )
-    return from_frame(data)
+    return from_frame(data, target if is_label else None)
 
 
-def _text(column: Column, value: float) -> str:
-    return f"{value:g}" if column.categories is None else column.categories[int(value)]
+def _cell(column: Column, value: Any) -> float:
+    text = tidy(value)
+    if value is None or text in ("", "nan", "<NA>"):
+        return np.nan
+    if column.categories is None:
+        try:
+            return float(value)
+        except (TypeError, ValueError):
+            raise UserError(f"{column.name!r} must be a number, not {value!r}.") from None
+    if text in column.categories:
+        return column.categories.index(text)
+    spellings = [_spelling(each) for each in column.categories]
+    if _spelling(text) in spellings:
+        return spellings.index(_spelling(text))
+    _say_once(f"A row's {column.name!r} is none of the table's values, so it counts as a gap.")
+    return np.nan
+
+
+def _spelling(text: str) -> str:
+    """The same for "Gift" and "gift.", and for "1" and "1.0"."""
+    return re.sub(r"\.0*$", "", unicodedata.normalize("NFKC", text).casefold())
 
 
 def _sound(column: Column) -> Column:
@@ -187,9 +210,7 @@ def _sound(column: Column) -> Column:
         trouble = "holds a number that is infinite or too large. Correct that"
     spellings: dict[str, str] = {}
     for text in column.categories or ():
-        other = spellings.setdefault(
-            unicodedata.normalize("NFKC", text).casefold().rstrip("."), text
-        )
+        other = spellings.setdefault(_spelling(text), text)
         if other != text:
             _say_once(f"The column {column.name!r} has {other!r} and {text!r}. They count as two.")
             break
@@ -244,5 +265,5 @@ class TableTask(Task):
     }
     presets: ClassVar = {"deep-thompson": {"prior_scale": 0.03}}
 
-    def hold_out(self) -> None:
-        cast(TableEnv, self.env.unwrapped).hold_out()
+    def hold_out(self, trained_in: Env) -> None:
+        cast(TableEnv, self.env.unwrapped).hold_out(cast(TableEnv, trained_in.unwrapped))
