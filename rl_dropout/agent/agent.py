@@ -139,7 +139,7 @@ class Agent:
         """Call before each episode. It clears the memory, and held masks are drawn anew."""
         self.position = Position()
 
-    def act(self, observation: Any, explore: bool | None = None, mask: Any = None) -> int:
+    def act(self, observation: Any, explore: bool | None = None, mask: Any = None) -> Any:
         """The action to take. Unless `observe` follows, nothing is learned from it.
 
         Args:
@@ -171,7 +171,7 @@ class Agent:
             self.trainer.replay.mask_latest(legal)
         position.phase, position.inputs, position.legal = CHOOSING, inputs, legal
 
-    def choose(self, explore: bool | None = None) -> int:
+    def choose(self, explore: bool | None = None) -> Any:
         """The second half of `act`."""
         position = self.position
         explores = self.explores if explore is None else explore
@@ -181,11 +181,11 @@ class Agent:
         assert position.inputs is not None
         return self.take(runner.act(position.inputs, position.legal, self.steps))
 
-    def take(self, index: int) -> int:
+    def take(self, index: int) -> Any:
         """Commit to the action with this index. Returns it as the environment numbers it."""
         position = self.position
         position.phase, position.acted_on, position.action = WAITING, position.inputs, index
-        return index + self.encoder.first_action
+        return self.encoder.actions.action(index)
 
     def observe(
         self,
@@ -244,7 +244,7 @@ class Agent:
     def _legal(self, observation: Any, mask: Any, is_last: bool) -> Mask | None:
         if mask is None and self.reads_mask:
             mask = observation[masks.KEY]
-        return None if mask is None else masks.checked_mask(mask, self.problem.n_actions, is_last)
+        return None if mask is None else self.encoder.actions.legal(mask, is_last)
 
     def q_values(self, observation: Any, samples: int = 100) -> QValues:
         """The values that `act` would choose by. Illegal actions have values too.

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from rl_dropout.agent.actions import actions_of, describe_actions
 from rl_dropout.envs.memory import Memory
 from rl_dropout.errors import OLD_API, UserError
 from rl_dropout.kernels.jit import kernel
@@ -29,27 +30,7 @@ def describe(observations: spaces.Space[Any], actions: spaces.Space[Any]) -> Des
     for space in (actions, observations):
         if type(space).__module__.startswith("gym."):
             raise UserError(f"The space {space} is from the package gym. {OLD_API}")
-    if isinstance(actions, spaces.MultiDiscrete | spaces.MultiBinary):
-        raise UserError(
-            f"This environment's actions are {actions}, and Q-learning needs a Discrete space. "
-            f"This numbers every combination: {_numbering(actions)}"
-        )
-    if not isinstance(actions, spaces.Discrete):
-        kind = "continuous" if isinstance(actions, spaces.Box) else "not Discrete"
-        raise UserError(
-            f"This environment's actions are {kind}: {actions}. Q-learning needs a Discrete "
-            "action space; Gymnasium's DiscretizeAction wrapper makes one from a Box."
-        )
-    return {"actions": _describe(actions), "observations": _describe(observations)}
-
-
-def _numbering(actions: spaces.MultiDiscrete | spaces.MultiBinary) -> str:
-    sizes = getattr(actions, "nvec", np.full(actions.shape, 2))
-    action = f"np.reshape(np.unravel_index(a, {sizes.ravel().tolist()}), {actions.shape})"
-    if np.any(starts := getattr(actions, "start", 0)):
-        action += f" + {np.asarray(starts).tolist()}"
-    space = f"gymnasium.spaces.Discrete({math.prod(sizes.ravel().tolist())})"
-    return f"gymnasium.wrappers.TransformAction(env, lambda a: {action}, {space})"
+    return {"actions": describe_actions(actions), "observations": _describe(observations)}
 
 
 def _describe(space: spaces.Space[Any]) -> Description:
@@ -193,8 +174,8 @@ class Encoder:
 
     def __init__(self, description: Description, model: Model) -> None:
         self.description = description
-        self.first_action: int = description["actions"]["starts"][0]
-        n_actions, space = description["actions"]["sizes"][0], description["observations"]
+        self.actions = actions_of(description["actions"])
+        n_actions, space = self.actions.count, description["observations"]
         self._memory = None
         if space.get("is_image"):
             if model.memory:

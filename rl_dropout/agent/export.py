@@ -39,7 +39,7 @@ def export(agent: "Agent", path: Path, takes_mask: bool) -> None:
     about = {
         "inputs": _names(example),
         "outputs": OUTPUTS,
-        "first_action": agent.encoder.first_action,
+        "actions": agent.encoder.actions.table.tolist(),
         "steps": agent.steps,
     }
     if agent.config.model.memory:
@@ -96,15 +96,16 @@ def _names(inputs: Inputs) -> list[str]:
 
 
 def _random_inputs(agent: "Agent", takes_mask: bool, rows: int, rng: np.random.Generator) -> Inputs:
-    space, actions = agent.encoder.description["observations"], agent.problem.n_actions
+    space, actions = agent.encoder.description["observations"], agent.encoder.actions
     inputs = {"observation": _random_batch(space, rows, rng)}
     if takes_mask:
-        legal = rng.random((rows, actions))
-        inputs["mask"] = torch.from_numpy(legal >= np.median(legal, axis=1, keepdims=True))
+        legal = rng.random((rows, actions.mask_width)) < 0.5
+        legal[np.arange(rows)[:, None], rng.choice(actions.places, rows)] = True  # Never empty.
+        inputs["mask"] = torch.from_numpy(legal)
     if agent.config.model.memory:
         inputs["previous_observation"] = _random_batch(space, rows, rng)
-        indices = rng.integers(-1, actions, size=rows)
-        inputs["previous_action"] = torch.from_numpy(indices + agent.encoder.first_action)
+        with_none = np.concatenate([actions.table[:1] - 1, actions.table])
+        inputs["previous_action"] = torch.from_numpy(rng.choice(with_none, rows))
     return inputs
 
 
@@ -125,15 +126,18 @@ def _random_batch(space: Description, rows: int, rng: np.random.Generator) -> An
 
 def _require_agreement(agent: "Agent", run: Runner, inputs: Inputs) -> None:
     values, actions = (np.asarray(output) for output in run(inputs))
-    encoder, first = agent.encoder, agent.encoder.first_action
+    encoder = agent.encoder
     for row, found in enumerate(values):
         given = pytree.tree_map(lambda batch: batch[row].numpy(), inputs)  # noqa: B023
-        before, action = None, int(given.get("previous_action", first - 1)) - first
-        if action >= 0:
-            before = encoder.encode(given["previous_observation"])
-        expected = agent.q.values(encoder.encode(given["observation"], before, action), MEAN, 1)[0]
-        mask = given.get("mask", given["observation"][masks.KEY] if agent.reads_mask else True)
-        is_best = actions[row] - first == np.where(mask, found, -np.inf).argmax()
+        action = encoder.actions.index(given.get("previous_action", ()))
+        before = None if action is None else encoder.encode(given["previous_observation"])
+        encoded = encoder.encode(given["observation"], before, action or 0)
+        expected, ranked = agent.q.values(encoded, MEAN, 1)[0], found
+        mask = given.get("mask", given["observation"][masks.KEY] if agent.reads_mask else None)
+        if mask is not None:
+            flat = np.concatenate([part.ravel() for part in pytree.tree_leaves(mask)])
+            ranked = np.where(encoder.actions.allowed_by(flat), found, -np.inf)
+        is_best = encoder.actions.index(actions[row]) == ranked.argmax()
         tolerance = 1e-3 * max(np.abs(expected).max(), agent.q.scales.reward)
         if not (is_best and np.abs(found - expected).max() <= tolerance):
             raise UserError(

@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from rl_dropout.agent import masks
 from rl_dropout.errors import UserError
 from rl_dropout.learning.types import Transition
@@ -41,10 +39,9 @@ def transitions_of(episode: Any, follower: "Agent") -> list[Transition]:
     for step, (action, reward, *ends) in enumerate(zip(actions, *outcomes, strict=True)):
         if transitions and (transitions[-1].terminated or transitions[-1].truncated):
             raise UserError(f"It goes on after its end at step {step - 1}. Split it there.")
-        index = np.asarray(action).item() - follower.encoder.first_action
-        if index not in range(follower.problem.n_actions):
+        if (index := follower.encoder.actions.index(action)) is None:
             raise UserError(f"Its action {action} at step {step} is outside the action space.")
-        follower.take(int(index))
+        follower.take(index)
         transitions.append(
             follower.observe(reward, observations[step + 1], ends[0], ends[1], legal[step + 1])
         )

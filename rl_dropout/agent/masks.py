@@ -16,10 +16,7 @@ def checked_mask(given: Any, n_actions: int, may_be_empty: bool = False) -> Mask
     values = np.asarray(given)
     mask: Mask = values.astype(bool).ravel()
     if len(mask) != n_actions or (values.dtype != bool and (values.ravel() != mask).any()):
-        raise UserError(
-            f"An action mask must hold a 0 or 1 for each of the {n_actions} actions, not "
-            f"{str(given)[:80]}. {_WAY_OUT}"
-        )
+        raise unfit_mask(given, f"the {n_actions} actions")
     if np.count_nonzero(mask):
         return mask
     if may_be_empty:
@@ -27,4 +24,10 @@ def checked_mask(given: Any, n_actions: int, may_be_empty: bool = False) -> Mask
     raise UserError(
         "The action mask is empty, but the episode has not ended. End it there, or keep one "
         f"action legal. {_WAY_OUT}"
+    )
+
+
+def unfit_mask(given: Any, things: str) -> UserError:
+    return UserError(
+        f"An action mask must hold a 0 or 1 for each of {things}, not {str(given)[:80]}. {_WAY_OUT}"
     )

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils import _pytree as pytree
 
 from rl_dropout.agent import masks
 from rl_dropout.agent.encoding import Description, Encoder, has_channels_last
@@ -17,16 +18,21 @@ class GreedyModule(nn.Module):
 
     divisors: Tensor
     transform: Tensor
+    actions: Tensor
+    places: Tensor
 
     def __init__(self, encoder: Encoder, q: QFunction, reads_mask: bool) -> None:
         super().__init__()
         self.model = copy.deepcopy(q.learner.model).cpu()
         self.model.load_state_dict(q.learner.state_dict()["weights"])  # Its own may be stale.
-        self._space, self._first_action = encoder.description["observations"], encoder.first_action
+        self._space = encoder.description["observations"]
+        self._is_binary = encoder.actions.is_binary
         self._settings, self._reward_scale = self.model.spec.model, q.scales.reward
         self._reads_mask = reads_mask
         self.register_buffer("divisors", torch.tensor(encoder.divisors, dtype=torch.float64))
         self.register_buffer("transform", torch.tensor(q.scales.state_dict()["transform"]))
+        self.register_buffer("actions", torch.tensor(encoder.actions.table))
+        self.register_buffer("places", torch.tensor(encoder.actions.places))
         self.requires_grad_(False).eval()
 
     def forward(
@@ -36,7 +42,7 @@ class GreedyModule(nn.Module):
         previous_observation: Any = None,
         previous_action: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
-        """[rows, actions] in the environment's units, and [rows]. Each input has rows first.
+        """[rows, actions] in the environment's units, and the actions. Inputs have rows first.
 
         The last two are for the one-step memory. At an episode's start, leave them out, or give a
         `previous_action` that is none of the actions.
@@ -46,8 +52,14 @@ class GreedyModule(nn.Module):
             values: Tensor = self.model.forward(inputs, None) * self._reward_scale
         if mask is None and self._reads_mask:
             mask = observation[masks.KEY]
-        legal = values if mask is None else values.masked_fill(mask.flatten(1) == 0, -torch.inf)
-        return values, legal.argmax(dim=1) + self._first_action
+        legal = values if mask is None else values.masked_fill(self._illegal(mask), -torch.inf)
+        return values, self.actions[legal.argmax(dim=1)]
+
+    def _illegal(self, mask: Any) -> Tensor:
+        flat = torch.cat([part.flatten(1) for part in pytree.tree_leaves(mask)], dim=1)
+        if self._is_binary and flat.shape[1] == self.places.shape[1]:
+            flat = torch.stack([flat != 1, flat != 0], dim=2).flatten(1).long()
+        return (flat[:, self.places] == 0).any(dim=2)
 
     def _inputs(self, observation: Any, before: Any, action: Tensor | None) -> Tensor:
         if self._space.get("is_image"):
@@ -62,10 +74,10 @@ class GreedyModule(nn.Module):
         return inputs.float()
 
     def _remembered(self, inputs: Tensor, before: Any, action: Tensor | None) -> Tensor:
-        actions = torch.arange(self.model.spec.n_actions, device=inputs.device) + self._first_action
+        actions = self.actions.reshape(len(self.actions), -1)
         if action is None:
             return inputs.new_zeros(inputs.shape[0], inputs.shape[1] + len(actions))
-        taken = (action[:, None] == actions).double()
+        taken = (action.reshape(action.shape[0], 1, -1) == actions).all(dim=2).double()
         earlier = _flat(self._space, before) / self.divisors * taken.sum(dim=1, keepdim=True)
         return torch.cat([earlier, taken * self._settings.memory_action_scale], dim=1)
 

@@ -1,6 +1,7 @@
 """The one loop. Training, evaluation, the race and the viewer all consume it."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from rl_dropout.agent.agent import ENDED, STARTING, Agent
 from rl_dropout.learning.types import Transition
@@ -14,7 +15,7 @@ def start_episode(world: World, agents: Sequence[Agent]) -> None:
 
 
 def play(
-    world: World, agents: Sequence[Agent], actions: Sequence[int] = ()
+    world: World, agents: Sequence[Agent], actions: Sequence[Any] = ()
 ) -> Iterator[list[Transition]]:
     """Yield each step's transitions, one for each agent, for as long as they are asked for.
 

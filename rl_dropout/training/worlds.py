@@ -49,7 +49,7 @@ class GymWorld:
             self.starts = [chart.place(0)]
         return [(outcome[0], self._mask(outcome[1], terminated=False))]
 
-    def step(self, actions: Sequence[int]) -> list[Outcome]:
+    def step(self, actions: Sequence[Any]) -> list[Outcome]:
         outcome = self._step(actions[0])
         if len(outcome) != 5:
             raise UserError(f"The environment's step gave {len(outcome)} values. {OLD_API}")
@@ -79,7 +79,7 @@ class SharedWorld:
             self.starts = [chart.place(agent) for agent in range(self._agents)]
         return [(sight, None) for sight in self.arena.sights]
 
-    def step(self, actions: Sequence[int]) -> list[Outcome]:
+    def step(self, actions: Sequence[Any]) -> list[Outcome]:
         paid = self.arena.step(self._rng, actions)
         return [
             (reward, sight, False, False, None, info)

@@ -22,9 +22,7 @@ class OneWorld:
 
     def __init__(self, scene: Scene) -> None:
         self._scene, self.worlds = scene, [self.WORLD]
-        encoder = scene.seats[0].agent.encoder
-        numbers = range(encoder.first_action, encoder.first_action + encoder.problem.n_actions)
-        self._actions = scene.task.action_names or [f"action {n}" for n in numbers]
+        self._actions = scene.task.action_names or scene.seats[0].agent.encoder.actions.names()
 
     def draw(self, canvas: Canvas, status: str) -> None:
         """All but the worlds."""

@@ -1,12 +1,10 @@
 """Environments that keep state in odd places, break the API, or cannot be evaluated as usual."""
 
 import random
-import re
 import sys
 from pathlib import Path
 from typing import ClassVar
 
-import gymnasium
 import numpy as np
 import pytest
 import torch
@@ -119,28 +117,6 @@ def test_an_old_gym_space_is_named():
 def test_flags_inside_lists_mean_what_they_say():
     result = train(env=lambda: Toy(on_step=lambda env: {"truncated": [False], "reward": [1]}))
     assert result.summary["episode_return"] == 7
-
-
-def test_the_advice_for_several_actions_at_once_works():
-    taken = set()
-
-    class Several(Toy):
-        def __init__(self):
-            super().__init__()
-            self.action_space = spaces.MultiDiscrete([2, 3], start=[5, 0])
-
-        def step(self, action):
-            assert action in self.action_space
-            taken.add(tuple(action))
-            return np.zeros(3), 0, False, False, {}
-
-    with pytest.raises(UserError) as raised:
-        train(env=Several)
-    advice = re.search(r"gymnasium\.wrappers.*", str(raised.value))[0]
-    train(
-        env=lambda: eval(advice, {"gymnasium": gymnasium, "np": np, "env": Several()}), burn_in=99
-    )
-    assert len(taken) == 6
 
 
 def test_an_episode_is_played_out_and_never_flattered():
