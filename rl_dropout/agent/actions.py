@@ -90,7 +90,8 @@ class Combinations(Actions):
         return self.table[index].astype(self._dtype)
 
     def names(self) -> list[str]:
-        return [" ".join(map(str, choices.flat)) for choices in self.table]
+        gap = "" if self.is_binary else " "
+        return [gap.join(map(str, choices.flat)) for choices in self.table]
 
     def legal(self, mask: Any, may_be_empty: bool) -> Mask | None:
         parts = _parts(mask)

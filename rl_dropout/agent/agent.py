@@ -241,9 +241,13 @@ class Agent:
             ):
                 raise self.diverged("The Q-values became NaN or infinite")
 
+    def mask_in(self, observation: Any) -> Any:
+        space = self.encoder.description["observations"]
+        return masks.observed(observation, space, self.encoder.actions.mask_width)
+
     def _legal(self, observation: Any, mask: Any, is_last: bool) -> Mask | None:
         if mask is None and self.reads_mask:
-            mask = observation[masks.KEY]
+            mask = self.mask_in(observation)
         return None if mask is None else self.encoder.actions.legal(mask, is_last)
 
     def q_values(self, observation: Any, samples: int = 100) -> QValues:

@@ -124,10 +124,12 @@ def _flat_encoder(space: Description, model: Model) -> tuple[Encode, int]:
     divides = (bounds != 1).any()
     # A small change in a large value, such as a clock's, survives only until it is standardised.
     dtype = np.float64 if model.standardises and space.get("is_wide") else np.float32
+    axes = space["bounds"].squeeze().shape
 
     def copy(raw: Any) -> Array:
-        encoded = np.array(raw, dtype, order="C").ravel()
-        if len(encoded) != len(bounds):
+        given = np.array(raw, dtype, order="C")
+        encoded = given.ravel()
+        if len(encoded) != len(bounds) or (given.ndim > 1 and given.squeeze().shape != axes):
             raise _wrong_shape(raw, space)
         if not _is_finite(encoded):
             raise UserError("The environment gave an observation with a NaN or infinite value.")

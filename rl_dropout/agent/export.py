@@ -12,7 +12,6 @@ import numpy as np
 import torch
 from torch.utils import _pytree as pytree
 
-from rl_dropout.agent import masks
 from rl_dropout.agent.encoding import Description
 from rl_dropout.errors import UserError, import_extra
 from rl_dropout.files import make_writable_folder, replacing
@@ -133,7 +132,7 @@ def _require_agreement(agent: "Agent", run: Runner, inputs: Inputs) -> None:
         before = None if action is None else encoder.encode(given["previous_observation"])
         encoded = encoder.encode(given["observation"], before, action or 0)
         expected, ranked = agent.q.values(encoded, MEAN, 1)[0], found
-        mask = given.get("mask", given["observation"][masks.KEY] if agent.reads_mask else None)
+        mask = given.get("mask", agent.mask_in(given["observation"]) if agent.reads_mask else None)
         if mask is not None:
             flat = np.concatenate([part.ravel() for part in pytree.tree_leaves(mask)])
             ranked = np.where(encoder.actions.allowed_by(flat), found, -np.inf)

@@ -27,6 +27,13 @@ def checked_mask(given: Any, n_actions: int, may_be_empty: bool = False) -> Mask
     )
 
 
+def observed(observation: Any, space: dict[str, Any], width: int) -> Any:
+    """The mask inside an observation, or a batch of them. Of stacked frames, it is the newest."""
+    shape = np.shape(space["parts"][KEY].get("bounds"))
+    is_stacked = len(shape) == 2 and shape[0] > 1 and shape[1] == width
+    return observation[KEY][..., -1, :] if is_stacked else observation[KEY]
+
+
 def unfit_mask(given: Any, things: str) -> UserError:
     return UserError(
         f"An action mask must hold a 0 or 1 for each of {things}, not {str(given)[:80]}. {_WAY_OUT}"

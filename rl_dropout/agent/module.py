@@ -9,6 +9,7 @@ from torch.utils import _pytree as pytree
 
 from rl_dropout.agent import masks
 from rl_dropout.agent.encoding import Description, Encoder, has_channels_last
+from rl_dropout.errors import UserError
 from rl_dropout.kernels.scaling import CLIP, GAIN, SHIFT
 from rl_dropout.learning.q_function import QFunction
 
@@ -26,7 +27,7 @@ class GreedyModule(nn.Module):
         self.model = copy.deepcopy(q.learner.model).cpu()
         self.model.load_state_dict(q.learner.state_dict()["weights"])  # Its own may be stale.
         self._space = encoder.description["observations"]
-        self._is_binary = encoder.actions.is_binary
+        self._is_binary, self._mask_width = encoder.actions.is_binary, encoder.actions.mask_width
         self._settings, self._reward_scale = self.model.spec.model, q.scales.reward
         self._reads_mask = reads_mask
         self.register_buffer("divisors", torch.tensor(encoder.divisors, dtype=torch.float64))
@@ -51,14 +52,16 @@ class GreedyModule(nn.Module):
             inputs = self._inputs(observation, previous_observation, previous_action)
             values: Tensor = self.model.forward(inputs, None) * self._reward_scale
         if mask is None and self._reads_mask:
-            mask = observation[masks.KEY]
+            mask = masks.observed(observation, self._space, self._mask_width)
         legal = values if mask is None else values.masked_fill(self._illegal(mask), -torch.inf)
         return values, self.actions[legal.argmax(dim=1)]
 
     def _illegal(self, mask: Any) -> Tensor:
         flat = torch.cat([part.flatten(1) for part in pytree.tree_leaves(mask)], dim=1)
-        if self._is_binary and flat.shape[1] == self.places.shape[1]:
+        if self._is_binary and 2 * flat.shape[1] == self._mask_width:
             flat = torch.stack([flat != 1, flat != 0], dim=2).flatten(1).long()
+        if flat.shape[1] != self._mask_width:
+            raise UserError(f"A mask needs {self._mask_width} values a row, not {flat.shape[1]}.")
         return (flat[:, self.places] == 0).any(dim=2)
 
     def _inputs(self, observation: Any, before: Any, action: Tensor | None) -> Tensor:

@@ -129,7 +129,7 @@ class MiniGridTask(Task):
 
     @classmethod
     def preprocessed(cls, env: Env) -> Env:
-        """The agent's view alone. Its numbers are codes of objects, colours and states."""
+        """The agent's view alone. Unwrapped, it has codes of objects, colours and states."""
         whole = env.observation_space
         if not isinstance(whole, spaces.Dict) or "mission" not in whole.spaces:
             return env
@@ -137,8 +137,14 @@ class MiniGridTask(Task):
         counts = len(names.OBJECT_TO_IDX), len(names.COLOR_TO_IDX), 4  # The agent has 4 headings.
         image = whole["image"]
         assert image.shape
-        is_codes = max(image.shape) <= 40
-        space = spaces.MultiDiscrete(np.broadcast_to(counts, image.shape)) if is_codes else image
+        space: spaces.Space[Any] = image
+        # MiniGrid declares every view as bytes, so only its wrappers tell what they are.
+        if "<OneHotPartialObs" in str(env):
+            space = spaces.MultiBinary(image.shape)
+        elif "<SymbolicObs" in str(env):
+            space = spaces.Box(-np.inf, np.inf, image.shape)
+        elif "<RGBImg" not in str(env) and max(image.shape) <= 40:
+            space = spaces.MultiDiscrete(np.broadcast_to(counts, image.shape))
         return TransformObservation(env, lambda observation: observation["image"], space)
 
 
@@ -166,7 +172,7 @@ class _FreshMinAtar(SeededEpisodes):
 
 
 class AtariTask(Task):
-    """As Machado et al. (2018): sticky actions, 4 frames an action, and the last 4 at 84 × 84."""
+    """Sticky actions (Machado et al. 2018), 4 frames an action, and the last 4 at 84 × 84."""
 
     id_prefixes = ("ALE/",)
     modules = ("ale_py",)

@@ -8,6 +8,7 @@ from typing import Any
 
 import gymnasium
 
+from rl_dropout.agent.masks import KEY
 from rl_dropout.config.tree import Config
 from rl_dropout.config.user_code import find_env, name_of, names_module, require_present
 from rl_dropout.envs.task import Env
@@ -35,7 +36,7 @@ def counts_whole_games(env: Env) -> bool:
 
 
 def wrapper_cautions(env: Env, is_resumed: bool) -> Iterator[str]:
-    """For wrappers whose running statistics differ from one run to the next."""
+    """For wrappers that hide a mask, or whose running statistics differ from run to run."""
     wrappers = gymnasium.wrappers
     kinds = [type(layer) for layer in wrappers_of(env)]
     if wrappers.NormalizeReward in kinds:
@@ -45,6 +46,13 @@ def wrapper_cautions(env: Env, is_resumed: bool) -> Iterator[str]:
                 "Its rewards are in the moving units of NormalizeReward, so its scores do not "
                 "compare. Remove that wrapper, or put RecordEpisodeStatistics inside it."
             )
+    parts = [getattr(layer.observation_space, "spaces", ()) for layer in wrappers_of(env)]
+    has_mask = [isinstance(each, dict) and KEY in each for each in parts]
+    if wrappers.FlattenObservation in kinds and any(has_mask) and not has_mask[0]:
+        yield (
+            f"FlattenObservation hides the observation's {KEY}, so that one is not obeyed. "
+            "Remove the wrapper: a Dict needs none."
+        )
     if is_resumed and keeps_statistics(env):
         yield "It was resumed, and the statistics of its normalising wrapper started again."
 
@@ -103,6 +111,11 @@ def make_env(config: Config, rendered: bool = False) -> Env:
         raise UserError(
             f"{name_of(config.env)} does not accept the arguments {config.env_kwargs}: {cause}."
         ) from error
+    if isinstance(env, gymnasium.vector.VectorEnv):
+        raise UserError(
+            "This is a vector environment, and a run steps a single one. Use gymnasium.make in "
+            "place of make_vec. A study runs its seeds in parallel by itself."
+        )
     if not isinstance(env, gymnasium.Env):
         if hasattr(env, "step"):
             raise UserError(f"{type(env).__name__} is not a gymnasium.Env. {OLD_API}")

@@ -1,11 +1,12 @@
 import sys
 
+import gymnasium
 import numpy as np
 import pytest
 from PIL import Image
 from support import assert_same_run, resume, saved, train
 
-from rl_dropout import UserError
+from rl_dropout import UserError, load_agent
 from rl_dropout.cli.watch import main as watch_agent
 
 
@@ -36,3 +37,17 @@ def test_a_missing_suite_gets_its_pip_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "ale_py", None)
     with pytest.raises(UserError, match="pip install ale-py"):
         train(env="ALE/Pong-v5")
+
+
+@pytest.mark.parametrize(
+    ("wrapper", "shape"),
+    [
+        ("RGBImgObsWrapper", (3, 40, 40)),
+        ("SymbolicObsWrapper", (5 * 5 * 3,)),
+        ("OneHotPartialObsWrapper", (7 * 7 * 20,)),
+    ],
+)
+def test_minigrid_trains_on_what_its_own_wrappers_give(wrapper, shape):
+    wrap = getattr(pytest.importorskip("minigrid.wrappers"), wrapper)
+    run = train(env=lambda: wrap(gymnasium.make("MiniGrid-Empty-5x5-v0")), steps=20)
+    assert load_agent(run).problem.input_shape == shape

@@ -286,6 +286,12 @@ def test_the_count_bonus_on_known_visits():
     assert continuous([[5000.501, 0.001], [5010.501, 0.002]]) == pytest.approx([1 / 30, 1 / 10])
 
 
+def test_large_whole_numbers_are_counted_alike_in_any_batch():
+    rows = np.random.default_rng(0).integers(10**6, 10**7, (50, 2)).tolist()
+    rewards = fed(CountBonus, rows * 4)
+    assert [rewards([row])[0] for row in rows] == rewards(rows).tolist() == [0.5] * 50
+
+
 def test_the_rnd_bonus_is_of_size_one_and_fades_where_it_has_been():
     rewards, rng = fed(RndBonus, []), np.random.default_rng(0)
     assert np.square(rewards(rng.normal(size=(32, 2)))).mean() == pytest.approx(1)

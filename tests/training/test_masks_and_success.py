@@ -4,6 +4,7 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 import pytest
+import torch
 from gymnasium import spaces
 from support import ROOT, Toy, assert_same_run, compare, resume, train
 
@@ -125,3 +126,14 @@ def test_the_defaults_learn_the_warehouse():
     settings = {"env": "warehouse:Warehouse-v0", "policy": "epsilon-greedy", "steps": 20_000}
     summary = rl_dropout.train(progress=False, **settings).summary
     assert summary["greedy_episode_return"] > -230_000  # Random play costs 329,000.
+
+
+def test_the_newest_of_stacked_masks_is_obeyed():
+    run = train(env=lambda: gymnasium.wrappers.FrameStackObservation(Masked("observation"), 2))
+    rows = {"seen": torch.zeros(1, 2, 3), "action_mask": torch.tensor([[[1, 0, 0], [0, 1, 0]]])}
+    assert rl_dropout.load_agent(run).to_module()(rows)[1].tolist() == [1]
+
+
+def test_a_mask_that_is_flattened_away_gets_a_caution(caplog):
+    train(env=lambda: gymnasium.wrappers.FlattenObservation(Masked("observation", is_strict=False)))
+    assert "FlattenObservation hides the observation's action_mask" in caplog.text

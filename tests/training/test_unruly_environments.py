@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 from typing import ClassVar
 
+import gymnasium
 import numpy as np
 import pytest
 import torch
@@ -140,3 +141,15 @@ def test_an_environment_that_exits_is_a_failure_with_its_reason(reason, started)
         train(env=leaving)
     [row] = compare(policies=["greedy"], env=leaving, seeds=1).results
     assert (row["status"], repr(reason) in row["error"]) == ("failed", True)
+
+
+def test_a_vector_environment_is_refused_as_one():
+    with pytest.raises(UserError, match="This is a vector environment"):
+        train(env=lambda: gymnasium.make_vec("CartPole-v1", 2))
+
+
+def test_an_observation_of_the_right_size_but_another_shape_is_refused():
+    agent = rl_dropout.Agent(spaces.Box(-1, 1, (4,)), spaces.Discrete(2))
+    assert agent.act(np.zeros((1, 4))) in (0, 1)
+    with pytest.raises(UserError, match=r"has the shape \(2, 2\)"):
+        agent.act(np.zeros((2, 2)))

@@ -19,7 +19,7 @@ class CountBonus(Bonus):
         super().__init__(spec)
         size = math.prod(spec.input_shape)
         # Whole numbers, so that the key of a whole-numbered observation is exact.
-        self.exact_code = self.rng.integers(2**36, size=size).astype(float)
+        self.exact_code = self.rng.integers(2**36, size=size)
         self.directions = self.rng.standard_normal((size, self.signs)) / math.sqrt(size)
         self.offsets = self.rng.standard_normal(self.signs)
         self.centre, self.spread = np.zeros(size), np.ones(size)
@@ -52,7 +52,9 @@ class CountBonus(Bonus):
     def _keys(self, observations: Array) -> list[float]:
         is_image = len(self.spec.input_shape) > 1
         is_discrete = (observations == np.rint(observations)).all(axis=1) & (not is_image)
-        keys = observations @ self.exact_code
+        # In floats the sum would round, and differently from one batch to the next.
+        whole = observations.clip(-(2**52), 2**52).astype(np.int64)
+        keys = np.fmod(whole @ self.exact_code, 2**52).astype(float)
         if not is_discrete.all():
             sides = (observations - self.centre) / self.spread @ self.directions > self.offsets
             keys = np.where(is_discrete, keys, sides @ 2.0 ** np.arange(self.signs) + 0.5)
