@@ -1,17 +1,19 @@
 """The decorator for compiled functions, with a cache that cannot go stale or fail to open."""
 
+import contextlib
 import functools
 import hashlib
 import logging
 import os
 import tempfile
+import uuid
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import event
+from numba.core import caching, event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -50,16 +52,22 @@ def reordering_kernel(function: Function) -> Function:
     return _compiled(function, fastmath={"reassoc", "contract"})
 
 
+class _Cache(caching.FunctionCache):  # type: ignore[misc]
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        # numba numbers its files from 1, so two processes could each index the other's code.
+        self._cache_file._data_name_pattern = f"{uuid.uuid4().hex}.nbc"
+        with contextlib.suppress(OSError):  # A full disk only costs the next run a compilation.
+            super().save_overload(signature, compiled)
+
+
 def _compiled(function: Function, **options: Any) -> Function:
-    folder = _cache_folder()
-    users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
-    try:
-        compiler = numba.njit(
-            cache=folder is not None, error_model="numpy", no_cfunc_wrapper=True, **options
-        )
-        return cast(Function, compiler(function))
-    finally:
+    compiled = numba.njit(error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    if folder := _cache_folder():
+        users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+        with contextlib.suppress(RuntimeError):  # There is no room for its own subfolder.
+            compiled._cache = _Cache(function)
         numba.config.CACHE_DIR = users_folder
+    return cast(Function, compiled)
 
 
 def typed_like(function: Function, *examples: Any) -> Function:
