@@ -25,6 +25,15 @@ class WriteFailed(UserError):
     """A run's files could not be written, as on a full disk."""
 
 
+def advice_for(error: BaseException) -> str:
+    """The line for an error that the user can fix, or nothing for any other."""
+    # Only torch's own allocator raises OutOfMemoryError. The driver and cuBLAS use these words.
+    is_full = re.search(r"(CUDA|HIP|MPS).* out of memory|_STATUS_ALLOC_FAILED", str(error))
+    if isinstance(error, RuntimeError) and is_full:
+        return "The GPU is out of memory. Run less on it at once, or use --device cpu."
+    return str(error) if isinstance(error, UserError) else ""
+
+
 def unknown(kind: str, name: object, known: Iterable[str], meant: str | None = None) -> UserError:
     """An error for a misspelt name, which suggests `meant` if it is known, or the nearest one."""
     options = sorted(known)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rl_dropout.errors import UserError
+from rl_dropout.errors import UserError, advice_for
 from rl_dropout.learning.models.base import QModel
 from rl_dropout.learning.types import Array
 
@@ -37,17 +37,33 @@ def place(model: QModel, device: str, backend: str) -> Placement:
         return Placement(torch.device("cpu"), "for the compiled backend")
     if not (need := need_for_gpu(model)):
         return Placement(torch.device("cpu"), "for a small network")
-    if torch.cuda.is_available():
-        return Placement(torch.device("cuda"), f"for {need}")
-    return Placement(torch.device("cpu"), f"as there is no GPU for {need}")
+    if not torch.cuda.is_available():
+        return Placement(torch.device("cpu"), f"as there is no GPU for {need}")
+    if reason := why_unusable("cuda"):
+        return Placement(torch.device("cpu"), f"as {reason}")
+    return Placement(torch.device("cuda"), f"for {need}")
+
+
+def why_unusable(device: str) -> str:
+    """Or nothing. `is_available` is true even of a GPU that this build has no kernels for."""
+    try:
+        torch.ones(1, device=device).add(1).item()
+    except Exception as error:  # Its type depends on the build and the device.
+        if advice_for(error):  # It is only full, which must not move a run in silence.
+            raise
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        return f"torch {torch.__version__} cannot use {device} here: {cause}"
+    return ""
 
 
 def require_device(device: str) -> None:
-    if device != "auto" and not torch.get_device_module(device).is_available():
+    if not torch.get_device_module(device).is_available():
         raise UserError(
             f"The device {device} was asked for, but torch {torch.__version__} finds none "
             "on this machine. Use --device cpu."
         )
+    if reason := why_unusable(device):
+        raise UserError(f"{reason}. Install a build for this GPU, or use --device cpu.")
 
 
 def upload(arrays: Sequence[Array], device: torch.device) -> list[Tensor]:

@@ -11,13 +11,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from rl_dropout.errors import UserError
+from rl_dropout.errors import UserError, advice_for
 from rl_dropout.files import replacing
+from rl_dropout.learning.devices import why_unusable
 from rl_dropout.storage.upgrades import FORMAT, upgraded
 
 _PRODUCT = "rl-dropout"
 _ARRAY = "numpy array"  # The only key of a table that stands for an array,
-_QUEUE = "collections.deque"  # or for a deque.
+_QUEUE = "collections.deque"  # for a deque,
+_PLACED = "tensor and device"  # or for a user's tensor that is not on the CPU.
 
 
 def write(path: Path, content: dict[str, Any]) -> None:
@@ -58,7 +60,8 @@ def interpreting(path: Path) -> Iterator[None]:
         raise
     except (KeyError, IndexError, TypeError, ValueError, RuntimeError) as error:
         cause = " ".join(f"{type(error).__name__}: {error}".split())[:300]
-        raise UserError(f"{path} is damaged or does not fit this agent ({cause}).") from error
+        damaged = f"{path} is damaged or does not fit this agent ({cause})."
+        raise UserError(advice_for(error) or damaged) from error
 
 
 def require_savable(state: Any) -> None:
@@ -79,6 +82,8 @@ def _packed(value: Any) -> Any:
         return set(map(_packed, value))
     if isinstance(value, deque):
         return {_QUEUE: (_packed(list(value)), value.maxlen)}
+    if isinstance(value, torch.Tensor) and not value.is_cpu:
+        return {_PLACED: (value.cpu(), str(value.device))}
     if type(value) is bytes and value:
         return value
     if value is None or type(value) in (bool, int, float, str) or isinstance(value, torch.Tensor):
@@ -95,5 +100,9 @@ def _unpacked(value: Any) -> Any:
             return value[_ARRAY].numpy()
         if _QUEUE in value:
             return deque(*_unpacked(value[_QUEUE]))
+        if _PLACED in value:
+            tensor, device = value[_PLACED]
+            placed = tensor.detach().to("cpu" if why_unusable(device) else device)
+            return placed.requires_grad_(tensor.requires_grad)
         return {key: _unpacked(item) for key, item in value.items()}
     return type(value)(map(_unpacked, value)) if isinstance(value, list | tuple) else value
