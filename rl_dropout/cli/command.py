@@ -1,14 +1,17 @@
 """What every command shares: one-line errors, exit statuses and notices on stderr."""
 
 import argparse
+import errno
 import functools
 import itertools
 import logging
+import os
 import sys
 from collections.abc import Callable, Sequence
-from typing import NoReturn
+from contextlib import redirect_stderr, redirect_stdout
+from typing import Any, NoReturn, TextIO
 
-from rl_dropout.errors import UserError, unknown
+from rl_dropout.errors import UserError, advice_for, unknown
 from rl_dropout.resources import collect_rarely
 
 # What other tools call these flags, where spelling alone would suggest the wrong one.
@@ -50,6 +53,26 @@ class _Notices(logging.Handler):
         print(record.getMessage(), file=sys.stderr)
 
 
+class _Output:
+    """A stream whose reader may leave, as `head` does. The work goes on, and is saved."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        try:
+            self._stream.write(text)
+            self._stream.flush()
+        except OSError as error:
+            if error.errno not in (errno.EPIPE, errno.EINVAL):  # The second is Windows's.
+                raise
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self._stream.fileno())
+        return len(text)
+
+
 def command(main: Callable[[Sequence[str] | None], int | None]) -> Callable[..., int]:
     """Make an entry point: a user's mistake becomes a line on stderr and exit status 2."""
 
@@ -60,9 +83,13 @@ def command(main: Callable[[Sequence[str] | None], int | None]) -> Callable[...,
         logger.setLevel(logging.INFO)
         logger.addHandler(notices)
         try:
-            return main(arguments) or 0
-        except UserError as error:
-            print(f"error: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
+            out, err = (_Output(stream) if stream else None for stream in (sys.stdout, sys.stderr))
+            with redirect_stdout(out), redirect_stderr(err):
+                return main(arguments) or 0
+        except Exception as error:
+            if not (advice := advice_for(error)):
+                raise
+            print(f"error: {advice}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
             return 2
         except KeyboardInterrupt as interruption:
             print(str(interruption) or "Interrupted.", file=sys.stderr)

@@ -16,7 +16,7 @@ from rl_dropout.config.identity import METHOD, changed_code
 from rl_dropout.config.tree import CODE_SETTINGS, Config
 from rl_dropout.config.user_code import name_of, names_module
 from rl_dropout.config.user_modules import source_digests
-from rl_dropout.errors import Diverged, UserError
+from rl_dropout.errors import Diverged, UserError, advice_for
 from rl_dropout.files import PathLike, decoded, find, quoted, replacing, write_text, writing_to
 from rl_dropout.storage import checkpoint
 from rl_dropout.storage.events import EVENT_FILES
@@ -39,7 +39,7 @@ class Failure(NamedTuple):
 
     @classmethod
     def of(cls, error: BaseException) -> "Failure":
-        cause = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
+        cause = advice_for(error) or f"{type(error).__name__}: {error}"
         status = "diverged" if isinstance(error, Diverged) else "failed"
         return cls(status, " ".join(cause.split()), "".join(traceback.format_exception(error)))
 
@@ -196,11 +196,16 @@ class RunFolder:
         self.path.mkdir(parents=True, exist_ok=True)
         # A checkpoint needs the logs before it, and a summary says that all else is there.
         for name in sorted(files, key=lambda name: (name == SUMMARY, name == CHECKPOINT)):
-            with replacing(self.path / Path(name).name) as file:
-                file.write(files[name])
-        for outdated in [*self.path.glob(EVENT_FILES), self.path / ERROR, self.path / SUMMARY]:
-            if outdated.name not in files:
-                outdated.unlink(missing_ok=True)
+            path, content = self.path / Path(name).name, files[name]
+            if path.match(EVENT_FILES):  # TensorBoard holds it open. It only grows, or is emptied.
+                with self.writing(), path.open("ab") as events:
+                    events.write(content[events.tell() :])
+                    events.truncate(len(content))
+            else:
+                with replacing(path) as file:
+                    file.write(content)
+        for outdated in {ERROR, SUMMARY} - files.keys():
+            (self.path / outdated).unlink(missing_ok=True)
 
     def _write_json(self, name: str, content: dict[str, Any]) -> None:
         write_text(self.path / name, json.dumps(content, indent=2) + "\n")

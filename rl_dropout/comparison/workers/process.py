@@ -26,7 +26,7 @@ def main() -> None:
     parent_is_gone = threading.Event()
 
     def listen() -> None:
-        with contextlib.suppress(EOFError, pickle.UnpicklingError):
+        with contextlib.suppress(EOFError, OSError, pickle.UnpicklingError):
             reader = io.BufferedReader(requests)
             while True:
                 jobs.put(pickle.load(reader))
@@ -36,7 +36,7 @@ def main() -> None:
         os._exit(1)  # Its environment hangs.
 
     def reply(message: object) -> None:
-        with contextlib.suppress(BrokenPipeError):
+        with contextlib.suppress(OSError):  # On Windows a closed pipe is no BrokenPipeError.
             pickle.dump(message, replies)
             replies.flush()
 
