@@ -59,6 +59,14 @@ def blank_figures(request, monkeypatch):
         )
 
 
+@pytest.fixture(scope="session")
+def lazy_device():
+    import torch._lazy.ts_backend
+
+    torch._lazy.ts_backend.init()
+    return torch.device("lazy")
+
+
 @pytest.fixture
 def started(monkeypatch):
     """Runs jobs in this process, which saves starting workers. Lists the folders of those run."""
@@ -67,7 +75,7 @@ def started(monkeypatch):
     class InProcess:
         slots = 1
 
-        def __init__(self, workers):
+        def __init__(self, workers, gpus):
             self.close = lambda: None
 
         def run(self, job, report):

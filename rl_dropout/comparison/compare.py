@@ -23,6 +23,7 @@ from rl_dropout.comparison.stored_runs import gather, stored_floor
 from rl_dropout.comparison.tuning import require_bounded
 from rl_dropout.comparison.workers.dispatch import Dispatcher
 from rl_dropout.comparison.workers.forecast import Forecast
+from rl_dropout.comparison.workers.gpus import gpus_for_workers
 from rl_dropout.comparison.workers.local_pool import LocalPool
 from rl_dropout.comparison.workers.ray_pool import RayPool
 from rl_dropout.config.files import ConfigFile, parse_envs
@@ -91,13 +92,15 @@ def compare(
     if by_task and any(task.study.sizes for task in tasks.values()):
         raise UserError("Give either --envs or --sizes. A size can be an environment of its own.")
     first = next(iter(tasks.values()))
-    memory, wanted = max(task.memory_of_a_run() for task in tasks.values()), workers or cores()
-    slots = wanted if ray else workers_that_fit(memory, wanted)
+    plans = [plan for task in tasks.values() for plan in task.run_plans()]
+    memory, wanted = max(plan.memory for plan in plans), workers or cores()
+    gpus = [] if ray else gpus_for_workers(plans)[:wanted]
+    slots = wanted if ray else workers_that_fit(memory, len(gpus) or wanted)
     if slots < wanted:
         logger.warning("There is memory for only %d runs at a time, and not %d.", slots, wanted)
     folder = folder or _default_folder(config, first.arms, by_task)
     with (
-        contextlib.closing(RayPool(ray, workers) if ray else LocalPool(slots)) as pool,
+        contextlib.closing(RayPool(ray, workers) if ray else LocalPool(slots, gpus)) as pool,
         locked(folder),
     ):
         names, looks = [arm.name for arm in first.arms], first.study.looks

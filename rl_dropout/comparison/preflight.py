@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import math
 from dataclasses import dataclass
 
 import cloudpickle
@@ -15,7 +16,7 @@ from rl_dropout.envs.task import Task
 from rl_dropout.envs.tasks import no_puzzle
 from rl_dropout.errors import UserError
 from rl_dropout.learning.build import warm_up
-from rl_dropout.learning.devices import need_for_gpu, require_device
+from rl_dropout.learning.devices import need_for_gpu
 from rl_dropout.learning.replay import replay_bytes
 from rl_dropout.training.environments import keeps_statistics
 from rl_dropout.training.evaluation import second_env
@@ -34,6 +35,7 @@ class RunPlan:
     sent: CallersCode | None
     wants_gpu: bool = False
     memory: float = 0  # Bytes that a run takes, beyond its process,
+    gpu_memory: float = 0  # that it would on a GPU,
     disk: float = 0  # and that its checkpoint does.
     resumes_exactly: bool = True
     reference: float | None = None  # The task's own good score.
@@ -69,8 +71,6 @@ class Preflight:
             cloudpickle.dumps(config)
         except Exception as error:
             raise UserError(f"It cannot be sent to a worker: {error}.") from error
-        if self._is_local:
-            require_device(config.device)
         with _CHECKING.of(config) as code:
             try:
                 plan, env_id = self._tried(config, code)
@@ -99,6 +99,7 @@ class Preflight:
             weights = sum(4 * parameter.numel() for parameter in learner.model.parameters())
             filled = min(1.0, config.steps / learning.replay_size)
             replay = filled * replay_bytes(learning, agent.position.inputs)
+            units = math.prod(agent.problem.input_shape) + sum(config.model.hidden)
             code = with_environment(code, config, world.task)
             code.digests |= agent.take_warm_start()
             plan = RunPlan(
@@ -108,6 +109,7 @@ class Preflight:
                 wants_gpu=config.device == "cuda"
                 or (may_choose and bool(need_for_gpu(learner.model))),
                 memory=2 * replay + 10 * weights,  # Resuming holds the replay twice.
+                gpu_memory=10 * weights + 40 * learning.batch_size * units,  # Ten floats of each.
                 disk=replay + 6 * weights,
                 resumes_exactly=not keeps_statistics(world.env),
                 reference=world.task.reference_score,

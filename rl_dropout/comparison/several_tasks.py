@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rl_dropout.comparison.normalised_scores import NormalisedScores
 from rl_dropout.comparison.plan import PlannedArm
-from rl_dropout.comparison.preflight import Preflight
+from rl_dropout.comparison.preflight import Preflight, RunPlan
 from rl_dropout.comparison.report.overview import publish_overview
 from rl_dropout.comparison.report.publish import Comparison
 from rl_dropout.comparison.runner import StudyRunner
@@ -26,11 +26,11 @@ class StudyPlan:
     preflight: Preflight
     notes: list[str]
 
-    def memory_of_a_run(self) -> float:
+    def run_plans(self) -> list[RunPlan]:
         """This builds every arm, so any mistake in one is found now."""
         largest = [at_size(self.arms[0], max(self.study.sizes))] if self.study.sizes else []
         arms = [*self.arms, *largest]
-        return max(each.memory for arm in arms for each in self.preflight.check(arm))
+        return [plan for arm in arms for plan in self.preflight.check(arm)]
 
 
 def compare_over_tasks(

@@ -1,5 +1,6 @@
 """Without a GPU, torch's `lazy` device computes real values, and `meta` refuses to be read."""
 
+import re
 from collections import Counter
 
 import numpy as np
@@ -12,17 +13,25 @@ from support import (
     config_of,
     filled_replay,
     make_model,
+    resume,
+    train,
     transitions,
 )
 from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from rl_dropout import Config
+from rl_dropout import Config, Policy, UserError, load_agent
 from rl_dropout.agent.parts import runner_for, trainer_for
+from rl_dropout.cli.train import main
+from rl_dropout.learning import devices
+from rl_dropout.learning.bonuses.base import Bonus
 from rl_dropout.learning.build import make_learner, make_q_function
 from rl_dropout.learning.devices import pack, place, unpack
+from rl_dropout.learning.learners.reference import TorchLearner
 from rl_dropout.learning.policies import POLICIES
 from rl_dropout.learning.types import Problem
+from rl_dropout.storage import checkpoint
+from rl_dropout.storage.run_folder import Failure
 
 CPU, META, PROBLEM = torch.device("cpu"), torch.device("meta"), Problem((4,), 2)
 
@@ -35,14 +44,6 @@ def trained_on(device, kind, after_step=lambda: None):
         learner.update(replay.sample(draw), draw)
         after_step()
     return learner, replay
-
-
-@pytest.fixture(scope="session")
-def lazy_device():
-    import torch._lazy.ts_backend
-
-    torch._lazy.ts_backend.init()
-    return torch.device("lazy")
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -104,9 +105,79 @@ def test_a_step_makes_two_uploads_and_one_read(policy):
 )
 def test_auto_takes_a_gpu_only_where_it_should_help(shape, hidden, expected, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(devices, "why_unusable", lambda _: "")
     model = make_model(Config().replace(hidden=hidden), "plain", Problem(shape, 2))
     device, reason = place(model, "auto", "auto")
     assert (device.type, reason) == expected
+
+
+def failing(error):
+    def fail(*_, **__):
+        raise error
+
+    return fail
+
+
+def test_a_gpu_that_this_build_cannot_use_is_not_taken(monkeypatch):
+    model = make_model(Config(), "plain", Problem((1, 8, 8), 2))
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "ones", failing(RuntimeError("CUDA error: no kernel image\nMore")))
+    cause = f"torch {torch.__version__} cannot use cuda here: CUDA error: no kernel image"
+    assert place(model, "auto", "auto") == (CPU, f"as {cause}")
+    with pytest.raises(UserError, match=f"{re.escape(cause)}.*--device cpu"):
+        place(model, "cuda", "auto")
+    monkeypatch.setattr(torch, "ones", failing(RuntimeError("CUDA error: out of memory")))
+    with pytest.raises(RuntimeError, match="out of memory"):
+        place(model, "auto", "auto")
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB."),
+        RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`"),
+        RuntimeError("MPS backend out of memory (MPS allocated: 8 GB)"),
+    ],
+)
+def test_a_full_gpu_gets_a_line_in_training_in_loading_and_in_a_study(error, monkeypatch, capsys):
+    line = "The GPU is out of memory. Run less on it at once, or use --device cpu."
+    train("run", env="CartPole-v1", backend="torch", steps=5)
+    monkeypatch.setattr(TorchLearner, "update", failing(error))
+    assert main(["--resume", "run", "--steps", "50"]) == 2
+    assert capsys.readouterr().err == f"error: {line}\n"
+    monkeypatch.setattr(TorchLearner, "__init__", failing(error))
+    with pytest.raises(UserError, match=line):
+        load_agent("run")
+    assert Failure.of(error).cause == line
+
+
+def test_a_users_tensors_come_back_on_their_device_if_it_is_there(lazy_device, monkeypatch):
+    seen = []
+
+    class Keeping:
+        kept = ()
+
+        def start_episode(self):
+            seen.extend((tensor.device.type, tensor.item()) for tensor in self.kept)
+            self.kept = [torch.tensor(3.0).to(lazy_device)]
+
+    class OwnPolicy(Keeping, Policy):
+        def act(self, q, step, rng):
+            return 0
+
+        def state_dict(self):
+            return {"kept": self.kept}
+
+    class OwnBonus(Keeping, Bonus):
+        def rewards(self, observations, actions, next_observations):
+            return np.zeros(len(actions))
+
+    own = {"policy": OwnPolicy, "bonus": OwnBonus}
+    train("run", env="CartPole-v1", steps=5, evaluation_steps=0, **own)
+    resume("run", steps=15, **own)
+    assert seen == [("lazy", 3)] * 2
+    monkeypatch.setattr(checkpoint, "why_unusable", lambda _: "It is gone")
+    assert load_agent("run", **own).runner.policy.kept[0].device == CPU
 
 
 def test_a_recurrent_layer_learns_in_training_mode_without_its_noise():

@@ -10,7 +10,7 @@ import pickle
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from rl_dropout.comparison.workers.jobs import ONE_THREAD, Job
 from rl_dropout.comparison.workers.process import GRACE_SECONDS
@@ -19,11 +19,17 @@ from rl_dropout.storage.run_folder import Failure
 _OWN_GROUP_ON_WINDOWS = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
 
 
+def worker_environment() -> dict[str, str]:
+    search_path = os.pathsep.join(entry or os.curdir for entry in sys.path)
+    return os.environ | ONE_THREAD | {"PYTHONPATH": search_path}
+
+
 class LocalPool:
-    def __init__(self, workers: int) -> None:
-        self.slots = workers
+    def __init__(self, workers: int, gpus: Sequence[str]) -> None:
+        """`gpus` has one for each worker, or is empty."""
+        self.slots, self._gpus = workers, list(gpus)
         self._idle: list[subprocess.Popen[bytes]] = []
-        self._all: list[subprocess.Popen[bytes]] = []
+        self._all: dict[subprocess.Popen[bytes], list[str]] = {}  # Each with any GPU of its own.
         self._lock, self._is_closed = threading.Lock(), False
 
     def _take_worker(self) -> subprocess.Popen[bytes] | None:
@@ -32,16 +38,16 @@ class LocalPool:
                 return None
             if self._idle:
                 return self._idle.pop()
-            search_path = os.pathsep.join(entry or os.curdir for entry in sys.path)
+            gpu = {"CUDA_VISIBLE_DEVICES": self._gpus.pop(0)} if self._gpus else {}
             worker = subprocess.Popen(
                 [sys.executable, "-P", "-m", "rl_dropout.comparison.workers.process"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                env=os.environ | ONE_THREAD | {"PYTHONPATH": search_path},
+                env=worker_environment() | gpu,
                 start_new_session=True,  # Ctrl-C reaches the parent alone, which winds all down.
                 creationflags=_OWN_GROUP_ON_WINDOWS,
             )
-            self._all.append(worker)
+            self._all[worker] = list(gpu.values())
             return worker
 
     def run(self, job: Job, report: Callable[[float], None]) -> Failure | None:
@@ -55,7 +61,10 @@ class LocalPool:
             while isinstance(message := pickle.load(worker.stdout), float):
                 report(message)
         except (EOFError, OSError, ValueError, pickle.UnpicklingError):
-            return Failure("failed", f"Its worker process ended with status {worker.wait()}.")
+            status = worker.wait()
+            with self._lock:
+                self._gpus[:0] = self._all[worker]  # For the worker that replaces it.
+            return Failure("failed", f"Its worker process ended with status {status}.")
         self._idle.append(worker)
         outcome: Failure | None = message
         return outcome
