@@ -17,7 +17,12 @@ def checked_probability(p: float) -> float:
 
 def bernoulli_dropout(x: Tensor, p: float) -> Tensor:
     """Torch's dropout in distribution. On a CPU, `rand` is far cheaper than its `bernoulli`."""
-    if x.device.type != "cpu" or x.is_nested or not 0 < p < 1:
+    return uniform_dropout(x, p) if x.is_cpu else functional.dropout(x, p)
+
+
+def uniform_dropout(x: Tensor, p: float) -> Tensor:
+    """Its mask comes from `rand`, which draws under vmap as it does for a lone row."""
+    if x.is_nested or not 0 < p < 1:
         return functional.dropout(x, p)
     mask = torch.rand_like(x, dtype=torch.float32).sub_(p).ceil_()
     return x * mask.to(x.dtype).div_(1 - p)

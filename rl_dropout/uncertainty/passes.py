@@ -14,7 +14,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from rl_dropout.errors import UserError
 from rl_dropout.uncertainty.branches import branching_classes
 from rl_dropout.uncertainty.inputs import Inputs, batches
-from rl_dropout.uncertainty.layers import bernoulli_dropout
+from rl_dropout.uncertainty.layers import uniform_dropout
 from rl_dropout.uncertainty.prediction import Prediction
 from rl_dropout.uncertainty.sampling import forward, noisy_pass, restoring_state, sampling, seeded
 from rl_dropout.uncertainty.scores import require_positive
@@ -63,7 +63,7 @@ def predict(
                 draw, batch_seed = shared_passes, seed
             else:
                 draw, batch_seed = _passes, seed + index * _SEED_STRIDE
-            with sampling(model, batch_seed, device, except_in=branching), _CheapMasks():
+            with sampling(model, batch_seed, device, except_in=branching), _UniformMasks():
                 parts.append(draw(model, inputs, samples, device))
     outputs = _joined(parts)
     if outputs.numel() and not outputs.is_meta and torch.equal(outputs[1:], outputs[:-1]):
@@ -128,12 +128,12 @@ def _vectorised(model: nn.Module, inputs: Inputs, size: int, device: torch.devic
     return outputs if outputs.stride(0) else None
 
 
-class _CheapMasks(TorchFunctionMode):
-    """Swaps in `bernoulli_dropout`, since drawing masks is most of a small network's time."""
+class _UniformMasks(TorchFunctionMode):
+    """Torch's own are slow on a CPU, and on CUDA differ between vmap and a lone row."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is functional.dropout and kwargs["training"] and not kwargs["inplace"]:
-            return bernoulli_dropout(args[0], kwargs["p"])
+            return uniform_dropout(args[0], kwargs["p"])
         return func(*args, **(kwargs or {}))
 
 

@@ -95,6 +95,12 @@ class Prediction:
         # A model that ends in a softmax must not get a second one.
         if self._sum_to_one(scores, -1):
             return scores / scores.sum(-1, keepdim=True)
+        if 0 <= scores.min() < scores.max() <= 1:
+            warnings.warn(
+                "These outputs lie between 0 and 1, as a sigmoid's do, but are read as the logits "
+                "of one class a row. For several labels a row, `mean` holds the probabilities.",
+                stacklevel=3,
+            )
         return scores.softmax(-1)
 
     def _check_that_classes_are_last(self, scores: Tensor) -> None:

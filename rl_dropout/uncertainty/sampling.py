@@ -62,9 +62,14 @@ def noisy_pass(model: nn.Module, inputs: Inputs, device: torch.device) -> Tensor
         return output
     if not torch.allclose(output, forward(model, inputs), equal_nan=True):
         return output
+    fix = "Add a dropout layer with p > 0, and train the model with it."
+    if any(
+        isinstance(part, torch.jit.ScriptModule | torch.fx.GraphModule) for part in model.modules()
+    ):
+        fix = "Tracing or exporting in evaluation mode leaves dropout out: pass the original model."
     raise UserError(
         f"{type(model).__name__} has no active dropout or other noise, so it would report "
-        "certainty everywhere. Add a dropout layer with p > 0, and train the model with it."
+        f"certainty everywhere. {fix}"
     )
 
 
@@ -92,7 +97,8 @@ def agree(first: Tensor, second: Tensor) -> bool:
         return False
     if not (first.is_floating_point() and first.dtype == second.dtype and first.numel()):
         return torch.equal(first, second)
-    share = max(1e-3, 4 * torch.finfo(first.dtype).eps)
+    # A GPU may round float32 to TF32's ten bits, and that adds up over the layers.
+    share = max(1e-3 if first.is_cpu else 1e-2, 4 * torch.finfo(first.dtype).eps)
     largest = float(first.nan_to_num(0, 0, 0).abs().max())
     return torch.allclose(first, second, rtol=0, atol=share * largest, equal_nan=True)
 

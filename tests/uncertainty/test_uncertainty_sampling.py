@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader
 
 from rl_dropout.errors import UserError
 from rl_dropout.uncertainty import ConcreteDropout, DropConnect, GaussianDropout, passes, predict
-from rl_dropout.uncertainty.sampling import noise_on, require_noise
+from rl_dropout.uncertainty.sampling import agree, noise_on, require_noise
 
 
 class Calls(nn.Module):
@@ -150,6 +150,16 @@ def test_a_model_without_active_dropout_is_refused(check, model):
         check(model, torch.ones(2, 4))
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize(
+    "traced", [torch.jit.trace, lambda model, x: torch.export.export(model, (x,)).module()]
+)
+def test_a_model_that_was_traced_without_its_dropout_is_told_so(traced):
+    x = torch.ones(2, 4)
+    with pytest.raises(UserError, match="Tracing or exporting in evaluation mode"):
+        predict(traced(mlp().eval(), x), x)
+
+
 def test_noise_that_never_shows_gets_a_warning_not_an_error():
     with pytest.warns(UserWarning, match="All 2 passes are equal"):
         predict(nn.Dropout(1e-6), torch.ones(1), 2, seed=0)
@@ -275,6 +285,25 @@ def test_with_shared_masks_a_row_has_the_same_samples_wherever_it_stands(name):
     assert len(whole.flatten(1).unique(dim=0)) == 4
     torch.testing.assert_close(samples(x[[3, 3, 0]]), whole[:, [3, 3, 0]])
     torch.testing.assert_close(samples(DataLoader(x, 4)), whole)
+
+
+@pytest.mark.parametrize("layer", [nn.Dropout(), DropConnect(4, 4, 0.5)])
+def test_masks_are_drawn_in_one_way_on_every_device(layer):
+    """Torch's own dropout is fused on CUDA, but not under vmap."""
+
+    def operators(device):
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+            predict(copy.deepcopy(layer).to(device), torch.ones(2, 4, device=device), 20, seed=0)
+        return {event.name for event in profile.events()} & {"aten::rand_like", "aten::dropout"}
+
+    assert operators("meta") == operators("cpu") == {"aten::rand_like"}
+
+
+def test_a_gpu_may_round_more_than_the_cpu(lazy_device):
+    exact = torch.tensor([1.0, -2.0])
+    assert not agree(exact, 1.004 * exact)
+    exact = exact.to(lazy_device)
+    assert agree(exact, 1.004 * exact) and not agree(exact, 1.03 * exact)
 
 
 def test_shared_masks_keep_the_moments_and_span_a_loader_without_a_seed():

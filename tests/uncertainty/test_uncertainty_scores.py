@@ -55,10 +55,18 @@ def test_mutual_information_tells_disagreement_from_shared_doubt():
     assert prediction.variation_ratio.tolist() == [0.5, 0]
 
 
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("head", [torch.log, torch.clone, lambda p: p.log() + 3])
 def test_softmax_outputs_are_averaged_whatever_the_model_ends_in(head):
     outputs = head(torch.tensor([[[0.99, 0.01]], [[0.5, 0.5]]]))
     assert Prediction(outputs).probabilities[0].tolist() == pytest.approx([0.745, 0.255])
+
+
+@pytest.mark.parametrize("summary", ["probabilities", "entropy"])
+def test_several_labels_a_row_get_a_warning(summary):
+    prediction = Prediction(torch.tensor([[[8.0, 8.0, -8.0]], [[7.0, 9.0, -8.0]]]).sigmoid())
+    with pytest.warns(UserWarning, match="For several labels a row, `mean`"):
+        getattr(prediction, summary)
 
 
 def test_a_single_output_is_not_reported_as_a_certain_class():
@@ -112,6 +120,7 @@ def test_classes_may_come_before_the_pixels(axis, head):
         torch.testing.assert_close(getattr(first, name), getattr(last, name))
 
 
+@pytest.mark.filterwarnings("ignore:These outputs lie between")
 @pytest.mark.parametrize(
     "samples",
     [
