@@ -46,6 +46,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
     from rl_dropout.demos.output import results  # Late, so that --help is instant.
 
+    if settings.get("device", "cpu") != "cpu":
+        from rl_dropout.learning.devices import require_device
+
+        require_device(settings["device"])
     with results(folder, name, settings) as save:
         importlib.import_module(f"rl_dropout.demos.{name}").run(save, **settings)
     print(f"Saved {folder / name}.png, .pdf and .json")
@@ -72,6 +76,9 @@ def _parser(name: str) -> Parser:
     if name in ("curve", "co2"):
         parser.add_argument("--columns", nargs=2, metavar=("X", "Y"), help="by name, or from 1")
         parser.add_argument("--decimal", choices=("point", "comma"), help="if a file is ambiguous")
+    if name in ("co2", "solar", "digits"):
+        devices = ("cpu", "cuda", "mps")
+        parser.add_argument("--device", choices=devices, default="cpu", help="default: cpu")
     if name == "curve":
         parser.add_argument("--headless", action="store_true", help="open no window")
         parser.add_argument(

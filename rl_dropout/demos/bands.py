@@ -50,10 +50,10 @@ class Scale(NamedTuple):
         return torch.tensor((values - self.centre) / self.unit, dtype=torch.float32)[:, None]
 
     def to_data(self, values: Tensor) -> Doubles:
-        return np.asarray(values.numpy(), np.float64).ravel() * self.unit + self.centre
+        return np.asarray(values.cpu().numpy(), np.float64).ravel() * self.unit + self.centre
 
     def band(self, prediction: Prediction) -> Band:
-        deviation = prediction.variance.sqrt().double().numpy().ravel()
+        deviation = prediction.variance.sqrt().cpu().double().numpy().ravel()
         return Band(self.to_data(prediction.mean), deviation * self.unit)
 
 

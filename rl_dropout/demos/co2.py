@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,7 @@ def run(
     data: Path | None,
     columns: Sequence[str] | None,
     decimal: str | None,
-    **settings: int,
+    **settings: Any,
 ) -> None:
     if data is None:
         series = mauna_loa()

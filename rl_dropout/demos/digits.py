@@ -28,7 +28,9 @@ ROTATED_CLASS = 1
 ROTATED_PASSES = 100
 
 
-def run(save: Save, *, data: Path | None, epochs: int | None, samples: int, seed: int) -> None:
+def run(
+    save: Save, *, data: Path | None, epochs: int | None, samples: int, seed: int, device: str
+) -> None:
     name, classes, training, test = load_images(data)
     count, channels, side, _ = training.pixels.shape
     epochs = epochs or max(2, math.ceil(LEAST_UPDATES / math.ceil(count / BATCH)))
@@ -44,7 +46,7 @@ def run(save: Save, *, data: Path | None, epochs: int | None, samples: int, seed
     rotated = {}
     for placement, title in PLACEMENTS.items():
         torch.manual_seed(seed)
-        network = lenet(channels, side, len(classes), placement)
+        network = lenet(channels, side, len(classes), placement).to(device)
         with progress(f"Training, {placement}", epochs * count) as advance:
             train(network, training, epochs, advance)
         plain_error = error_without_dropout(network, test)
@@ -54,7 +56,8 @@ def run(save: Save, *, data: Path | None, epochs: int | None, samples: int, seed
             continue
         with progress(f"Testing, {placement}", len(test.labels)) as advance:
             errors = errors_by_passes(network, test, samples, advance)
-        rotated[placement] = predict(network, _scaled(turned), ROTATED_PASSES, seed=seed)
+        passes = predict(network, _scaled(turned, network), ROTATED_PASSES, seed=seed).samples
+        rotated[placement] = Prediction(passes.cpu())
         numbers[placement] = {
             "weight_scaling_error": plain_error,
             "mc_error": errors[-1],
@@ -101,9 +104,11 @@ def train(network: nn.Module, images: Images, epochs: int, advance: Advance) -> 
     for _ in range(epochs):
         for rows in torch.randperm(count).split(BATCH):
             top, left = torch.randint(3, (2,)).tolist()
-            batch = _scaled(framed[rows, :, top : top + side, left : left + side])
+            batch = _scaled(framed[rows, :, top : top + side, left : left + side], network)
             optimiser.zero_grad()
-            functional.cross_entropy(network(batch), images.labels[rows]).backward()
+            functional.cross_entropy(
+                network(batch), images.labels[rows].to(batch.device)
+            ).backward()
             optimiser.step()
             schedule.step()
             advance(len(rows))
@@ -113,8 +118,8 @@ def train(network: nn.Module, images: Images, epochs: int, advance: Advance) -> 
 def error_without_dropout(network: nn.Module, images: Images) -> float:
     """For a network that was trained with dropout, this is weight scaling."""
     network.eval()
-    guesses = [network(_scaled(pixels)).argmax(-1) for pixels in images.pixels.split(BATCH)]
-    return int((torch.cat(guesses) != images.labels).sum()) / len(images.labels)
+    guesses = [network(_scaled(each, network)).argmax(-1) for each in images.pixels.split(BATCH)]
+    return int((torch.cat(guesses).cpu() != images.labels).sum()) / len(images.labels)
 
 
 @torch.no_grad()
@@ -126,9 +131,9 @@ def errors_by_passes(
     fixed, noisy = network[:first_noise], network[first_noise:]
     mistakes = torch.zeros(samples, dtype=torch.int64)
     for pixels, labels in zip(images.pixels.split(BATCH), images.labels.split(BATCH), strict=True):
-        features = fixed(_scaled(pixels))
+        features = fixed(_scaled(pixels, network))
         logits = predict(noisy, features, samples, seed=int(torch.randint(2**31, ()))).samples
-        mistakes += (logits.softmax(-1).cumsum(0).argmax(-1) != labels).sum(-1)
+        mistakes += (logits.softmax(-1).cumsum(0).argmax(-1).cpu() != labels).sum(-1)
         advance(len(labels))
     return [count / len(images.labels) for count in mistakes.tolist()]
 
@@ -139,8 +144,8 @@ def rotations(image: Tensor) -> Tensor:
     return torch.tensor(np.stack(turned))
 
 
-def _scaled(pixels: Tensor) -> Tensor:
-    return pixels / 255
+def _scaled(pixels: Tensor, network: nn.Module) -> Tensor:
+    return pixels.to(next(network.parameters()).device) / 255
 
 
 def _figure(turned: Tensor, rotated: dict[str, Prediction], numbers: dict[str, Any]) -> Figure:

@@ -44,6 +44,7 @@ class Settings:
     steps: int
     samples: int
     seed: int
+    device: str
 
 
 def compare(save: Save, series: Series, panels: list[str], settings: Settings) -> None:
@@ -85,17 +86,18 @@ def dropout_network(
     """One trained network, read in two ways: with its dropout on, and with it off."""
     torch.manual_seed(settings.seed)
     x_scale, y_scale = Scale.fitted(seen.x), Scale.fitted(seen.y)
-    x, y = x_scale.to_network(seen.x), y_scale.to_network(seen.y)
+    device = settings.device
+    x, y = x_scale.to_network(seen.x).to(device), y_scale.to_network(seen.y).to(device)
     network = nn.Sequential()
     for sizes in itertools.pairwise([1] + [settings.width] * settings.layers):
         network.extend([nn.Linear(*sizes), activation(), BernoulliDropout(DROP_PROBABILITY)])
-    network.append(nn.Linear(settings.width, 1))
+    network.append(nn.Linear(settings.width, 1)).to(device)
 
     optimiser = torch.optim.Adam(network.parameters(), weight_decay=2 * WEIGHT_DECAY, fused=True)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, settings.steps)
     with progress(f"{activation.__name__} network", settings.steps) as advance:
         for _ in range(settings.steps):
-            rows = torch.randint(len(x), (BATCH,))
+            rows = torch.randint(len(x), (BATCH,), device=device)
             optimiser.zero_grad()
             ((network(x[rows]) - y[rows]).square().mean() / 2).backward()
             optimiser.step()
@@ -109,7 +111,7 @@ def dropout_network(
         return y_scale.band(predict(model, inputs, settings.samples, tau, settings.seed))
 
     def scaled(x: Doubles) -> Band:
-        return Band(y_scale.to_data(network(x_scale.to_network(x))), np.zeros_like(x))
+        return Band(y_scale.to_data(network(x_scale.to_network(x).to(device))), np.zeros_like(x))
 
     return sampled, scaled
 

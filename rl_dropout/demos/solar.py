@@ -1,6 +1,7 @@
 """Filling gaps in Lean's (2004) reconstruction of solar irradiance."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +24,7 @@ SOLAR = Source(
 MAX_POINTS = 10_000
 
 
-def run(save: Save, *, data: Path | None, **settings: int) -> None:
+def run(save: Save, *, data: Path | None, **settings: Any) -> None:
     folder = data or fetch(SOLAR)
     if folder.name in SOLAR.files:
         folder = folder.parent

@@ -129,6 +129,13 @@ def test_a_small_folder_gets_enough_epochs_to_be_learnt(monkeypatch):
     write("left/0.png", "left/1.png")
     write("right/0.png", "right/1.png", picture=HALVES.rotate(180))
     numbers = {}
-    digits.run(lambda found, _: numbers.update(found), data=DATA, epochs=None, samples=4, seed=0)
+    digits.run(
+        lambda found, _: numbers.update(found),
+        data=DATA,
+        epochs=None,
+        samples=4,
+        seed=0,
+        device="cpu",
+    )
     assert (numbers["classes"], numbers["epochs"]) == (["left", "right"], 12)
     assert numbers["none"]["error"] == numbers["bayesian"]["mc_error"] == 0
