@@ -12,7 +12,7 @@ from rl_dropout.comparison.analysis import Analysis
 from rl_dropout.comparison.plan import Candidate, PlannedArm
 from rl_dropout.comparison.preflight import RunPlan
 from rl_dropout.comparison.report.markup import Rows
-from rl_dropout.comparison.report.tables import described, estimate
+from rl_dropout.comparison.report.tables import estimate, told_apart
 from rl_dropout.comparison.settings import Study
 from rl_dropout.comparison.workers.dispatch import Dispatcher
 from rl_dropout.config.identity import differences
@@ -56,16 +56,15 @@ def tune(
         edges += _at_edges(arm, arm.candidates[trials.index(best)])
         if len(trials) > 1 and len({tuple(analysis.scores(trial)) for trial in trials}) == 1:
             notes.append(f"All candidates of {arm.name} scored the same, so the first was taken.")
-        for trial, candidate in zip(trials, arm.candidates, strict=True):
+        names = told_apart([candidate.choice for candidate in arm.candidates])
+        for trial, name in zip(trials, names, strict=True):
             values = analysis.figures(trial, analysis.metric)
             values = values[np.isfinite(values)]
             lost = len(offsets) - len(values)
             score = estimate(values, analysis.limits(analysis.metric.unit)) + (
                 f" ({lost} without a result)" if lost else ""
             )
-            rows.append(
-                [arm.name, described(candidate.choice), score, "chosen" if trial == best else ""]
-            )
+            rows.append([arm.name, name, score, "chosen" if trial == best else ""])
             for run in runs[trial]:
                 if run.failure:
                     status, cause, _ = run.failure

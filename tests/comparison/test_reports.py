@@ -1,4 +1,5 @@
 import csv
+import functools
 import logging
 import tomllib
 from pathlib import Path
@@ -6,6 +7,7 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 import pytest
+from bs4 import BeautifulSoup
 from PIL import Image
 from support import QUICK, Toy, assert_same_run, compare, saved, train
 
@@ -14,6 +16,7 @@ from rl_dropout import UserError, figures
 from rl_dropout.cli.compare import main
 from rl_dropout.cli.train import main as train_main
 from rl_dropout.comparison.report.markup import latex
+from rl_dropout.comparison.report.publish import Comparison
 from rl_dropout.comparison.report.tables import estimate
 from rl_dropout.comparison.workers import forecast
 
@@ -178,6 +181,33 @@ def test_names_stay_text_in_latex():
     table = latex([["Arm", "x"], [r"[a_b] 5% & \input{x}", "-1.5 [-2, 0]"]], "one\n\\two")
     assert table.splitlines()[0] == r"% one \two"
     assert r"{[}a\_b{]} 5\% \& \textbackslash{}input\{x\} & $-$1.5 {[}$-$2, 0{]} \\" in table
+
+
+def test_latex_spells_out_symbols_and_names_an_engine_for_other_letters():
+    table = latex([["Arm"], ["α≤β"]], "")
+    assert r"$\alpha$$\leq$$\beta$" in table and table.isascii() and "XeLaTeX" not in table
+    assert "% If pdfLaTeX lacks the letters 中文, use XeLaTeX" in latex([["中文"], ["文"]], "")
+
+
+def test_dollar_signs_stay_text_in_a_notebook():
+    result = Comparison(Path(), "Best: $a$", [["Arm"], ["$a$"]], [], ["$a$ failed"])
+    texts = BeautifulSoup(result._repr_html_(), "html.parser").find_all(string=lambda t: "$" in t)
+    for ignored in ("tex2jax_ignore", "mathjax_ignore"):
+        assert [bool(text.find_parent(class_=ignored)) for text in texts] == [True] * 3
+
+
+def test_candidates_that_are_functions_can_be_told_apart():
+    partials = [functools.partial(Toy, None, first_action=first) for first in (0, 1)]
+    sweep = {"env": [*partials, lambda: Toy(), lambda: Toy(first_action=2)]}
+    compare(arms={"greedy": {"sweep": sweep}}, seeds=1, tuning_seeds=1, **IDLE)
+    report = Path("study/report.md").read_text()
+    for name in (
+        "Toy(None, first_action=0)",
+        "Toy(None, first_action=1)",
+        "(number 3)",
+        "(number 4)",
+    ):
+        assert f"{name} |" in report
 
 
 @pytest.mark.figures

@@ -20,7 +20,14 @@ from rl_dropout.files import write_text
 
 Rows = Sequence[Sequence[str]]  # The first row is the header.
 
+_SYMBOLS = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ≤≥≠≈±×→∞"
+_COMMANDS = (
+    "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
+    "upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega "
+    "leq geq neq approx pm times to infty"
+)
 _IN_LATEX = {
+    **{symbol: f"$\\{name}$" for symbol, name in zip(_SYMBOLS, _COMMANDS.split(), strict=True)},
     **{letter: f"\\{letter}" for letter in "&%$#_{}"},
     **{letter: f"{{{letter}}}" for letter in "[]*"},  # After a row's end they would be options.
     "\\": r"\textbackslash{}",
@@ -29,7 +36,6 @@ _IN_LATEX = {
     "<": r"\textless{}",
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
-    "ε": r"$\varepsilon$",
 }
 
 
@@ -52,8 +58,11 @@ def latex(rows: Rows, caption: str) -> str:
 
     header, *body = (" & ".join(map(cell, row)) + r" \\" for row in rows)
     begin = rf"\begin{{tabular}}{{l{'r' * (len(rows[0]) - 1)}}}"
-    lines = [f"% {one_line(caption)}", begin, r"\hline", header, r"\hline", *body, r"\hline"]
-    return "\n".join([*lines, r"\end{tabular}", ""])
+    lines = [begin, r"\hline", header, r"\hline", *body, r"\hline", r"\end{tabular}", ""]
+    if foreign := "".join(dict.fromkeys(re.findall(r"[^ -~]", "".join(lines)))):
+        advice = r"use XeLaTeX, with \usepackage{fontspec} and \setmainfont{a font that has them}"
+        lines.insert(0, f"% If pdfLaTeX lacks the letters {foreign}, {advice}.")
+    return "\n".join([f"% {one_line(caption)}", *lines])
 
 
 def html_table(rows: Rows) -> str:

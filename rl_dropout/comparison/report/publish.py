@@ -73,7 +73,8 @@ class Comparison:
             if picture.exists():
                 encoded = base64.b64encode(picture.read_bytes()).decode()
                 parts.append(f'<img alt="{picture.stem}" src="data:image/png;base64,{encoded}">')
-        return "".join(parts)
+        # MathJax 2 and 3 would take a name's dollar signs for a formula's.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
 def publish(

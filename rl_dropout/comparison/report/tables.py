@@ -1,6 +1,8 @@
 """A comparison's tables, as rows of plain text."""
 
+import functools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -31,8 +33,21 @@ def number(value: float) -> str:
     return f"{value:z,.{digits_for(value)}f}"
 
 
+def _shown(value: Any) -> str:
+    if not isinstance(value, functools.partial):
+        return name_of(str(recorded(value)))
+    keywords = [f"{name}={_shown(each)}" for name, each in value.keywords.items()]
+    return f"{name_of(value.func)}({', '.join([*map(_shown, value.args), *keywords])})"
+
+
 def described(choice: Table) -> str:
-    return ", ".join(f"{key} = {name_of(str(recorded(value)))}" for key, value in choice.items())
+    return ", ".join(f"{key} = {_shown(value)}" for key, value in choice.items())
+
+
+def told_apart(choices: Sequence[Table]) -> list[str]:
+    """Those that read alike, as lambdas do, get their place in the sweep."""
+    texts = list(map(described, choices))
+    return [f"{t} (number {n})" if texts.count(t) > 1 else t for n, t in enumerate(texts, 1)]
 
 
 def with_interval(centre: float, low: float, high: float) -> str:
@@ -113,7 +128,7 @@ def differences_table(analysis: Analysis) -> Rows:
     firsts = [runs[0] for runs in analysis.arms.values()]
     rows = [["Setting", *analysis.arms]]
     for name in firsts[0].config.flat():
-        values = [name_of(str(recorded(run.config.flat()[name]))) for run in firsts]
+        values = [_shown(run.config.flat()[name]) for run in firsts]
         digests = [run.provenance.code.get(name, "").partition(":")[2] for run in firsts]
         if len(set(values)) == 1 and len(set(digests) - {""}) > 1:  # One name, and other code.
             values = [f"{value} #{digest}" for value, digest in zip(values, digests, strict=True)]
