@@ -136,10 +136,15 @@ def _cell(value: float | None) -> str:
 
 
 def _read_table(path: Path) -> list[list[str]]:
-    lines = decoded(path.read_bytes()).splitlines(keepends=True)
-    # A line without its end was cut short by a crash.
-    whole = (line for line in lines if line.endswith(("\n", "\r")))
-    return [row for row in csv.reader(whole, skipinitialspace=True) if any(row)]
+    text = decoded(path.read_bytes())
+    table = [row for row in csv.reader(text.splitlines(), skipinitialspace=True) if any(row)]
+    # An editor may leave the last line without its end. A crash may leave only part of it.
+    if len(table) > 1 and not text.endswith(("\n", "\r")):
+        try:
+            np.reshape([float(cell or "nan") for cell in table[-1]], len(table[0]))
+        except ValueError:
+            table.pop()
+    return table
 
 
 def _read_rows(path: Path) -> list[dict[str, str]]:

@@ -97,7 +97,14 @@ def test_the_best_step_is_that_of_the_best_weights_when_the_first_episode_ends_l
 
 
 @pytest.mark.parametrize(
-    "text", ["step,return\n1,2\n3", "step, return\r\n1, 2\r\n,\r\n", "\ufeffstep,return\r1,2\r"]
+    "text",
+    [
+        "step,return\n1,2",
+        "step,return\n1,2\n3,-",
+        "step,return\n1,2\n3",
+        "step, return\r\n1, 2\r\n,\r\n",
+        "\ufeffstep,return\r1,2\r",
+    ],
 )
 def test_a_log_is_read_as_a_crash_or_a_spreadsheet_leaves_it(text):
     Path("log.csv").write_bytes(text.encode())
