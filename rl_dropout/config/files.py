@@ -3,6 +3,7 @@
 import dataclasses
 import difflib
 import functools
+import logging
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -17,6 +18,8 @@ from rl_dropout.files import PathLike, bundled, expanded, find, read_toml
 from rl_dropout.learning.policies import POLICIES
 
 BASES = ("paper", "general")
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -167,6 +170,8 @@ def read_config_file(
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
 
+    if not (settings or arms or study or envs) and parent == ConfigFile():
+        logger.warning("%s holds no settings, so it changes none of the defaults.", path)
     if bundled_name in BASES:
         return ConfigFile(bundled_name, (), arms, study, envs, bundled_name)
     layers: tuple[Layer, ...]

@@ -55,6 +55,16 @@ def test_a_slip_gets_its_fix(arguments, map_line, message, capsys):
     assert os.listdir() == ["mine.toml"]  # noqa: PTH208
 
 
+@pytest.mark.parametrize(
+    ("text", "notices"),
+    [("", 1), ("# To do\n[study]\n[learning]", 1), ('extends = "general"', 0), ("gamma = 0.5", 0)],
+)
+def test_an_empty_config_gets_a_notice(text, notices, capsys):
+    Path("mine.toml").write_text(text)
+    assert compare_command.main(["--config", "mine.toml", "--explain"]) == 0
+    assert capsys.readouterr().err.count("mine.toml holds no settings") == notices
+
+
 def test_a_list_of_seeds_gets_its_fix(capsys):
     assert compare_command.main(["--seeds", "0", "1", "2"]) == 2
     assert "--seeds 3" in capsys.readouterr().err
