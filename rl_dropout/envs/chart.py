@@ -51,6 +51,7 @@ class Chart:
     is_over_picture: bool = False  # Whether the axes span exactly the task's picture.
     landmarks: Sequence[Landmark] = ()
     story: str = ""  # The task in two lines, for someone who watches it for the first time.
+    rewards: Sequence[tuple[str, float]] = ()  # The colour of each kind of item, and what it pays.
 
 
 def own_chart(env: Any) -> Chart | None:

@@ -144,7 +144,7 @@ def draw_agent(on: Map, seat: Seat, colour: str) -> None:
 
 
 def draw_legends(canvas: Canvas, left: int, y: int, scene: Scene) -> None:
-    """In a row, for each overlay that is on."""
+    """In a row: each overlay that is on, and what any items pay."""
     legends = {"trail": _trail_legend, "visits": _visits_legend, "uncertainty": _fog_legend}
     for overlay, legend in legends.items():
         if overlay not in scene.overlays:
@@ -154,6 +154,11 @@ def draw_legends(canvas: Canvas, left: int, y: int, scene: Scene) -> None:
             left = _note(canvas, left, y, reason) + 26
         else:
             left = legend(canvas, left, y, scene) + 26
+    if (chart := scene.task.chart) and chart.rewards:
+        left = canvas.text("Items pay:", 14, midleft=(left, y)).right + 8
+        for colour, reward in chart.rewards:
+            draw_disc(canvas.surface, colour, (left + 6, y), 6)
+            left = _note(canvas, left + 16, y, f"{reward:+g}") + 4
 
 
 def _note(canvas: Canvas, left: int, y: int, text: str) -> int:

@@ -1,15 +1,17 @@
 import itertools
+from pathlib import Path
 
 import gymnasium
 import numpy as np
 import pygame
 import pytest
 from gymnasium import spaces
-from pictures import DEEP_SEA, raced
+from pictures import DEEP_SEA, raced, where
 
 from rl_dropout import UserError
 from rl_dropout.envs.drawing import pixels
 from rl_dropout.viewer import window
+from rl_dropout.viewer.canvas import Canvas
 from rl_dropout.viewer.frame import Frame
 from rl_dropout.viewer.layouts import SideBySide
 
@@ -64,6 +66,18 @@ def test_an_overlay_shows_in_each_world_and_has_a_legend(overlay):
         worlds, legends = changed_by(overlay, scene)
     assert min(world.sum() for world in worlds) > 300
     assert legends.sum() > 300
+
+
+def test_the_legend_gives_what_each_colour_pays_on_this_map(monkeypatch):
+    lines = "size = [200, 200]", "start = [50, 50, 0]", "items.count = 1", "rewards.red = -2.5"
+    Path("mine.toml").write_text("\n".join([*lines, "rewards.yellow = 3"]))
+    written, text = {}, Canvas.text
+    monkeypatch.setattr(Canvas, "text", lambda *a, **k: written.setdefault(a[1], text(*a, **k)))
+    with raced(2, env_kwargs={"map": "mine.toml"}) as scene:
+        picture = Frame(scene).draw()
+    for reward, colour in zip(("-2.5", "+3"), scene.task.counters.values(), strict=True):
+        x, y = written[reward].midleft
+        assert where(picture, colour)[y, x - 10]
 
 
 def test_the_visits_are_drawn_in_the_visited_cells():

@@ -40,7 +40,10 @@ class ForageTask(Task):
 
         x, y = Axis("x", 0, width, width // CELL), Axis("y", 0, height, height // CELL)
         walls = arena.map.walls.tolist()
-        return Chart(x, y, place, y_grows_down=True, lines=walls, is_over_picture=True)
+        rewards = list(zip(self.counters.values(), arena.map.rewards.tolist(), strict=False))
+        return Chart(
+            x, y, place, y_grows_down=True, lines=walls, is_over_picture=True, rewards=rewards
+        )
 
     @property
     def data_digest(self) -> str:
