@@ -9,7 +9,6 @@ from pathlib import Path
 
 import pytest
 from support import resume, train
-from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 
 from rl_dropout import resources
 from rl_dropout.cli.command import command
@@ -56,16 +55,12 @@ def test_an_open_tensorboard_follows_a_run_that_is_sent_from_a_node():
     files = node.pack()
     [events] = [name for name in files if name.startswith("events")]
     home.unpack(files | {events: files[events][:100]})
-    board = EventAccumulator("home").Reload()
-
-    def steps_shown():
-        home.unpack(node.pack())
-        assert home.pack() == node.pack()
-        return [event.step for event in board.Reload().Tensors("reward/average")]
-
-    assert steps_shown() == [100, 200]
+    with Path("home", events).open("rb") as held:  # As TensorBoard's default loader holds it.
+        home.unpack(files)
+        assert held.read() == files[events]
     resume("node", steps=400)
-    assert steps_shown() == [100, 200, 300, 400]
+    home.unpack(node.pack())
+    assert home.pack() == node.pack()
 
 
 ORPHAN_ON_WINDOWS = """
