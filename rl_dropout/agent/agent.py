@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import warnings
 from collections.abc import Iterable, Mapping, Sized
 from dataclasses import dataclass
 from numbers import Number
@@ -37,6 +38,9 @@ CHECK_EVERY = 1000  # Steps between checks that the values are still finite.
 # Where an agent is in an episode: before its first observation, with an observation to act on,
 # waiting for its action's outcome, or past its last step.
 STARTING, CHOOSING, WAITING, ENDED = "starting", "choosing", "waiting", "ended"
+_UNOBSERVED = (
+    "This agent's history holds rewards, and takes one as 0 unless observe() follows act()."
+)
 
 logger = logging.getLogger(__name__)
 
@@ -56,7 +60,8 @@ class Position:
     inputs: Array | None = None  # The latest observation, encoded,
     legal: Mask | None = None  # and the actions that are legal there, if not all are.
     acted_on: Array | None = None  # The inputs behind the latest action,
-    action: int = 0  # and that action's index.
+    action: int = 0  # that action's index,
+    reward: float = 0.0  # and its reward, once that is observed.
 
 
 class Agent:
@@ -98,7 +103,9 @@ class Agent:
 
     def _build(self, config: Config, spaces: Description) -> None:
         encoder, q_model = Encoder(spaces, config.model), q_model_of(config)
-        q = parts.q_function_for(config, encoder.problem, q_model)
+        for notice in encoder.notices:
+            logger.warning(notice)
+        q = parts.q_function_for(config, encoder, q_model)
         self.set_up(config, encoder, q, q_model, config.seed)
         self.runner = parts.runner_for(config, q, config.seed, config.exploration.burn_in)
         self.trainer = parts.trainer_for(config, q)
@@ -156,7 +163,7 @@ class Agent:
         position = self.position
         if position.phase == ENDED:
             raise UserError("The episode has ended. Call reset() before you act again.")
-        inputs = self.encoder.encode(observation, position.acted_on, position.action)
+        inputs = self._encoded(observation)
         legal = self._legal(observation, mask, is_last=False)
         is_known = position.inputs is not None and np.array_equal(inputs, position.inputs)
         if is_known and legal is None:
@@ -170,6 +177,13 @@ class Agent:
         elif self.trainer and legal is not None:
             self.trainer.replay.mask_latest(legal)
         position.phase, position.inputs, position.legal = CHOOSING, inputs, legal
+
+    def _encoded(self, observation: Any) -> Array:
+        position = self.position
+        if position.phase == WAITING and self.config.model.history > 1:
+            warnings.warn(_UNOBSERVED, stacklevel=2)
+        reward = 0.0 if position.phase == WAITING else position.reward
+        return self.encoder.encode(observation, position.acted_on, position.action, reward)
 
     def choose(self, explore: bool | None = None) -> Any:
         """The second half of `act`."""
@@ -218,14 +232,14 @@ class Agent:
             truncated = bool(single_value("truncated", truncated))
         before, action, legal = position.acted_on, position.action, None
         assert before is not None
-        after = self.encoder.encode(next_observation, before, action)
+        after = self.encoder.encode(next_observation, before, action, reward)
         if (mask is not None or self.reads_mask) and not terminated:
             legal = self._legal(next_observation, mask, is_last=truncated)
 
         fields = before, action, reward, after, terminated, truncated, info or {}, legal
         transition = tuple.__new__(Transition, fields)  # A third of the constructor's time.
         position.phase = ENDED if terminated or truncated else CHOOSING
-        position.inputs, position.legal = after, legal
+        position.inputs, position.legal, position.reward = after, legal, reward
         self._learn(transition)
         return transition
 
@@ -240,6 +254,11 @@ class Agent:
                 and not np.isfinite(self.q.values(transition.next_observation, MEAN, 1)).all()
             ):
                 raise self.diverged("The Q-values became NaN or infinite")
+
+    def replay_bytes(self) -> float:
+        """What a full replay of observations like the latest will take."""
+        assert self.trainer
+        return self.trainer.replay.bytes_when_full(self.position.inputs)
 
     def mask_in(self, observation: Any) -> Any:
         space = self.encoder.description["observations"]
@@ -257,7 +276,7 @@ class Agent:
         """
         if samples not in range(1, MAX_SAMPLES + 1):
             raise UserError(f"samples must be from 1 to {MAX_SAMPLES:,}, not {samples}.")
-        inputs = self.encoder.encode(observation, self.position.acted_on, self.position.action)
+        inputs = self._encoded(observation)
         drawn = self.q.values(inputs, Stream.MONITORING.key(self._seed), samples)
         spread = drawn.std(axis=0) if self.q.is_stochastic else np.zeros_like(drawn[0])
         return QValues(self.q.values(inputs, MEAN, 1)[0], spread, drawn)

@@ -5,17 +5,19 @@ A space is first described in plain types, so that a saved agent can act without
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 
 from rl_dropout.agent.actions import actions_of, describe_actions
+from rl_dropout.agent.pictures import PictureReader, wrong_shape
 from rl_dropout.envs.memory import Memory
 from rl_dropout.errors import OLD_API, UserError
 from rl_dropout.kernels.jit import kernel
+from rl_dropout.learning.history import History
 from rl_dropout.learning.settings import Model
-from rl_dropout.learning.types import Array, Problem
+from rl_dropout.learning.types import Array, Picture, Problem
 
 Description = dict[str, Any]
 Encode = Callable[[Any], Array]
@@ -81,46 +83,68 @@ def _mark(values: Array, sizes: Array, starts: Array, one_hots: Array) -> bool:
     return True
 
 
-def _divisors(space: Description, model: Model) -> Array:
-    """What each feature of a flat encoding has been divided by."""
+class FlatEncoding(NamedTuple):
+    encode: Encode  # Gives a new vector of floats.
+    divisors: Array  # What each feature has been divided by.
+    pictures: tuple[tuple[int, PictureReader], ...] = ()  # Each with where it starts.
+
+
+def convolves_parts(model: Model) -> bool:
+    """Whether a picture that shares its inputs with numbers is still read as a picture."""
+    return model.history > 1 or not (model.memory or model.pictures == "format-2")
+
+
+def _flat_encoding(space: Description, model: Model) -> FlatEncoding:
     if space["kind"] == "parts":
-        return np.concatenate([_divisors(part, model) for part in space["parts"].values()])
+        return _joined({key: _flat_encoding(part, model) for key, part in space["parts"].items()})
     if space["kind"] == "discrete":
-        return np.ones(sum(space["sizes"]), np.float32)
-    bounds: Array = space["bounds"].ravel()
-    if space["is_image"]:
-        return bounds
-    if not model.scale_observations or model.standardises:
-        return np.ones_like(bounds)
-    return np.where((bounds >= 1) & (bounds <= _USABLE_BOUND), np.float32(1), bounds)
+        return _one_hots(np.array(space["sizes"]), np.array(space["starts"]))
+    if space["is_image"] and convolves_parts(model):
+        read = PictureReader(space["bounds"], model.pictures)
+        divisors = np.full(space["bounds"].size, 255 / read.stretch)
+        return FlatEncoding(lambda raw: read(raw).ravel() / np.float32(255), divisors, ((0, read),))
+    return _numbers(space, model)
 
 
-def _flat_encoder(space: Description, model: Model) -> tuple[Encode, int]:
-    """A function that gives a new vector of floats, and that vector's length."""
-    if space["kind"] == "parts":
-        parts = {key: _flat_encoder(part, model) for key, part in space["parts"].items()}
+def _joined(parts: dict[Any, FlatEncoding]) -> FlatEncoding:
+    pictures, size = [], 0
+    for part in parts.values():
+        pictures += [(size + start, reader) for start, reader in part.pictures]
+        size += len(part.divisors)
+    dtype = np.float32 if pictures else None
 
-        def joined(raw: Any) -> Array:
-            try:
-                return np.concatenate([encode(raw[key]) for key, (encode, _) in parts.items()])
-            except (LookupError, TypeError) as error:
-                raise UserError(
-                    f"An observation must have the parts {list(parts)}, as its space does: {raw!r}."
-                ) from error
+    def joined(raw: Any) -> Array:
+        try:
+            encoded = [part.encode(raw[key]) for key, part in parts.items()]
+        except (LookupError, TypeError) as error:
+            raise UserError(
+                f"An observation must have the parts {list(parts)}, as its space does: {raw!r}."
+            ) from error
+        return np.concatenate(encoded, dtype=dtype)
 
-        return joined, sum(size for _, size in parts.values())
-    if space["kind"] == "discrete":
-        sizes, starts = np.array(space["sizes"]), np.array(space["starts"])
-        total = sum(space["sizes"])
+    divisors = np.concatenate([part.divisors for part in parts.values()])
+    return FlatEncoding(joined, divisors, tuple(pictures))
 
-        def one_hot(raw: Any) -> Array:
-            encoded = np.zeros(total, np.float32)
-            if not _mark(np.array(raw, np.float64).ravel(), sizes, starts, encoded):
-                raise UserError(f"The observation {raw!r} is outside its declared space.")
-            return encoded
 
-        return one_hot, total
-    bounds = _divisors(space, model)
+def _one_hots(sizes: Array, starts: Array) -> FlatEncoding:
+    total = sum(sizes.tolist())
+    _require_few(total)
+
+    def one_hots(raw: Any) -> Array:
+        encoded = np.zeros(total, np.float32)
+        if not _mark(np.array(raw, np.float64).ravel(), sizes, starts, encoded):
+            raise UserError(f"The observation {raw!r} is outside its declared space.")
+        return encoded
+
+    return FlatEncoding(one_hots, np.ones(total, np.float32))
+
+
+def _numbers(space: Description, model: Model) -> FlatEncoding:
+    bounds = space["bounds"].ravel()
+    if not space["is_image"]:
+        is_usable = (bounds >= 1) & (bounds <= _USABLE_BOUND)
+        by_bounds = model.scale_observations and not model.standardises
+        bounds = np.where(by_bounds & ~is_usable, bounds, np.float32(1))
     divides = (bounds != 1).any()
     # A small change in a large value, such as a clock's, survives only until it is standardised.
     dtype = np.float64 if model.standardises and space.get("is_wide") else np.float32
@@ -130,71 +154,56 @@ def _flat_encoder(space: Description, model: Model) -> tuple[Encode, int]:
         given = np.array(raw, dtype, order="C")
         encoded = given.ravel()
         if len(encoded) != len(bounds) or (given.ndim > 1 and given.squeeze().shape != axes):
-            raise _wrong_shape(raw, space)
+            raise wrong_shape(raw, space["bounds"].shape)
         if not _is_finite(encoded):
             raise UserError("The environment gave an observation with a NaN or infinite value.")
         return encoded / bounds if divides else encoded
 
-    return copy, len(bounds)
+    return FlatEncoding(copy, bounds)
 
 
-def has_channels_last(space: Description) -> bool:
-    shape = space["bounds"].shape
-    return len(shape) > 2 and (shape[-1] in (1, 3) or shape[-1] <= shape[-3])
-
-
-def _image_encoder(space: Description) -> tuple[Encode, tuple[int, ...]]:
-    """A function that gives new bytes, [channels, height, width], and that shape."""
-    shape, channels_last = space["bounds"].shape, has_channels_last(space)
-    top = space["bounds"].max()
-    stretch = np.uint8(255 // top)  # A grid of zeros and ones is not near black.
-
-    def encode(raw: Any) -> Array:
-        given = np.asarray(raw)
-        if given.shape != shape:
-            raise _wrong_shape(raw, space)
-        image = given.astype(np.uint8, copy=False)
-        if (image is not given and (image != given).any()) or (stretch > 1 and image.max() > top):
-            raise UserError(
-                f"An observation holds {given.dtype} values from {given.min():g} to "
-                f"{given.max():g}, but its space declares bytes up to {top:g}. Give whole numbers "
-                "in that range, or declare the space as it is."
-            )
-        image = np.moveaxis(image, -1, -3) if channels_last else image
-        return np.ascontiguousarray(image.reshape(-1, *image.shape[-2:]) * stretch)
-
-    return encode, encode(np.zeros(shape)).shape
-
-
-def _wrong_shape(raw: Any, space: Description) -> UserError:
-    declared = space["bounds"].shape
-    return UserError(f"An observation has the shape {np.shape(raw)}, but its space has {declared}.")
+def _require_few(features: int) -> None:
+    if features > MAX_FEATURES:
+        raise UserError(f"An observation has {features:,} features; the limit is 10 million.")
 
 
 class Encoder:
-    """An agent's encoding of observations, with its one-step memory if it has one."""
+    """An agent's encoding of observations, with its history or its one-step memory."""
 
     def __init__(self, description: Description, model: Model) -> None:
         self.description = description
         self.actions = actions_of(description["actions"])
         n_actions, space = self.actions.count, description["observations"]
-        self._memory = None
-        if space.get("is_image"):
+        self._memory = self._history = None
+        self.pictures: tuple[Picture, ...] = ()  # Within flat inputs.
+        self.newest = slice(None)  # Of the inputs: the part that starts with the observation.
+        if space.get("is_image") and model.history == 1:
             if model.memory:
                 raise UserError("The one-step memory cannot hold images. Pass --no-memory.")
-            self._encode, shape = _image_encoder(space)
-            self.divisors: Array = np.ones(math.prod(shape))
-        else:
-            self._encode, size = _flat_encoder(space, model)
-            if size > MAX_FEATURES:
-                raise UserError(f"An observation has {size:,} features; the limit is 10 million.")
-            self.divisors = _divisors(space, model)
-            if model.memory:
-                self._memory = Memory(size, n_actions, model.memory_action_scale)
-            shape = (2 * size + n_actions if model.memory else size,)
-        self.problem = Problem(shape, n_actions)
+            reader = PictureReader(space["bounds"], model.pictures)
+            self._encode: Encode = reader
+            self.divisors: Array = np.ones(space["bounds"].size)
+            self.problem, self.notices = Problem(reader.shape, n_actions), reader.notices()
+            return
+        self._encode, self.divisors, readers = _flat_encoding(space, model)
+        self.pictures = tuple(Picture(start, reader.shape) for start, reader in readers)
+        self.notices = [notice for _, reader in readers for notice in reader.notices()]
+        size = len(self.divisors)
+        _require_few(size * model.history)
+        if model.history > 1:
+            self._history = History(model.history, size, n_actions)
+            self.newest = slice(-self._history.width, None)
+            size = model.history * self._history.width
+        elif model.memory:
+            self._memory = Memory(size, n_actions, model.memory_action_scale)
+            size = 2 * size + n_actions
+        self.problem = Problem((size,), n_actions)
 
-    def encode(self, raw: Any, before: Array | None = None, action: int = 0) -> Array:
-        """`action` was taken on the inputs `before`, unless this is an episode's start."""
+    def encode(
+        self, raw: Any, before: Array | None = None, action: int = 0, reward: float = 0.0
+    ) -> Array:
+        """`action` on the inputs `before` earned `reward`, unless this is an episode's start."""
         encoded = self._encode(raw)
+        if self._history:
+            return self._history.joined(encoded, before, action, reward)
         return self._memory.joined(encoded, before, action) if self._memory else encoded

@@ -3,6 +3,7 @@
 import io
 import json
 import logging
+import operator
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -12,10 +13,12 @@ import numpy as np
 import torch
 from torch.utils import _pytree as pytree
 
-from rl_dropout.agent.encoding import Description
+from rl_dropout.agent.encoding import Description, Encoder
+from rl_dropout.agent.module import ABOUT_HISTORY, ABOUT_MEMORY
 from rl_dropout.errors import UserError, import_extra
 from rl_dropout.files import make_writable_folder, replacing
 from rl_dropout.kernels.draws import MEAN
+from rl_dropout.learning.types import Array
 
 if TYPE_CHECKING:
     from rl_dropout.agent.agent import Agent
@@ -41,10 +44,10 @@ def export(agent: "Agent", path: Path, takes_mask: bool) -> None:
         "actions": agent.encoder.actions.table.tolist(),
         "steps": agent.steps,
     }
-    if agent.config.model.memory:
-        about["memory"] = (
-            "At an episode's start, give a previous_action that is none of the actions."
-        )
+    if (steps := agent.config.model.history) > 1:
+        about["history"] = ABOUT_HISTORY.format(steps=steps, between=steps - 1)
+    elif agent.config.model.memory:
+        about["memory"] = ABOUT_MEMORY
     try:
         with warnings.catch_warnings(action="ignore"), torch.no_grad():
             free = pytree.tree_map(lambda _: {0: torch.export.Dim.DYNAMIC}, example)
@@ -96,14 +99,26 @@ def _names(inputs: Inputs) -> list[str]:
 
 def _random_inputs(agent: "Agent", takes_mask: bool, rows: int, rng: np.random.Generator) -> Inputs:
     space, actions = agent.encoder.description["observations"], agent.encoder.actions
-    inputs = {"observation": _random_batch(space, rows, rng)}
+    steps, no_action = agent.config.model.history, actions.table[:1] - 1
+    inputs = {"observation": _random_batch(space, rows * steps, rng)}
     if takes_mask:
         legal = rng.random((rows, actions.mask_width)) < 0.5
         legal[np.arange(rows)[:, None], rng.choice(actions.places, rows)] = True  # Never empty.
         inputs["mask"] = torch.from_numpy(legal)
-    if agent.config.model.memory:
+    if steps > 1:
+        # Each row has played a random number of steps, and its first observation fills the rest.
+        starts = rng.integers(steps, size=(rows, 1))
+        order = np.arange(rows)[:, None] * steps + np.maximum(np.arange(steps), starts)
+        inputs["observation"] = pytree.tree_map(lambda batch: batch[order], inputs["observation"])
+        is_played = np.arange(steps - 1) >= starts
+        taken = rng.choice(actions.table, is_played.shape)
+        taken[~is_played] = no_action
+        inputs["previous_action"] = torch.from_numpy(taken)
+        rewards = agent.q.scales.reward * rng.normal(size=is_played.shape) * is_played
+        inputs["previous_reward"] = torch.from_numpy(rewards).float()
+    elif agent.config.model.memory:
         inputs["previous_observation"] = _random_batch(space, rows, rng)
-        with_none = np.concatenate([actions.table[:1] - 1, actions.table])
+        with_none = np.concatenate([no_action, actions.table])
         inputs["previous_action"] = torch.from_numpy(rng.choice(with_none, rows))
     return inputs
 
@@ -123,16 +138,34 @@ def _random_batch(space: Description, rows: int, rng: np.random.Generator) -> An
     return torch.from_numpy((shares * space["bounds"]).astype(dtype))
 
 
+def _as_played(encoder: Encoder, row: Inputs) -> tuple[Any, Array]:
+    """A row's newest observation, and the inputs of an agent that has been through its steps."""
+    if "previous_reward" in row:
+        actions, rewards = row["previous_action"], row["previous_reward"]
+        first, *later = (
+            pytree.tree_map(operator.itemgetter(step), row["observation"])
+            for step in range(len(rewards) + 1)
+        )
+    else:
+        first, later = row.get("previous_observation", row["observation"]), [row["observation"]]
+        actions, rewards = [row.get("previous_action", ())], [0.0]
+    encoded = encoder.encode(first)
+    for observation, action, reward in zip(later, actions, rewards, strict=True):
+        index = encoder.actions.index(action)
+        encoded = encoder.encode(
+            observation, None if index is None else encoded, index or 0, reward
+        )
+    return later[-1], encoded
+
+
 def _require_agreement(agent: "Agent", run: Runner, inputs: Inputs) -> None:
     values, actions = (np.asarray(output) for output in run(inputs))
     encoder = agent.encoder
     for row, found in enumerate(values):
         given = pytree.tree_map(lambda batch: batch[row].numpy(), inputs)  # noqa: B023
-        action = encoder.actions.index(given.get("previous_action", ()))
-        before = None if action is None else encoder.encode(given["previous_observation"])
-        encoded = encoder.encode(given["observation"], before, action or 0)
+        newest, encoded = _as_played(encoder, given)
         expected, ranked = agent.q.values(encoded, MEAN, 1)[0], found
-        mask = given.get("mask", agent.mask_in(given["observation"]) if agent.reads_mask else None)
+        mask = given.get("mask", agent.mask_in(newest) if agent.reads_mask else None)
         if mask is not None:
             flat = np.concatenate([part.ravel() for part in pytree.tree_leaves(mask)])
             ranked = np.where(encoder.actions.allowed_by(flat), found, -np.inf)

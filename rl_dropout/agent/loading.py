@@ -84,7 +84,7 @@ def _greedy_agent(
             refuse_imports(config, allowed, among=["policy"])
         q_model = q_model_of(config)
     encoder = Encoder(saved["spaces"], config.model)
-    q = parts.q_function_for(config, encoder.problem, q_model, saved["weights"])
+    q = parts.q_function_for(config, encoder, q_model, saved["weights"])
     q.scales.load_state_dict(saved["scales"])
     agent = Agent.__new__(Agent)
     agent.set_up(config, encoder, q, q_model, seed)

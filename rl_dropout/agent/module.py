@@ -8,10 +8,18 @@ from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
 from rl_dropout.agent import masks
-from rl_dropout.agent.encoding import Description, Encoder, has_channels_last
+from rl_dropout.agent.encoding import Description, Encoder, convolves_parts
+from rl_dropout.agent.pictures import PictureReader
 from rl_dropout.errors import UserError
 from rl_dropout.kernels.scaling import CLIP, GAIN, SHIFT
 from rl_dropout.learning.q_function import QFunction
+
+ABOUT_MEMORY = "At an episode's start, give a previous_action that is none of the actions."
+ABOUT_HISTORY = (
+    "Each observation is the last {steps}, from the oldest, on the axis after the rows. "
+    "previous_action and previous_reward hold the {between} between them. Early in an episode, "
+    "fill the front with its first observation, an action that is none of the actions, and 0."
+)
 
 
 class GreedyModule(nn.Module):
@@ -42,15 +50,22 @@ class GreedyModule(nn.Module):
         mask: Tensor | None = None,
         previous_observation: Any = None,
         previous_action: Tensor | None = None,
+        previous_reward: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
         """[rows, actions] in the environment's units, and the actions. Inputs have rows first.
 
-        The last two are for the one-step memory. At an episode's start, leave them out, or give a
-        `previous_action` that is none of the actions.
+        The last three are for a history or the one-step memory: see `ABOUT_HISTORY` and
+        `ABOUT_MEMORY`. With the memory, they may be left out at an episode's start.
         """
-        with torch.no_grad():  # With gradients, a pass would move BatchNorm's statistics.
+        if self._settings.history > 1:
+            inputs = self._history(observation, previous_action, previous_reward)
+            observation = pytree.tree_map(lambda steps: steps[:, -1], observation)
+        else:
             inputs = self._inputs(observation, previous_observation, previous_action)
-            values: Tensor = self.model.forward(inputs, None) * self._reward_scale
+        if self.transform.numel():
+            inputs = ((inputs - self.transform[SHIFT]) * self.transform[GAIN]).clamp(-CLIP, CLIP)
+        with torch.no_grad():  # With gradients, a pass would move BatchNorm's statistics.
+            values: Tensor = self.model.forward(inputs.float(), None) * self._reward_scale
         if mask is None and self._reads_mask:
             mask = masks.observed(observation, self._space, self._mask_width)
         legal = values if mask is None else values.masked_fill(self._illegal(mask), -torch.inf)
@@ -65,34 +80,45 @@ class GreedyModule(nn.Module):
         return (flat[:, self.places] == 0).any(dim=2)
 
     def _inputs(self, observation: Any, before: Any, action: Tensor | None) -> Tensor:
+        inputs = self._flat(self._space, observation) / self.divisors
         if self._space.get("is_image"):
-            image = observation.movedim(-1, -3) if has_channels_last(self._space) else observation
-            stretch = float(255 // self._space["bounds"].max())
-            return image.reshape(image.shape[0], -1, *image.shape[-2:]).float() * stretch / 255  # type: ignore[no-any-return]
-        inputs = _flat(self._space, observation) / self.divisors
-        if self._settings.memory:
-            inputs = torch.cat([inputs, self._remembered(inputs, before, action)], dim=1)
-        if self.transform.numel():
-            inputs = ((inputs - self.transform[SHIFT]) * self.transform[GAIN]).clamp(-CLIP, CLIP)
-        return inputs.float()
-
-    def _remembered(self, inputs: Tensor, before: Any, action: Tensor | None) -> Tensor:
-        actions = self.actions.reshape(len(self.actions), -1)
+            stretch = float(PictureReader(self._space["bounds"], "auto").stretch)
+            return inputs.reshape(-1, *self.model.spec.input_shape) * stretch / 255
+        if not self._settings.memory:
+            return inputs
         if action is None:
-            return inputs.new_zeros(inputs.shape[0], inputs.shape[1] + len(actions))
-        taken = (action.reshape(action.shape[0], 1, -1) == actions).all(dim=2).double()
-        earlier = _flat(self._space, before) / self.divisors * taken.sum(dim=1, keepdim=True)
-        return torch.cat([earlier, taken * self._settings.memory_action_scale], dim=1)
+            return nn.functional.pad(inputs, (0, inputs.shape[1] + len(self.actions)))
+        taken = self._one_hot(action)
+        earlier = self._flat(self._space, before) / self.divisors * taken.sum(dim=1, keepdim=True)
+        return torch.cat([inputs, earlier, taken * self._settings.memory_action_scale], dim=1)
 
+    def _history(self, observation: Any, action: Tensor | None, reward: Tensor | None) -> Tensor:
+        steps = self._settings.history
+        if action is None or reward is None or reward.shape[1:] != (steps - 1,):
+            raise UserError(ABOUT_HISTORY.format(steps=steps, between=steps - 1))
+        rows, one_by_one = reward.shape[0], pytree.tree_map(lambda x: x.flatten(0, 1), observation)
+        seen = (self._flat(self._space, one_by_one) / self.divisors).reshape(rows, steps, -1)
+        taken = self._one_hot(action.flatten(0, 1)).reshape(rows, steps - 1, -1)
+        between = torch.cat([taken, reward[..., None].double()], dim=2)
+        return torch.cat([seen, nn.functional.pad(between, (0, 0, 1, 0))], dim=2).flatten(1)
 
-def _flat(space: Description, raw: Any) -> Tensor:
-    if space["kind"] == "parts":
-        return torch.cat([_flat(part, raw[key]) for key, part in space["parts"].items()], dim=1)
-    values: Tensor = raw.reshape(raw.shape[0], -1).double()
-    if space["kind"] == "box":
-        return values
-    one_hots = [
-        values[:, index, None] == torch.arange(start, start + size, device=raw.device).double()
-        for index, (start, size) in enumerate(zip(space["starts"], space["sizes"], strict=True))
-    ]
-    return torch.cat([one_hot.double() for one_hot in one_hots], dim=1)
+    def _one_hot(self, action: Tensor) -> Tensor:
+        """All zeros for what is none of the actions."""
+        actions = self.actions.reshape(len(self.actions), -1)
+        return (action.reshape(action.shape[0], 1, -1) == actions).all(dim=2).double()
+
+    def _flat(self, space: Description, raw: Any) -> Tensor:
+        if space["kind"] == "parts":
+            parts = [self._flat(part, raw[key]) for key, part in space["parts"].items()]
+            return torch.cat(parts, dim=1)
+        if space.get("is_image") and (space is self._space or convolves_parts(self._settings)):
+            reader = PictureReader(space["bounds"], self._settings.pictures)
+            raw = raw.movedim(-1, -3) if reader.has_channels_last else raw
+        values: Tensor = raw.reshape(raw.shape[0], -1).double()
+        if space["kind"] == "box":
+            return values
+        one_hots = [
+            values[:, index, None] == torch.arange(start, start + size, device=raw.device).double()
+            for index, (start, size) in enumerate(zip(space["starts"], space["sizes"], strict=True))
+        ]
+        return torch.cat([one_hot.double() for one_hot in one_hots], dim=1)

@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Any
 
+from rl_dropout.agent.encoding import Encoder
 from rl_dropout.config.tree import Config
 from rl_dropout.config.user_code import (
     checked_arguments,
@@ -19,18 +20,19 @@ from rl_dropout.learning.models.base import Spec
 from rl_dropout.learning.policy_runner import PolicyRunner
 from rl_dropout.learning.q_function import QFunction
 from rl_dropout.learning.trainer import Trainer
-from rl_dropout.learning.types import Problem
+from rl_dropout.learning.types import Picture, Problem
 
 
-def spec_of(config: Config, problem: Problem) -> Spec:
+def spec_of(config: Config, problem: Problem, pictures: tuple[Picture, ...] = ()) -> Spec:
     model = dataclasses.replace(config.model, network=loaded("network", config.model.network))
-    return Spec(*problem, model, config.learning, config.seed)
+    return Spec(*problem, model, config.learning, config.seed, pictures)
 
 
 def q_function_for(
-    config: Config, problem: Problem, q_model: Any, weights: dict[str, Any] | None = None
+    config: Config, encoder: Encoder, q_model: Any, weights: dict[str, Any] | None = None
 ) -> QFunction:
-    model = build.make_model(loaded("q_model", q_model), spec_of(config, problem))
+    spec = spec_of(config, encoder.problem, encoder.pictures)
+    model = build.make_model(loaded("q_model", q_model), spec)
     if weights is not None:
         model.load_state_dict(weights)
     device = place(model, config.device, config.backend).device

@@ -14,7 +14,7 @@ from rl_dropout.comparison.decision import merit
 from rl_dropout.comparison.plan import PlannedArm, combinations
 from rl_dropout.comparison.preflight import Preflight, RunPlan
 from rl_dropout.comparison.report.markup import Rows
-from rl_dropout.comparison.report.tables import described, number
+from rl_dropout.comparison.report.tables import described, number, told_apart
 from rl_dropout.comparison.settings import Study
 from rl_dropout.comparison.statistics import Doubles, probability_of_improvement
 from rl_dropout.comparison.tuning import FIRST_TUNING_SEED
@@ -43,7 +43,7 @@ class TunedLearner:
 
 
 def candidates_of(arms: Sequence[PlannedArm], study: Study) -> list[Table]:
-    """The study's own, or else the learner as it is and five others. Flags are left as they are."""
+    """The study's own, or else the learner as it is and six others. Flags are left as they are."""
     resolved = arms[0].resolved
     fixed = {name for name, source in resolved.sources.items() if source.level == Level.FLAGS}
     if study.sweep or not study.tune_learner:
@@ -54,8 +54,9 @@ def candidates_of(arms: Sequence[PlannedArm], study: Study) -> list[Table]:
         "gamma": [gamma for gamma in (0.99, 0.9, 0.7) if gamma != learning.gamma][:2],
         "n_step": [3 if learning.n_step == 1 else 1],
         "learning_rate": [float(f"{rate * factor:.1g}") for factor in (3, 1 / 3)],
+        "history": [4 if resolved.config.model.history == 1 else 1],
     }
-    usual = {name: getattr(learning, name) for name in others if name not in fixed}
+    usual = {name: resolved.config.flat()[name] for name in others if name not in fixed}
     return [usual, *(usual | {name: value} for name in usual for value in others[name])]
 
 
@@ -137,7 +138,9 @@ def tune_learner(
     table = [["Learner", "Judged on", *(arm.name for arm in arms), ""]]
     for index, (measure, scores) in sorted(latest.items()):
         cells = [_cell(direction[index] * merit(each)[0]) for each in scores.values()]
-        table.append([described(candidates[index]), measure, *cells, "chosen" * (index == left[0])])
+        table.append(
+            [told_apart(candidates)[index], measure, *cells, "chosen" * (index == left[0])]
+        )
     if len(left) > 1 and len({str(latest[index][1]) for index in left}) == 1:
         notes.append("The last candidates for the learner scored the same, so the first was taken.")
     notes += _dependence(candidates, {index: each[1] for index, each in latest.items()}, left[0])

@@ -17,7 +17,6 @@ from rl_dropout.envs.tasks import no_puzzle
 from rl_dropout.errors import UserError
 from rl_dropout.learning.build import warm_up
 from rl_dropout.learning.devices import need_for_gpu
-from rl_dropout.learning.replay import replay_bytes
 from rl_dropout.training.environments import keeps_statistics
 from rl_dropout.training.evaluation import second_env
 from rl_dropout.training.loop import start_episode
@@ -98,7 +97,7 @@ class Preflight:
             may_choose = config.device == "auto" and config.backend != "compiled"
             weights = sum(4 * parameter.numel() for parameter in learner.model.parameters())
             filled = min(1.0, config.steps / learning.replay_size)
-            replay = filled * replay_bytes(learning, agent.position.inputs)
+            replay = filled * agent.replay_bytes()
             units = math.prod(agent.problem.input_shape) + sum(config.model.hidden)
             code = with_environment(code, config, world.task)
             code.digests |= agent.take_warm_start()

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import gymnasium
 import numpy as np
 from gymnasium import spaces
-from gymnasium.wrappers import FrameStackObservation, MaxAndSkipObservation, TransformObservation
-from PIL import Image
+from gymnasium.wrappers import TransformObservation
 
 from rl_dropout.envs.chart import Axis, Chart, Place
 from rl_dropout.envs.task import Env, Info, Task
@@ -21,7 +20,7 @@ _GRID_LEARNER = {"hidden": [128, 128], "batch_size": 64, "learning_rate": 0.0005
 _GRID_PRESETS = {"deep-thompson": {"hidden": [128, 128]}}  # The same layers as its rivals.
 
 
-def _package(module: str, distribution: str) -> ModuleType:
+def package(module: str, distribution: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
@@ -114,7 +113,7 @@ class MiniGridTask(Task):
 
     @classmethod
     def register(cls) -> None:
-        _package("minigrid", "minigrid")
+        package("minigrid", "minigrid")
 
     def is_success(self, reward: float, terminated: bool, info: Info) -> bool:
         return terminated and reward > 0
@@ -128,24 +127,40 @@ class MiniGridTask(Task):
         )
 
     @classmethod
-    def preprocessed(cls, env: Env) -> Env:
-        """The agent's view alone. Unwrapped, it has codes of objects, colours and states."""
+    def preprocessed(cls, env: Env, as_in_format_2: bool) -> Env:
+        """Unwrapped, the agent's view alone. Under a wrapper, every part that is not text."""
         whole = env.observation_space
+        if str(env).startswith("<ImgObs") and not as_in_format_2:
+            return TransformObservation(env, lambda view: view, _view_space(env, whole))
         if not isinstance(whole, spaces.Dict) or "mission" not in whole.spaces:
             return env
-        names = _package("minigrid.core.constants", "minigrid")
-        counts = len(names.OBJECT_TO_IDX), len(names.COLOR_TO_IDX), 4  # The agent has 4 headings.
-        image = whole["image"]
-        assert image.shape
-        space: spaces.Space[Any] = image
-        # MiniGrid declares every view as bytes, so only its wrappers tell what they are.
-        if "<OneHotPartialObs" in str(env):
-            space = spaces.MultiBinary(image.shape)
-        elif "<SymbolicObs" in str(env):
-            space = spaces.Box(-np.inf, np.inf, image.shape)
-        elif "<RGBImg" not in str(env) and max(image.shape) <= 40:
-            space = spaces.MultiDiscrete(np.broadcast_to(counts, image.shape))
-        return TransformObservation(env, lambda observation: observation["image"], space)
+        view = _view_space(env, whole["image"])
+        parts = {key: part for key, part in whole.items() if type(part).__name__ != "MissionSpace"}
+        is_unwrapped = whole is env.unwrapped.observation_space
+        if as_in_format_2 or is_unwrapped:
+            return TransformObservation(env, lambda observation: observation["image"], view)
+
+        def kept(observation: Any) -> dict[str, Any]:
+            found = {key: observation[key] for key in parts}
+            if "goal_direction" in found:  # As a slope it can be infinite.
+                found["goal_direction"] = np.clip(found["goal_direction"], -100, 100)
+            return found
+
+        return TransformObservation(env, kept, spaces.Dict(parts | {"image": view}))
+
+
+def _view_space(env: Env, image: spaces.Space[Any]) -> spaces.Space[Any]:
+    """MiniGrid declares every view as bytes, so only its wrappers tell what they are."""
+    assert image.shape
+    if "<OneHotPartialObs" in str(env):
+        return spaces.MultiBinary(image.shape)
+    if "<SymbolicObs" in str(env):
+        return spaces.Box(-np.inf, np.inf, image.shape)
+    if "<RGBImg" in str(env) or max(image.shape) > 40:
+        return image
+    names = package("minigrid.core.constants", "minigrid")
+    counts = len(names.OBJECT_TO_IDX), len(names.COLOR_TO_IDX), 4  # The agent has 4 headings.
+    return spaces.MultiDiscrete(np.broadcast_to(counts, image.shape))
 
 
 class MinAtarTask(Task):
@@ -157,10 +172,10 @@ class MinAtarTask(Task):
     @classmethod
     def register(cls) -> None:
         if not any(name.startswith(cls.id_prefixes) for name in gymnasium.registry):
-            _package("minatar.gym", "minatar").register_envs()
+            package("minatar.gym", "minatar").register_envs()
 
     @classmethod
-    def preprocessed(cls, env: Env) -> Env:
+    def preprocessed(cls, env: Env, as_in_format_2: bool) -> Env:
         return _FreshMinAtar(env)
 
 
@@ -169,45 +184,3 @@ class _FreshMinAtar(SeededEpisodes):
         # A sticky action would otherwise carry over from the episode before.
         self.get_wrapper_attr("game").last_action = 0
         return super().reset(seed=seed, options=options)
-
-
-class AtariTask(Task):
-    """Sticky actions (Machado et al. 2018), 4 frames an action, and the last 4 at 84 × 84."""
-
-    id_prefixes = ("ALE/",)
-    modules = ("ale_py",)
-    defaults: ClassVar = {
-        "hidden": [256],
-        "batch_size": 32,
-        "learning_rate": 0.0001,
-        "loss": "huber",
-        "replay_size": 30_000,
-        "target_update_every": 500,
-        "epsilon_decay_steps": 100_000,
-        "evaluate_every": 50_000,
-        "checkpoint_seconds": 300,
-    }
-    presets: ClassVar = {"deep-thompson": {"hidden": [256]}}
-    arguments: ClassVar = {"frameskip": 1, "obs_type": "grayscale"}
-
-    def __init__(self, env: Env) -> None:
-        super().__init__(env)
-        self.time_limit = self.time_limit or 27_000  # Half an hour of play.
-
-    @classmethod
-    def register(cls) -> None:
-        _package("ale_py", "ale-py")
-
-    @classmethod
-    def preprocessed(cls, env: Env) -> Env:
-        if env.observation_space.shape != (210, 160):  # The user has chosen other observations.
-            return env
-        env = SeededEpisodes(env)
-        if env.spec and env.spec.kwargs.get("frameskip") == 1:
-            env = MaxAndSkipObservation(env, skip=4)
-
-        def shrunk(screen: Any) -> Any:
-            return np.asarray(Image.fromarray(screen).resize((84, 84), Image.Resampling.BOX))
-
-        env = TransformObservation(env, shrunk, spaces.Box(0, 255, (84, 84), np.uint8))
-        return FrameStackObservation(env, 4)

@@ -57,7 +57,12 @@ class Task:
         """Make its ids known to Gymnasium, or say what to install."""
 
     @classmethod
-    def preprocessed(cls, env: Env) -> Env:
+    def has_id(cls, env_id: str) -> bool:
+        return env_id.startswith(cls.id_prefixes)
+
+    @classmethod
+    def preprocessed(cls, env: Env, as_in_format_2: bool) -> Env:
+        """A run that was saved in format 2 must get the observations that it got then."""
         return env
 
     def is_success(self, reward: float, terminated: bool, info: Info) -> bool | None:

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from rl_dropout.envs.atari import AtariTask, OlderAtariIdTask
 from rl_dropout.envs.deep_sea import DeepSeaTask
 from rl_dropout.envs.forage.task import ForageTask
 from rl_dropout.envs.suites import (
-    AtariTask,
     FrozenLakeTask,
     MinAtarTask,
     MiniGridTask,
@@ -27,13 +27,14 @@ TASKS: tuple[type[Task], ...] = (
     MiniGridTask,
     MinAtarTask,
     AtariTask,
+    OlderAtariIdTask,
 )
 
 
 def task_named(env: Any) -> type[Task]:
     """By the `env` setting, before there is an environment. A function gets the plain task."""
     env_id = env.rpartition(":")[2] if isinstance(env, str) else ""
-    return next((task for task in TASKS if env_id.startswith(task.id_prefixes)), Task)
+    return next((task for task in TASKS if task.has_id(env_id)), Task)
 
 
 def task_of(env: Env) -> Task:

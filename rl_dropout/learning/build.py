@@ -13,6 +13,7 @@ from rl_dropout.errors import UserError, unknown
 from rl_dropout.learning.bonuses.base import Bonus
 from rl_dropout.learning.bonuses.count import CountBonus
 from rl_dropout.learning.bonuses.rnd import RndBonus
+from rl_dropout.learning.history import HistoryReplay
 from rl_dropout.learning.learners.compiled import CompiledLearner
 from rl_dropout.learning.learners.linear import LinearLearner, LinearTrainer
 from rl_dropout.learning.learners.protocol import Learner
@@ -112,7 +113,7 @@ def make_learner(model: QModel, device: torch.device, backend: str) -> Learner:
     if isinstance(model, LinearModel):
         inner = make_learner(model.trained, device, backend) if model.trained else None
         return LinearLearner(model, inner)
-    can_compile = device.type == "cpu" and len(model.spec.input_shape) == 1 and backend != "torch"
+    can_compile = device.type == "cpu" and not model.spec.has_pictures and backend != "torch"
     if can_compile and (form := model.compiled_form()):
         return CompiledLearner(model, form)
     if backend == "compiled":
@@ -126,13 +127,22 @@ def make_learner(model: QModel, device: torch.device, backend: str) -> Learner:
 def make_q_function(learner: Learner) -> QFunction:
     spec = learner.model.spec
     problem = Problem(spec.input_shape, spec.n_actions)
-    return QFunction(learner, Scales(problem, spec.model.standardises, spec.learning.scale_rewards))
+    pixels = np.zeros((spec.model.history, spec.input_shape[0] // spec.model.history), bool)
+    for picture in spec.pictures:
+        pixels[:, picture.place] = True
+    scales = Scales(problem, spec.model.standardises, spec.learning.scale_rewards, pixels.ravel())
+    return QFunction(learner, scales)
+
+
+def make_replay(spec: Spec) -> Replay:
+    problem, key = Problem(spec.input_shape, spec.n_actions), Stream.EVICTION.key(spec.seed)
+    if spec.model.history > 1:
+        return HistoryReplay(problem, spec.learning, key, spec.pictures, spec.model.history)
+    return Replay(problem, spec.learning, key, spec.pictures)
 
 
 def make_trainer(q: QFunction, bonus: Bonus | None = None, bonus_scale: float = 0) -> Trainer:
-    spec = q.learner.model.spec
-    problem = Problem(spec.input_shape, spec.n_actions)
-    replay = Replay(problem, spec.learning, Stream.EVICTION.key(spec.seed))
+    replay = make_replay(q.learner.model.spec)
     if not isinstance(q.learner, LinearLearner):
         return Trainer(q, replay, bonus, bonus_scale)
     if bonus is not None:

@@ -23,7 +23,7 @@ class Placement(NamedTuple):
 
 def need_for_gpu(model: QModel) -> str:
     """Why `auto` would take a GPU for this model, or nothing if it would not."""
-    if len(model.spec.input_shape) > 1:
+    if model.spec.has_pictures:
         return "images"
     weights = sum(parameter.numel() for parameter in model.parameters() if parameter.requires_grad)
     return "a large network" if weights >= LARGE_NETWORK else ""

@@ -1,13 +1,14 @@
 """The replay's observations, in the smallest form that has held every one so far exactly."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from rl_dropout.errors import UserError
 from rl_dropout.kernels.arrays import list_ones
 from rl_dropout.kernels.replay import copy_as_bytes
-from rl_dropout.learning.types import Array, dense
+from rl_dropout.learning.types import Array, Picture, dense, stretches
 from rl_dropout.resources import free_memory
 
 _FORMS = ("int32", "uint8", "float32", "float64")
@@ -42,6 +43,9 @@ class Frames:
         self._shape, self._size, self._capacity = shape, math.prod(shape), capacity
         self.array: Array = np.empty((count, 0), np.int32)  # The first observation decides.
         self.used = 0  # No frame from here on has been written.
+
+    def form_of(self, observation: Array) -> tuple[np.dtype[np.generic], int]:
+        return smallest_form(observation)
 
     def put(self, index: int, observation: Array) -> None:
         array = self.array
@@ -95,3 +99,38 @@ class Frames:
             raise ValueError("the replay holds impossible observations")
         self.array = self._allocate(len(self.array), saved.shape[1], saved.dtype)
         self.array[: len(saved)], self.used = saved, len(saved)
+
+
+class PictureFrames(Frames):
+    """For pictures beside numbers. A frame holds each pixel as a byte, and each number as four."""
+
+    def __init__(self, size: int, pictures: Sequence[Picture], count: int, capacity: int) -> None:
+        self._stretches = stretches(size, pictures)
+        widths = [(at.stop - at.start) * (1 if is_one else 4) for at, is_one in self._stretches]
+        super().__init__((sum(widths),), count, capacity)
+        self._edges = np.cumsum(widths)[:-1]
+
+    def _packed(self, observation: Array) -> Array:
+        parts = [
+            np.rint(255 * observation[at]).astype(np.uint8) if is_picture else observation[at]
+            for at, is_picture in self._stretches
+        ]
+        return np.concatenate([part.view(np.uint8) for part in parts])
+
+    def form_of(self, observation: Array) -> tuple[np.dtype[np.generic], int]:
+        return np.dtype(np.uint8), self._size
+
+    def put(self, index: int, observation: Array) -> None:
+        if not self.array.shape[1]:
+            self.array = self._allocate(len(self.array), self._size, np.dtype(np.uint8))
+        self.array[index] = self._packed(observation)
+
+    def as_observations(self, frames: Array) -> Array:
+        observations = np.empty((len(frames), self._stretches[-1][0].stop), np.float32)
+        parts = np.split(frames, self._edges, axis=1)
+        for part, (at, is_picture) in zip(parts, self._stretches, strict=True):
+            if is_picture:
+                np.divide(part, np.float32(255), out=observations[:, at])
+            else:
+                observations[:, at] = part.view(np.float32)
+        return observations

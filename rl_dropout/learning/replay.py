@@ -1,6 +1,6 @@
 """The replay memory. It hands out batches of n-step returns, and lives in the host's memory."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,9 +9,9 @@ from rl_dropout.kernels import replay as kernels
 from rl_dropout.kernels.bits import derive
 from rl_dropout.kernels.jit import typed_like
 from rl_dropout.kernels.replay import LENGTH, NEXT_FREE, NONE, PATH, SERIAL, TERMINATED, USES
-from rl_dropout.learning.frames import Frames, require_memory, smallest_form
+from rl_dropout.learning.frames import Frames, PictureFrames, require_memory
 from rl_dropout.learning.settings import Learning
-from rl_dropout.learning.types import Array, Batch, Mask, Problem, Transition, dense
+from rl_dropout.learning.types import Array, Batch, Mask, Picture, Problem, Transition, dense
 
 _NO_IDS = np.empty(0, np.int64)
 
@@ -27,27 +27,23 @@ class Steps(NamedTuple):
     discounts: Array  # and its weight there.
 
 
-def _frames_expected(learning: Learning) -> int:
-    """Random eviction leaves rows without their neighbours, with which they share frames."""
-    share = 1.1 if learning.replay_eviction == "oldest" else 1 + learning.n_step / 2
-    return int(share * learning.replay_size) + 4
-
-
-def replay_bytes(learning: Learning, observation: Array | None = None) -> float:
-    """What a full replay of such observations takes. Without one, the least that any takes."""
-    dtype, width = (np.dtype(np.int32), 1) if observation is None else smallest_form(observation)
-    rows = learning.replay_size * 4 * (PATH + 2 * learning.n_step + 2)
-    return rows + _frames_expected(learning) * (width * dtype.itemsize + 24)
-
-
 class Replay:
-    def __init__(self, problem: Problem, learning: Learning, key: int) -> None:
+    def __init__(
+        self, problem: Problem, learning: Learning, key: int, pictures: Sequence[Picture] = ()
+    ) -> None:
         self.capacity, self.added = learning.replay_size, 0
-        require_memory(self.capacity, replay_bytes(learning))
-        self._problem, self._key = problem, key
+        self._problem, self._key, self._n_step = problem, key, learning.n_step
         self._evicts_oldest = learning.replay_eviction == "oldest"
-        count, rows = _frames_expected(learning), learning.batch_size
-        self._frames = Frames(problem.input_shape, count, self.capacity)
+        # Random eviction leaves rows without their neighbours, with which they share frames.
+        share = 1.1 if self._evicts_oldest else 1 + learning.n_step / 2
+        count = self._frames_expected = int(share * self.capacity) + 4
+        require_memory(self.capacity, self.bytes_when_full())
+        shape, rows = problem.input_shape, learning.batch_size
+        self._frames = (
+            PictureFrames(shape[0], pictures, count, self.capacity)
+            if pictures
+            else Frames(shape, count, self.capacity)
+        )
         self._legal = np.ones((0, problem.n_actions), bool)  # By frame, from the first mask on.
         # By the frame that a step led to, from the first that is not 1 on.
         self._bonus_weights = np.ones(0, np.float32)
@@ -68,16 +64,26 @@ class Replay:
     def __len__(self) -> int:
         return min(self.added, self.capacity)
 
+    def bytes_when_full(self, inputs: Array | None = None) -> float:
+        """With inputs such as these. Without any, the least that it can take."""
+        dtype, width = (np.dtype(np.int32), 1) if inputs is None else self._frames.form_of(inputs)
+        rows = self.capacity * 4 * (PATH + 2 * self._n_step + 2)
+        return rows + self._frames_expected * (width * dtype.itemsize + 24)
+
+    def _next_slot(self) -> int:
+        if self.added < self.capacity or self._evicts_oldest:
+            return self.added % self.capacity
+        return derive(self._key, self.added) % self.capacity
+
     def start_episode(self) -> None:
         """The next transition does not follow from the last."""
         self._growing[:] = self._latest = NONE
 
     def add(self, transition: Transition, bonus_weight: float = 1.0) -> None:
         observation, action, reward, following, terminated, truncated, _, legal = transition
-        slot = self.added
-        if slot >= self.capacity:
-            slot = (slot if self._evicts_oldest else derive(self._key, slot)) % self.capacity
-        before = self._latest if self._latest != NONE else self._store(observation, None)
+        if self._latest == NONE:
+            self._latest = self._store(observation, None)
+        before = self._latest
         after = self._latest = self._store(following, legal)
         if bonus_weight != 1 and not len(self._bonus_weights):
             self._bonus_weights = np.ones(len(self._ledger), np.float32)
@@ -85,7 +91,7 @@ class Replay:
             self._bonus_weights[after] = bonus_weight
         self._first_free = self._add(
             self._arrays,
-            slot,
+            self._next_slot(),
             before,
             action,
             reward,
@@ -148,9 +154,12 @@ class Replay:
         _, picked, gathered, actions, rewards, discounts = self._out
         legal = self._legal.take(picked[len(actions) :], 0) if len(self._legal) else self._legal
         ids = self._ledger[picked, SERIAL] if with_ids else _NO_IDS
-        return Batch(
-            self._frames.as_observations(gathered), actions, rewards, discounts, legal, ids
-        )
+        return Batch(self._inputs_at(picked, gathered), actions, rewards, discounts, legal, ids)
+
+    def _inputs_at(self, frames: Array, gathered: Array | None = None) -> Array:
+        """`gathered` holds these frames' contents, if they have been fetched already."""
+        contents = self._frames.array.take(frames, 0) if gathered is None else gathered
+        return self._frames.as_observations(contents)
 
     def every_row(self, at_once: int = 2048) -> Iterator[Batch]:
         for start in range(0, len(self), at_once):
@@ -158,9 +167,8 @@ class Replay:
             table = self._table[rows]
             lengths = table[:, LENGTH]
             last = table[np.arange(len(table)), PATH + 2 * lengths]
-            frames = self._frames.array.take(np.concatenate([table[:, PATH], last]), 0)
             yield Batch(
-                self._frames.as_observations(frames),
+                self._inputs_at(np.concatenate([table[:, PATH], last])),
                 table[:, PATH + 1].astype(np.int64),
                 self._returns[rows].astype(np.float64),
                 np.where(table[:, TERMINATED], 0, self._powers[lengths]),
@@ -172,8 +180,7 @@ class Replay:
         rows, ages, before, actions, after = kernels.steps_of(self._table, self._rows)
 
         def observations(frames: Array) -> Array:
-            stored = self._frames.as_observations(self._frames.array.take(frames, 0))
-            return dense(stored, self._problem.input_shape[0])
+            return dense(self._inputs_at(frames), self._problem.input_shape[0])
 
         weights = self._bonus_weights[after] if len(self._bonus_weights) else 1.0
         return Steps(
@@ -225,7 +232,11 @@ class Replay:
         )
         if not is_sound:
             raise ValueError("the replay holds impossible actions or rows")
-        self._ledger[:used, USES] = np.bincount(frames, minlength=used)
+        self._ledger[:used, USES] = np.bincount(self._frames_in_use(state, frames), minlength=used)
         self._ledger[:used, SERIAL] = -2 - np.arange(used)  # Unlike any that are to come.
         for index in np.flatnonzero(self._ledger[:used, USES] == 0).tolist():
             self._ledger[index, NEXT_FREE], self._first_free = self._first_free, index
+
+    def _frames_in_use(self, state: dict[str, Any], on_paths: Array) -> Array:
+        """Each as often as rows use it."""
+        return on_paths

@@ -5,15 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from rl_dropout.kernels.scaling import DRIFT, GAIN, accumulate, refit, standardised
+from rl_dropout.kernels.scaling import DRIFT, GAIN, NOT_BINARY, accumulate, refit, standardised
 from rl_dropout.learning.types import Array, Problem, Transition
 
 LONGEST_HORIZON = 100
 
 
 class Scales:
-    def __init__(self, problem: Problem, of_observations: bool, of_rewards: bool) -> None:
+    def __init__(
+        self, problem: Problem, of_observations: bool, of_rewards: bool, pixels: Any = ()
+    ) -> None:
+        """`pixels` marks the features that are left as they are."""
         self._size = problem.input_shape[0] if of_observations and not problem.is_image else 0
+        self._pixels = np.flatnonzero(pixels) if self._size else ()
         self._of_rewards = of_rewards
         self.is_active = bool(self._size) or of_rewards
         self._moments, self._count = np.zeros((3, self._size)), 0
@@ -45,6 +49,8 @@ class Scales:
 
     def refit_inputs(self, is_settled: bool) -> bool:
         """Whether they changed. Until learning starts nothing is settled, and they always fit."""
+        if len(self._pixels):
+            self._moments[NOT_BINARY, self._pixels] = 0
         return bool(self._size) and refit(self._moments, self._count, self._transform, is_settled)
 
     def refit_reward(self, is_settled: bool) -> float:

@@ -102,7 +102,15 @@ class Model(Settings):
         "bounds", "divide by a declared bound, or standardise by what has been seen"
     )
     preprocess: bool = setting(True, "apply the usual preprocessing of a known suite")
-    memory: bool = setting(True, "add the previous observation and action to the input")
+    pictures: Literal["auto", "channels-first", "channels-last", "format-2"] = setting(
+        "auto", "which axis of a picture holds its channels; format-2 serves runs saved in it"
+    )
+    history: int = setting(
+        1, "steps that the agent sees, with the actions and rewards between", at_least=1, at_most=64
+    )
+    memory: bool = setting(
+        True, "without a history, add the previous observation and action to the input"
+    )
     memory_action_scale: float = setting(27.0, "height of the remembered action's one-hot", above=0)
 
     def __post_init__(self) -> None:

@@ -1,6 +1,8 @@
 """What passes between an agent, its policy, its replay and its learner."""
 
 import enum
+import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,6 +44,26 @@ class Problem(NamedTuple):
     @property
     def is_image(self) -> bool:
         return len(self.input_shape) > 1
+
+
+class Picture(NamedTuple):
+    """Where a picture lies in a flat observation. Its values there are bytes divided by 255."""
+
+    start: int
+    shape: tuple[int, ...]  # (channels, height, width)
+
+    @property
+    def place(self) -> slice:
+        return slice(self.start, self.start + math.prod(self.shape))
+
+
+def stretches(size: int, pictures: Sequence[Picture]) -> list[tuple[slice, bool]]:
+    """A flat observation's parts in order, each with whether it is a picture."""
+    found, end = [], 0
+    for picture in pictures:
+        found += [(slice(end, picture.start), False), (picture.place, True)]
+        end = picture.place.stop
+    return [*found, (slice(end, size), False)]
 
 
 class Transition(NamedTuple):

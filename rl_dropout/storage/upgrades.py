@@ -42,6 +42,8 @@ _ADDED_SETTINGS: Table = {
     "evaluation_share": 0.0,
     "evaluation_env_kwargs": {},
     "init_from": "",
+    "history": 1,
+    "pictures": "format-2",
 }
 
 

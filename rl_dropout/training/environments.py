@@ -122,7 +122,9 @@ def make_env(config: Config, rendered: bool = False) -> Env:
         raise UserError(f"The env function returned {env!r}, which is not a gymnasium.Env.")
     if rendered and "rgb_array" not in env.metadata.get("render_modes", ()):
         raise cannot_render
-    return task_of(env).preprocessed(env) if config.model.preprocess else env
+    if not config.model.preprocess:
+        return env
+    return task_of(env).preprocessed(env, as_in_format_2=config.model.pictures == "format-2")
 
 
 def _bare(env_id: str) -> str:

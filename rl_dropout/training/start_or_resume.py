@@ -17,7 +17,6 @@ from rl_dropout.config.user_code import short_name
 from rl_dropout.errors import UserError
 from rl_dropout.learning.build import warm_up
 from rl_dropout.learning.frames import require_memory
-from rl_dropout.learning.replay import replay_bytes
 from rl_dropout.storage import checkpoint
 from rl_dropout.storage.folder import locked, new_folder
 from rl_dropout.storage.run_folder import Provenance, RunFolder
@@ -58,8 +57,7 @@ def start(
         # Before any folder is made, as only an observation shows how large the replay will be.
         start_episode(world, agents)
         for agent in agents:
-            learning = agent.config.learning
-            require_memory(learning.replay_size, replay_bytes(learning, agent.position.inputs))
+            require_memory(agent.config.learning.replay_size, agent.replay_bytes())
         stop_request = stop_request or closing.enter_context(deferred_signals())
         runs: list[Run] = []
         for config, agent, code, path in zip(configs, agents, codes, paths, strict=True):

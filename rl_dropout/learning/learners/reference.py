@@ -14,6 +14,7 @@ from rl_dropout.kernels.optimisers import ADAM_BETAS, ADAM_EPSILON
 from rl_dropout.learning.devices import upload
 from rl_dropout.learning.learners.protocol import decays, target_rule
 from rl_dropout.learning.models.base import QModel
+from rl_dropout.learning.models.own_network import learning_pass, trained_in_eval_mode
 from rl_dropout.learning.types import Array, Batch, dense
 from rl_dropout.uncertainty.sampling import seeded
 
@@ -51,6 +52,8 @@ class TorchLearner:
         self.model = model.to(device)
         self._trained = {n: p for n, p in self.model.named_parameters() if p.requires_grad}
         self._loss = torch.zeros((), device=device)
+        is_built_in = type(model).__module__.startswith("rl_dropout.")  # These see to it themselves.
+        self._left_in_eval_mode = nn.ModuleList([] if is_built_in else trained_in_eval_mode(model))
 
     @functools.cached_property  # Making one takes a second, which a loaded agent need not pay.
     def _optimizer(self) -> torch.optim.Optimizer:
@@ -103,7 +106,8 @@ class TorchLearner:
             if learning.double_q:
                 ranking = values_of(model, next_inputs, draws[2])
             targets = td_targets(rewards, discounts, next_values, ranking, legal)
-        values = values_of(model, inputs, draws[0])
+        with learning_pass(self._left_in_eval_mode):
+            values = values_of(model, inputs, draws[0])
         predictions = values.gather(-1, actions.expand_as(targets).unsqueeze(-1)).squeeze(-1)
         loss = td_loss(predictions, targets, learning.loss)
         self._loss += loss.detach()

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from rl_dropout.learning.models.layers import Mlp
 from rl_dropout.learning.models.own_network import build_own_network
 from rl_dropout.learning.settings import Learning, Model
-from rl_dropout.learning.types import Array
+from rl_dropout.learning.types import Array, Picture
 
 if TYPE_CHECKING:
     from rl_dropout.learning.learners.compiled_forms import Form
@@ -24,13 +24,18 @@ class Spec:
     model: Model  # The [model] settings.
     learning: Learning  # The [learning] settings.
     seed: int
+    pictures: tuple[Picture, ...] = ()  # Within flat inputs; under a history, within each step.
+
+    @property
+    def has_pictures(self) -> bool:
+        return len(self.input_shape) > 1 or bool(self.pictures)
 
     def network(self, outputs: int | None = None) -> nn.Module:
         """A new network as the settings describe it, with an output for each action by default."""
         outputs = outputs or self.n_actions
         if self.model.network:
             return build_own_network(self.model.network, self.input_shape, outputs)
-        return Mlp(self.input_shape, outputs, self.model)
+        return Mlp(dataclasses.replace(self, n_actions=outputs))
 
 
 class QModel(nn.Module):

@@ -50,7 +50,7 @@ class PlainMlp(QModel):
 
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
-        self.network = Mlp(spec.input_shape, spec.n_actions, spec.model)
+        self.network = Mlp(spec)
 
     def forward(self, inputs: Tensor, noise: Tensor | None) -> Tensor:
         return self.network.forward(inputs)
@@ -64,7 +64,7 @@ class DropoutMlp(QModel):
 
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
-        self.network = Mlp(spec.input_shape, spec.n_actions, spec.model)
+        self.network = Mlp(spec)
         self.widths = {layer: spec.model.hidden[layer] for layer in spec.model.layers_with_dropout}
         self.targets = "fresh" if spec.model.sample_targets else "mean"
 
@@ -103,7 +103,7 @@ class SampledNetwork(QModel):
 def _with_noise_layers(spec: Spec) -> nn.Module:
     """The usual network, with another of `uncertainty`'s noise layers in place of dropout."""
     model = spec.model
-    torso, features = make_torso(spec.input_shape)
+    torso, features = make_torso(spec)
     layers = [torso]
     for index, (fan_in, fan_out, *start) in enumerate(layer_plan(features, spec.n_actions, model)):
         noise = model.noise if index - 1 in model.layers_with_dropout else None

@@ -37,8 +37,8 @@ class Members(QModel):
 class Ensemble(Members):
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
-        self.network = StackedMlps(spec.input_shape, spec.n_actions, spec.model)
-        self.prior = StackedMlps(spec.input_shape, spec.n_actions, spec.model).requires_grad_(False)
+        self.network = StackedMlps(spec)
+        self.prior = StackedMlps(spec).requires_grad_(False)
 
     def training_values(self, inputs: Tensor, noise: Tensor | None) -> Tensor:
         learned, prior = self.network.forward(inputs), self.prior.forward(inputs)

@@ -3,21 +3,32 @@
 import itertools
 import math
 from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from rl_dropout.learning.settings import Model
+from rl_dropout.learning.types import stretches
+
+if TYPE_CHECKING:
+    from rl_dropout.learning.models.base import Spec
 
 HIDDEN_BIAS = 0.1
 
 
-def make_torso(shape: tuple[int, ...]) -> tuple[nn.Module, int]:
-    """What turns an input into features, and their number: convolutions for an image."""
-    if len(shape) == 1:
-        return nn.Identity(), shape[0]
-    channels, height, width = shape
+def make_torso(spec: "Spec") -> tuple[nn.Module, int]:
+    """What turns an input into features, and their number: convolutions for any pictures."""
+    if spec.pictures:
+        torso = PicturesAndNumbers(spec)
+        return torso, torso.features
+    if len(spec.input_shape) == 1:
+        return nn.Identity(), spec.input_shape[0]
+    return _convolutions(*spec.input_shape)
+
+
+def _convolutions(channels: int, height: int, width: int) -> tuple[nn.Module, int]:
     layers: list[nn.Module] = []
     while not layers or max(height, width) > 10:
         stride = 2 if max(height, width) > 10 else 1
@@ -25,6 +36,31 @@ def make_torso(shape: tuple[int, ...]) -> tuple[nn.Module, int]:
         layers += [nn.Conv2d(channels, filters, 3, stride, padding=1), nn.ReLU()]
         channels, height, width = filters, math.ceil(height / stride), math.ceil(width / stride)
     return nn.Sequential(*layers, nn.Flatten()), channels * height * width
+
+
+class PicturesAndNumbers(nn.Module):
+    """Each picture has its own convolutions, to which the steps of a history are more channels."""
+
+    def __init__(self, spec: "Spec") -> None:
+        super().__init__()
+        self._pictures, self._steps = spec.pictures, spec.model.history
+        parts = stretches(spec.input_shape[0] // self._steps, spec.pictures)
+        self._numbers = [at for at, is_picture in parts if not is_picture and at.start < at.stop]
+        self.features = self._steps * sum(at.stop - at.start for at in self._numbers)
+        self.convolutions = nn.ModuleList()
+        for _, (channels, height, width) in spec.pictures:
+            layers, features = _convolutions(self._steps * channels, height, width)
+            self.convolutions.append(layers)
+            self.features += features
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        rows = inputs.shape[0]
+        by_step = inputs.reshape(rows, self._steps, -1)
+        seen = [
+            layers(by_step[..., picture.place].reshape(rows, -1, *picture.shape[1:]))
+            for layers, picture in zip(self.convolutions, self._pictures, strict=True)
+        ]
+        return torch.cat(seen + [by_step[..., at].flatten(1) for at in self._numbers], dim=1)
 
 
 def layer_plan(inputs: int, actions: int, model: Model) -> list[tuple[int, int, float, float]]:
@@ -58,9 +94,10 @@ def make_norms(model: Model) -> nn.ModuleList:
 class Mlp(nn.Module):
     """ReLU layers, each of which may be multiplied by a given mask."""
 
-    def __init__(self, shape: tuple[int, ...], actions: int, model: Model) -> None:
+    def __init__(self, spec: "Spec") -> None:
         super().__init__()
-        self.torso, features = make_torso(shape)
+        model, actions = spec.model, spec.n_actions
+        self.torso, features = make_torso(spec)
         self.layers = nn.ModuleList(
             initialised(nn.Linear(fan_in, fan_out), *start)
             for fan_in, fan_out, *start in layer_plan(features, actions, model)
@@ -84,9 +121,10 @@ class Mlp(nn.Module):
 class StackedMlps(nn.Module):
     """`members` MLPs on one torso, computed together: [rows, ...] to [members, rows, actions]."""
 
-    def __init__(self, shape: tuple[int, ...], actions: int, model: Model) -> None:
+    def __init__(self, spec: "Spec") -> None:
         super().__init__()
-        self.torso, features = make_torso(shape)
+        model, actions = spec.model, spec.n_actions
+        self.torso, features = make_torso(spec)
         members = model.members
         self.weights, self.biases = nn.ParameterList(), nn.ParameterList()
         for fan_in, fan_out, deviation, bias in layer_plan(features, actions, model):

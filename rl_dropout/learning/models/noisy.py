@@ -36,7 +36,7 @@ class NoisyMlp(QModel):
         super().__init__(spec)
         if spec.model.network:
             raise UserError("The noisy model builds its own layers, so it cannot use your network.")
-        self.torso, features = make_torso(spec.input_shape)
+        self.torso, features = make_torso(spec)
         plan = layer_plan(features, spec.n_actions, spec.model)
         self.layers = nn.ModuleList(
             initialised(NoisyLinear(fan_in, fan_out, spec.model.noisy_sigma), *start)

@@ -43,6 +43,13 @@ def made_distinct(networks: list[nn.Module]) -> list[nn.Module]:
     return networks
 
 
+def trained_in_eval_mode(model: nn.Module) -> list[nn.Module]:
+    """Its outermost parts that learn and are in eval mode, as `Spec.network` gives them."""
+    if model.training:
+        return [part for child in model.children() for part in trained_in_eval_mode(child)]
+    return [model] if any(parameter.requires_grad for parameter in model.parameters()) else []
+
+
 @contextlib.contextmanager
 def learning_pass(network: nn.Module) -> Iterator[None]:
     """With no noise, but otherwise as in training if there are gradients.

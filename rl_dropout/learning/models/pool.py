@@ -75,7 +75,7 @@ def _unit_prior(spec: Spec) -> Mlp:
 
     LayerNorm and a ReLU leave a mean square of ½. Small biases let distinct inputs differ.
     """
-    prior = Mlp(spec.input_shape, spec.n_actions, spec.model).requires_grad_(False)
+    prior = Mlp(spec).requires_grad_(False)
     first, last = cast(list[nn.Linear], prior.layers)
     nn.init.normal_(first.weight)
     nn.init.normal_(first.bias, std=0.3)

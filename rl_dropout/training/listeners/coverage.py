@@ -40,7 +40,8 @@ class Coverage:
 def coverage_of(world: World, agent: Agent, seat: int = 0) -> Coverage:
     if chart := world.task.chart:
         return ChartCoverage(chart, world, seat)
-    return ObservationCoverage(_grid(world.env.observation_space, agent.encoder.divisors))
+    grid = _grid(world.env.observation_space, agent.encoder.divisors)
+    return ObservationCoverage(grid, agent.encoder.newest)
 
 
 def restored(coverage: Coverage, state: dict[str, Any] | None, agent: Agent) -> Coverage:
@@ -113,8 +114,8 @@ class ChartCoverage(Coverage):
 class ObservationCoverage(Coverage):
     """Counts the cells of a grid over the observations, by Wegman's adaptive sampling."""
 
-    def __init__(self, grid: Array) -> None:
-        self._grid, self._is_starting = grid, True
+    def __init__(self, grid: Array, newest: slice = slice(None)) -> None:
+        self._grid, self._newest, self._is_starting = grid, newest, True
         self._keys: set[int] = set()
         self._sampling = 1  # Only the keys that this divides are kept.
         self._least = 0  # The count when the sample last shrank. It must never fall.
@@ -135,7 +136,7 @@ class ObservationCoverage(Coverage):
 
     def _catch_up(self) -> None:
         for observation in self._waiting:
-            key = cell_of(observation.ravel(), self._grid)
+            key = cell_of(observation.ravel()[self._newest], self._grid)
             if key % self._sampling == 0:
                 self._keys.add(key)
                 if len(self._keys) > MOST_KEYS:
