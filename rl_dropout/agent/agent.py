@@ -20,12 +20,11 @@ from rl_dropout.agent.warm_start import warm_start
 from rl_dropout.config.notices import notices
 from rl_dropout.config.resolve import resolve
 from rl_dropout.config.tree import Config
-from rl_dropout.config.user_code import q_model_of, recorded
+from rl_dropout.config.user_code import recorded
 from rl_dropout.errors import Diverged, UserError
 from rl_dropout.files import PathLike, expanded, make_writable_folder
 from rl_dropout.kernels.draws import MEAN
-from rl_dropout.learning.policies import Greedy
-from rl_dropout.learning.policy_runner import PolicyRunner
+from rl_dropout.learning.policy_runner import BestKnown, PolicyRunner
 from rl_dropout.learning.q_function import QFunction
 from rl_dropout.learning.trainer import Trainer
 from rl_dropout.learning.types import Array, Mask, Stream, Transition
@@ -102,10 +101,10 @@ class Agent:
         return agent
 
     def _build(self, config: Config, spaces: Description) -> None:
-        encoder, q_model = Encoder(spaces, config.model), q_model_of(config)
+        encoder, q_model = Encoder(spaces, config.model), parts.common_model_of(config)
         for notice in encoder.notices:
             logger.warning(notice)
-        q = parts.q_function_for(config, encoder, q_model)
+        q = parts.with_any_explorer(config, parts.q_function_for(config, encoder, q_model))
         self.set_up(config, encoder, q, q_model, config.seed)
         self.runner = parts.runner_for(config, q, config.seed, config.exploration.burn_in)
         self.trainer = parts.trainer_for(config, q)
@@ -124,7 +123,7 @@ class Agent:
         """As an agent that can only play greedily. `seed` is for acting."""
         self.config, self.encoder, self.q, self.problem = config, encoder, q, encoder.problem
         self.steps, self.position, self.explores = 0, Position(), False
-        self.greedy = PolicyRunner(Greedy(), q, seed)
+        self.greedy = PolicyRunner(BestKnown(), q, seed)
         self.runner = self.trainer = None
         self.lack = ""  # Why a loaded agent has no runner or no trainer.
         self._q_model, self._seed = recorded(q_model), seed
@@ -246,7 +245,7 @@ class Agent:
     def _learn(self, transition: Transition) -> None:
         self.steps += 1
         if self.runner:
-            self.runner.policy.observe(transition)
+            self.runner.observe(transition)
         if self.trainer:
             self.trainer.observe(transition)
             if (
@@ -279,7 +278,7 @@ class Agent:
         inputs = self._encoded(observation)
         drawn = self.q.values(inputs, Stream.MONITORING.key(self._seed), samples)
         spread = drawn.std(axis=0) if self.q.is_stochastic else np.zeros_like(drawn[0])
-        return QValues(self.q.values(inputs, MEAN, 1)[0], spread, drawn)
+        return QValues(self.q.greedy_values(inputs), spread, drawn)
 
     def learn_from(self, episodes: Iterable[Any]) -> None:
         """Learn from whole episodes as if it had played them. If one is bad, it learns from none.
@@ -330,8 +329,8 @@ class Agent:
         """All that it takes to act."""
         if self.runner is None:  # Its policy's state would be lost.
             raise UserError(self.lack)
-        weights = self.q.learner.state_dict()["weights"]
-        if not all(tensor.isfinite().all() for tensor in weights.values()):
+        live = self.q.learner.state_dict()["weights"]
+        if not all(tensor.isfinite().all() for tensor in live.values()):
             raise self.diverged("The weights became NaN or infinite")
         return {
             "config": self.config.tables(),
@@ -339,8 +338,8 @@ class Agent:
             "q_model": self._q_model,
             "step": self.steps,
             "policy": self.runner.policy.state_dict(),
-            "weights": weights,
-            "scales": self.q.scales.state_dict(),
+            "since_reward": vars(self.runner.since_reward).copy(),
+            **self.q.state_dict(),
         }
 
     def state_dict(self) -> dict[str, Any]:

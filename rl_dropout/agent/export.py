@@ -17,7 +17,6 @@ from rl_dropout.agent.encoding import Description, Encoder
 from rl_dropout.agent.module import ABOUT_HISTORY, ABOUT_MEMORY
 from rl_dropout.errors import UserError, import_extra
 from rl_dropout.files import make_writable_folder, replacing
-from rl_dropout.kernels.draws import MEAN
 from rl_dropout.learning.types import Array
 
 if TYPE_CHECKING:
@@ -164,7 +163,7 @@ def _require_agreement(agent: "Agent", run: Runner, inputs: Inputs) -> None:
     for row, found in enumerate(values):
         given = pytree.tree_map(lambda batch: batch[row].numpy(), inputs)  # noqa: B023
         newest, encoded = _as_played(encoder, given)
-        expected, ranked = agent.q.values(encoded, MEAN, 1)[0], found
+        expected, ranked = agent.q.greedy_values(encoded), found
         mask = given.get("mask", agent.mask_in(newest) if agent.reads_mask else None)
         if mask is not None:
             flat = np.concatenate([part.ravel() for part in pytree.tree_leaves(mask)])

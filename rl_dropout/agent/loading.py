@@ -57,7 +57,10 @@ def load_agent(
         agent = _greedy_agent(saved, config, allowed, seed)
         try:
             refuse_imports(config, allowed, among=["policy"])
+            agent.q = parts.with_any_explorer(config, agent.q)
+            agent.q.load_state_dict(saved)
             agent.runner = parts.runner_for(config, agent.q, seed, burn_in=0)
+            vars(agent.runner.since_reward).update(saved["since_reward"])
             agent.runner.policy.load_state_dict(saved["policy"])
             refuse_imports(config, allowed, among=["bonus"])
             agent.trainer = parts.trainer_for(config, agent.q)
@@ -85,7 +88,7 @@ def _greedy_agent(
         q_model = q_model_of(config)
     encoder = Encoder(saved["spaces"], config.model)
     q = parts.q_function_for(config, encoder, q_model, saved["weights"])
-    q.scales.load_state_dict(saved["scales"])
+    q.load_state_dict(saved)
     agent = Agent.__new__(Agent)
     agent.set_up(config, encoder, q, q_model, seed)
     agent.steps = saved["step"]

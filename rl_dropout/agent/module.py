@@ -33,7 +33,7 @@ class GreedyModule(nn.Module):
     def __init__(self, encoder: Encoder, q: QFunction, reads_mask: bool) -> None:
         super().__init__()
         self.model = copy.deepcopy(q.learner.model).cpu()
-        self.model.load_state_dict(q.learner.state_dict()["weights"])  # Its own may be stale.
+        self.model.load_state_dict(q.average.weights())  # Its own may be stale.
         self._space = encoder.description["observations"]
         self._is_binary, self._mask_width = encoder.actions.is_binary, encoder.actions.mask_width
         self._settings, self._reward_scale = self.model.spec.model, q.scales.reward

@@ -16,7 +16,7 @@ from rl_dropout.storage.run_folder import agent_file
 # These change what the weights mean, even where their shapes stay the same.
 _MEANING = {"memory", "memory_action_scale", "scale_observations", "scale_from", "scale_rewards"}
 _MEANING |= {"layer_norm", "preprocess", "history"}
-_SHAPE = {"policy", "q_model", "network", "hidden", "members", "noise"}
+_SHAPE = {"policy", "q_model", "network", "hidden", "members", "noise", "explorer"}
 
 
 def warm_start(q: QFunction, config: Config, spaces: Description) -> str:

@@ -61,7 +61,7 @@ def candidates_of(arms: Sequence[PlannedArm], study: Study) -> list[Table]:
 
 
 def rounds_of(arms: Sequence[PlannedArm], study: Study) -> list[Round]:
-    """Six candidates on three seeds cost 9.75 whole runs of each arm."""
+    """Seven candidates on three seeds cost 9.9 whole runs of each arm."""
     count, config = len(candidates_of(arms, study)), arms[0].config
     steps, seeds = study.tuning_steps or config.steps, study.tuning_seeds
     if not count:
@@ -71,8 +71,8 @@ def rounds_of(arms: Sequence[PlannedArm], study: Study) -> list[Round]:
     if config.until_solved or config.max_episodes:  # A part of its steps may be the whole run.
         return [Round(count, steps, math.ceil(seeds / 3))]
     return [
-        Round(count, math.ceil(steps / 4), seeds),
-        Round(min(count, max(2, math.ceil(count / 2))), math.ceil(steps / 2), seeds),
+        Round(count, math.ceil(steps / 5), seeds),
+        Round(min(count, max(2, count // 2)), math.ceil(steps / 2), seeds),
         Round(min(count, max(2, math.ceil(count / 4))), steps, seeds),
     ]
 

@@ -93,7 +93,7 @@ class Preflight:
             start_episode(world, [agent])
             learner, learning = agent.q.learner, config.learning
             if self._is_local and learner.backend == "compiled":
-                warm_up(learner)  # Compile once here, and not in every worker.
+                warm_up(agent.q)  # Compile once here, and not in every worker.
             may_choose = config.device == "auto" and config.backend != "compiled"
             weights = sum(4 * parameter.numel() for parameter in learner.model.parameters())
             filled = min(1.0, config.steps / learning.replay_size)

@@ -14,7 +14,7 @@ from rl_dropout.config.user_code import make_policy, name_of, q_model_of, record
 from rl_dropout.learning.build import model_settings_ignored
 from rl_dropout.learning.settings import Exploration
 
-_FOR_EVERY_RULE = {"burn_in", "bonus", "bonus_scale", "action_masks"}
+_FOR_EVERY_RULE = {"burn_in", "bonus", "bonus_scale", "action_masks", "explorer"}
 _RULE_SETTINGS = {field.name for field in dataclasses.fields(Exploration)} - _FOR_EVERY_RULE
 
 

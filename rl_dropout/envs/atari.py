@@ -31,6 +31,8 @@ class AtariTask(Task):
         "batch_size": 32,
         "learning_rate": 0.0001,
         "loss": "huber",
+        "burn_in": 1000,
+        "learning_starts": 1000,
         "replay_size": 30_000,
         "target_update_every": 500,
         "epsilon_decay_steps": 100_000,

@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     import pygame
 
 _GRID_LEARNER = {"hidden": [128, 128], "batch_size": 64, "learning_rate": 0.0005}
-_GRID_PRESETS = {"deep-thompson": {"hidden": [128, 128]}}  # The same layers as its rivals.
 
 
 def package(module: str, distribution: str) -> ModuleType:
@@ -109,7 +108,6 @@ class MiniGridTask(Task):
     modules = ("minigrid",)
     # At γ = 0.99 an action that does nothing looks almost as good as the best, and greedy loops.
     defaults: ClassVar = _GRID_LEARNER | {"gamma": 0.9}
-    presets = _GRID_PRESETS
 
     @classmethod
     def register(cls) -> None:
@@ -167,7 +165,6 @@ class MinAtarTask(Task):
     id_prefixes = ("MinAtar/",)
     modules = ("minatar",)
     defaults: ClassVar = _GRID_LEARNER | {"target_update_every": 250}
-    presets = _GRID_PRESETS
 
     @classmethod
     def register(cls) -> None:

@@ -64,9 +64,14 @@ def add(
 
 
 @kernel
-def sample(arrays: Fields, stored: int, draw: int, frames: NDArray[Any], out: Fields) -> None:
-    """Fill `out` from rows drawn with replacement. Of `picked`, the next frames come second."""
-    table, returns, _, powers, _ = arrays
+def sample(
+    arrays: Fields, stored: int, draw: int, powers: Floats, frames: NDArray[Any], out: Fields
+) -> None:
+    """Fill `out` from rows drawn with replacement. Of `picked`, the next frames come second.
+
+    `powers` are the discount's. A longer row than they cover is cut short, but for its reward.
+    """
+    table, returns = arrays[:2]
     rows, picked, observations, actions, rewards, discounts = out
     draw = derive(draw, BATCH)
     for index in range(len(rows)):
@@ -74,10 +79,11 @@ def sample(arrays: Fields, stored: int, draw: int, frames: NDArray[Any], out: Fi
         prefetch(table, rows[index], 0)  # A replay outgrows the cache.
         prefetch(returns, rows[index], 0)
     for index, row in enumerate(rows):
-        length = table[row, LENGTH]
+        length = min(table[row, LENGTH], len(powers) - 1)
         picked[index], picked[len(rows) + index] = table[row, PATH], table[row, PATH + 2 * length]
         actions[index], rewards[index] = table[row, PATH + 1], returns[row]
-        discounts[index] = 0.0 if table[row, TERMINATED] else powers[length]
+        is_over = table[row, TERMINATED] and length == table[row, LENGTH]
+        discounts[index] = 0.0 if is_over else powers[length]
     # Once a long frame is being read, the processor fetches ahead by itself.
     ahead = min(frames.strides[0] + CACHE_LINE, 5 * CACHE_LINE)
     for frame in picked:

@@ -10,9 +10,11 @@ import numpy as np
 import torch
 
 from rl_dropout.errors import UserError, unknown
+from rl_dropout.learning.averaging import Average
 from rl_dropout.learning.bonuses.base import Bonus
 from rl_dropout.learning.bonuses.count import CountBonus
 from rl_dropout.learning.bonuses.rnd import RndBonus
+from rl_dropout.learning.explorer import ExplorerTrainer, HopefulQ
 from rl_dropout.learning.history import HistoryReplay
 from rl_dropout.learning.learners.compiled import CompiledLearner
 from rl_dropout.learning.learners.linear import LinearLearner, LinearTrainer
@@ -131,7 +133,11 @@ def make_q_function(learner: Learner) -> QFunction:
     for picture in spec.pictures:
         pixels[:, picture.place] = True
     scales = Scales(problem, spec.model.standardises, spec.learning.scale_rewards, pixels.ravel())
-    return QFunction(learner, scales)
+    return QFunction(learner, scales, Average(learner, _twin))
+
+
+def _twin(learner: Learner) -> Learner:
+    return make_learner(copy.deepcopy(learner.model), learner.device, learner.backend)
 
 
 def make_replay(spec: Spec) -> Replay:
@@ -143,6 +149,8 @@ def make_replay(spec: Spec) -> Replay:
 
 def make_trainer(q: QFunction, bonus: Bonus | None = None, bonus_scale: float = 0) -> Trainer:
     replay = make_replay(q.learner.model.spec)
+    if isinstance(q, HopefulQ):
+        return ExplorerTrainer(q, replay, bonus, bonus_scale)
     if not isinstance(q.learner, LinearLearner):
         return Trainer(q, replay, bonus, bonus_scale)
     if bonus is not None:
@@ -160,8 +168,14 @@ def make_bonus(source: Any, arguments: dict[str, Any], spec: Spec) -> Bonus:
     return bonus
 
 
-def warm_up(learner: Learner) -> None:
-    """Compile and load the kernels on a scratch copy, so that no step of the run is slow."""
+def warm_up(q: QFunction) -> None:
+    """Compile and load the kernels on scratch copies, so that no step of the run is slow."""
+    _warm_up(q.learner)
+    if isinstance(q, HopefulQ):
+        _warm_up(q.explorer)
+
+
+def _warm_up(learner: Learner) -> None:
     model = copy.deepcopy(learner.model)
     learning = dataclasses.replace(
         model.spec.learning, replay_size=1, learning_starts=0, update_every=1

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
     from rl_dropout.learning.types import Transition
 
 Values = NDArray[np.floating[Any]]
+
+HALVING_STEPS, HALVING_EPISODES = 1000, 50  # Of the automatic ε, whichever comes first.
 
 
 class QView(Protocol):
@@ -65,13 +68,22 @@ def random_action(legal: NDArray[np.bool_], rng: np.random.Generator) -> int:
     return int(options[int(rng.random() * len(options))])
 
 
+@dataclass
+class SinceReward:
+    """What has passed since the first reward that was not zero."""
+
+    steps: int = 0
+    episodes: int = 0
+
+
 class Policy:
     """Subclass this and write `act`. Take all randomness from `rng` and `q`, so runs repeat."""
 
     q_model: ClassVar[Any] = "dropout"  # A built-in name, or a subclass of QModel.
     defaults: ClassVar[Mapping[str, Any]] = {}  # Settings of its own, which the user's override.
     reads: ClassVar[tuple[str, ...]]  # The [exploration] settings that it uses, if it says.
-    settings = Exploration()  # Replaced by the run's own.
+    settings = Exploration()  # Replaced by the run's own,
+    _since_reward = SinceReward()  # as is this.
 
     def act(self, q: QView, step: int, rng: np.random.Generator) -> int:
         """Choose an action from range(q.n_actions). `step` counts from 0; burn-in is handled."""
@@ -116,8 +128,12 @@ class EpsilonGreedy(Policy):
         return {"epsilon": 1.0 if step < self.settings.burn_in else self._epsilon(step)}
 
     def _epsilon(self, step: int) -> float:
-        left = 1 - _progress(step - self.settings.burn_in, self.settings.epsilon_decay_steps)
-        return max(self.settings.epsilon_end, self.settings.epsilon_start * left)
+        settings, since = self.settings, self._since_reward
+        if settings.epsilon_decay_steps < 0:  # Fast at first, for a short run, with a long tail.
+            left = 1 / (1 + max(since.steps / HALVING_STEPS, since.episodes / HALVING_EPISODES))
+        else:
+            left = 1 - _progress(step - settings.burn_in, settings.epsilon_decay_steps)
+        return max(settings.epsilon_end, settings.epsilon_start * left)
 
 
 class EzGreedy(EpsilonGreedy):
@@ -210,14 +226,20 @@ class _HeldMember(Policy):
 
 class Bootstrap(_HeldMember):
     q_model = "ensemble"
-    defaults: ClassVar = {"members": 10, "prior_scale": 0.3, "redraw_in_loops": True}
+    defaults: ClassVar = {
+        "explorer": True,
+        "members": 10,
+        "acting_members": 16,
+        "prior_scale": 0.3,
+        "redraw_in_loops": True,
+    }
 
 
 class DeepThompson(_HeldMember):
     q_model = "pool"
     defaults: ClassVar = {
-        "hidden": [64, 128],
-        "input_weight_std": 0.05,
+        "explorer": True,
+        "acting_members": 16,
         "dropout": 0.8,
         "dropout_layers": "last",
         "train_all_members": True,

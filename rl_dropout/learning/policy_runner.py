@@ -1,5 +1,6 @@
 """Asking a policy for actions, after any burn-in, and keeping the draws that it holds."""
 
+import dataclasses
 import logging
 import operator
 import zlib
@@ -10,9 +11,9 @@ import numpy as np
 from rl_dropout.errors import UserError
 from rl_dropout.kernels.bits import derive
 from rl_dropout.kernels.draws import MEAN
-from rl_dropout.learning.policies import Policy, random_action
+from rl_dropout.learning.policies import Policy, SinceReward, best_action, random_action
 from rl_dropout.learning.q_function import QFunction
-from rl_dropout.learning.types import Array, Mask, Stream
+from rl_dropout.learning.types import Array, Mask, Stream, Transition
 
 # What a policy sees for an illegal action. Not −∞, so that means and deviations stay numbers.
 ILLEGAL_VALUE = -(2.0**60)
@@ -37,6 +38,10 @@ class _View:
     @property
     def reward_scale(self) -> float:
         return self._q.scales.reward
+
+    def greedy(self) -> Array:
+        values = self._q.greedy_values(self.observation)
+        return values if self.mask is None else np.where(self.mask, values, ILLEGAL_VALUE)
 
     def mean(self) -> Array:
         values: Array = self._values(MEAN, 1)[0]
@@ -77,6 +82,13 @@ def _checked(count: int) -> int:
     return operator.index(count)
 
 
+class BestKnown(Policy):
+    """The agent's greedy policy, which is what is scored and exported."""
+
+    def act(self, q: Any, step: int, rng: np.random.Generator) -> int:
+        return best_action(q.greedy(), rng)
+
+
 class PolicyRunner:
     def __init__(self, policy: Policy, q: QFunction, seed: int, burn_in: int = 0) -> None:
         self.policy, self._burn_in = policy, burn_in
@@ -85,6 +97,14 @@ class PolicyRunner:
         self._steps_held = 0
         self._seen_while_held: set[int] = set()  # Checksums of observations.
         self._has_been_overruled = False
+        self.since_reward = vars(policy)["_since_reward"] = SinceReward()
+
+    def observe(self, transition: Transition) -> None:
+        tally = self.since_reward
+        if tally.steps or transition.reward:
+            tally.steps += 1
+            tally.episodes += transition.terminated or transition.truncated
+        self.policy.observe(transition)
 
     def start_episode(self) -> None:
         self._redraw_held()
@@ -105,12 +125,18 @@ class PolicyRunner:
     def act(self, observation: Array, legal: Mask | None, step: int) -> int:
         if step < self._burn_in:
             return random_action(self._view.every_action if legal is None else legal, self._rng)
-        settings = self.policy.settings
-        if self._steps_held >= settings.hold_steps:
+        if self._steps_held >= self.policy.settings.hold_steps:
             self._redraw_held()
-        if settings.redraw_in_loops:
-            self._leave_any_loop(observation)
+        action = self._choose(observation, legal, step)
         self._steps_held += 1
+        return action
+
+    def _choose(self, observation: Array, legal: Mask | None, step: int) -> int:
+        if self.policy.settings.redraw_in_loops:
+            self._leave_any_loop(observation)
+        return self._ask_policy(observation, legal, step)
+
+    def _ask_policy(self, observation: Array, legal: Mask | None, step: int) -> int:
         view = self._view
         view.observation, view.mask = observation, legal
         action = self.policy.act(view, step, self._rng)
@@ -136,6 +162,7 @@ class PolicyRunner:
         return {
             "policy": self.policy.state_dict(),
             "burn_in": self._burn_in,
+            "since_reward": dataclasses.asdict(self.since_reward),
             "steps_held": self._steps_held,
             "seen_while_held": sorted(self._seen_while_held),
             "fresh_draws": self._view.fresh_draws,
@@ -146,6 +173,7 @@ class PolicyRunner:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.policy.load_state_dict(state["policy"])
         self._burn_in, self._steps_held = state["burn_in"], state["steps_held"]
+        vars(self.since_reward).update(state["since_reward"])
         self._seen_while_held = set(state["seen_while_held"])
         self._view.fresh_draws, self._view.held_draws = state["fresh_draws"], state["held_draws"]
         self._rng.bit_generator.state = state["rng"]

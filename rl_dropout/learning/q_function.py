@@ -1,5 +1,9 @@
 """A learner, seen through its scales."""
 
+from typing import Any
+
+from rl_dropout.kernels.draws import MEAN
+from rl_dropout.learning.averaging import Average
 from rl_dropout.learning.learners.protocol import Learner
 from rl_dropout.learning.scales import Scales
 from rl_dropout.learning.types import Array
@@ -8,15 +12,26 @@ from rl_dropout.learning.types import Array
 class QFunction:
     """A learner's Q-values for observations as they come, in the environment's own units."""
 
-    def __init__(self, learner: Learner, scales: Scales) -> None:
-        self.learner, self.scales = learner, scales
-        self.is_stochastic, self.n_actions = (
-            learner.model.is_stochastic,
-            learner.model.spec.n_actions,
-        )
+    def __init__(self, learner: Learner, scales: Scales, average: Average) -> None:
+        self.learner, self.scales, self.average = learner, scales, average
+        self.is_stochastic = learner.model.is_stochastic
+        self.n_actions = learner.model.spec.n_actions
         # With nothing to scale, a call is saved on every step.
         self.values = self._scaled_values if scales.is_active else learner.values
 
     def _scaled_values(self, inputs: Array, draw: int, count: int) -> Array:
         values = self.learner.values(self.scales.inputs(inputs), draw, count)
         return values if self.scales.reward == 1 else values * self.scales.reward
+
+    def greedy_values(self, inputs: Array) -> Array:
+        """[actions]: what the greedy policy ranks."""
+        values: Array = self.average.learner().values(self.scales.inputs(inputs), MEAN, 1)[0]
+        return values * self.scales.reward
+
+    def state_dict(self) -> dict[str, Any]:
+        """All that it takes to act."""
+        return {"weights": self.average.weights(), "scales": self.scales.state_dict()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Its learner was built with the weights."""
+        self.scales.load_state_dict(state["scales"])

@@ -142,6 +142,15 @@ class Replay:
 
     def sample(self, draw: int, with_ids: bool = False) -> Batch:
         """Its arrays are reused by the next call."""
+        return self._batch(draw, self._powers, with_ids)
+
+    def sample_unrewarded(self, draw: int, gamma: float) -> Batch:
+        """Single steps, with rewards of zero."""
+        batch = self._batch(draw, np.array([1, gamma]), with_ids=True)
+        batch.rewards.fill(0)
+        return batch
+
+    def _batch(self, draw: int, powers: Array, with_ids: bool) -> Batch:
         frames = self._frames.array
         if frames is not self._frames_sampled:  # They have taken another form.
             gathered = np.empty((len(self._picked), frames.shape[1]), frames.dtype)
@@ -149,8 +158,8 @@ class Replay:
                 frames,
                 (self._rows, self._picked, gathered, *self._columns),
             )
-            self._sample = typed_like(kernels.sample, self._arrays, 0, 0, frames, self._out)
-        self._sample(self._arrays, min(self.added, self.capacity), draw, frames, self._out)
+            self._sample = typed_like(kernels.sample, self._arrays, 0, 0, powers, frames, self._out)
+        self._sample(self._arrays, min(self.added, self.capacity), draw, powers, frames, self._out)
         _, picked, gathered, actions, rewards, discounts = self._out
         legal = self._legal.take(picked[len(actions) :], 0) if len(self._legal) else self._legal
         ids = self._ledger[picked, SERIAL] if with_ids else _NO_IDS

@@ -26,7 +26,9 @@ class Exploration(Settings):
     epsilon_start: float = setting(1.0, "epsilon when the burn-in ends", at_least=0, at_most=1)
     epsilon_end: float = setting(0.05, "the floor of epsilon", at_least=0, at_most=1)
     epsilon_decay_steps: int = setting(
-        197_000, "steps in which epsilon would fall to zero without its floor", at_least=0
+        197_000,
+        "steps in which epsilon would fall to zero without its floor; -1 follows what is seen",
+        at_least=-1,
     )
     temperature_start: float = setting(1.0, "boltzmann's first temperature", above=0)
     temperature_end: float = setting(0.02, "boltzmann's last temperature", above=0)
@@ -43,6 +45,9 @@ class Exploration(Settings):
     )
     acting_members: int = setting(
         1, "held members, of which the most hopeful value counts", at_least=1, at_most=10_000
+    )
+    explorer: bool = setting(
+        False, "the policy's Q-model sees no reward, and takes turns with a plain learner"
     )
     ucb_beta: float = setting(1.0, "standard deviations that ucb adds to the mean", at_least=0)
     ucb_passes: int = setting(8, "stochastic passes that ucb takes", at_least=2, at_most=10_000)
@@ -159,4 +164,5 @@ class Learning(Settings):
     target_update_every: int = setting(
         0, "updates between copies to a target network; 0 is no target network", at_least=0
     )
+    average_weights: bool = setting(False, "the greedy policy has a running average of the weights")
     double_q: bool = setting(False, "the online network picks the action that the target values")

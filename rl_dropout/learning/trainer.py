@@ -13,12 +13,16 @@ from rl_dropout.learning.types import Array, Batch, Stream, Transition
 
 
 class Trainer:
+    can_average = True
+
     def __init__(
         self, q: QFunction, replay: Replay, bonus: Bonus | None = None, bonus_scale: float = 0
     ) -> None:
         spec = q.learner.model.spec
         self.learner, self.scales, self.replay, self.bonus = q.learner, q.scales, replay, bonus
         self._learning, self._update_key = spec.learning, Stream.UPDATES.key(spec.seed)
+        self._average = q.average
+        self._averages = self.can_average and spec.learning.average_weights
         self._bonus_scale, self._bonus_total = bonus_scale, 0.0
         self.began_trained = False  # Its weights came without the replay that they learned from.
 
@@ -45,15 +49,20 @@ class Trainer:
         model, steps = self.learner.model, self.replay.added
         has_learned = self.began_trained or self.learner.updates > 0
         if self.scales.refit_inputs(has_learned) and has_learned:
-            self.learner.forget_inputs()
+            self._forget_inputs()
         if (factor := self.scales.refit_reward(has_learned)) != 1:
             # Q-values keep their meaning, as in PopArt (van Hasselt et al. 2016).
             multiply(self.learner, [*model.output_parameters(), *model.prior_parameters()], factor)
+            self._average.load_state_dict({})
         if not has_learned and steps > self._learning.learning_starts:
             # Only a prior as large as the returns can outweigh what exploring costs.
             size = self.scales.size_of_returns(steps, self._learning.gamma)
             if size != 1:
                 multiply(self.learner, model.prior_parameters(), size)
+
+    def _forget_inputs(self) -> None:
+        self.learner.forget_inputs()
+        self._average.load_state_dict({})
 
     def learn(self) -> None:
         learner = self.learner
@@ -62,6 +71,8 @@ class Trainer:
         if self.bonus is not None:
             batch = batch._replace(rewards=batch.rewards + self._bonus_returns(self.bonus))
         learner.update(batch, draw)
+        if self._averages:
+            self._average.follow()
 
     def scaled(self, batch: Batch) -> Batch:
         scales = self.scales
@@ -90,6 +101,7 @@ class Trainer:
             "bonus_total": self._bonus_total,
             "scales": self.scales.state_dict(),
             "learner": self.learner.state_dict(),
+            "average": self._average.state_dict(),
             "replay": self.replay.state_dict(),
         }
 
@@ -99,4 +111,5 @@ class Trainer:
             self.bonus.load_state_dict(state["bonus"])
         self.scales.load_state_dict(state["scales"])
         self.learner.load_state_dict(state["learner"])
+        self._average.load_state_dict(state["average"])
         self.replay.load_state_dict(state["replay"])

@@ -30,6 +30,7 @@ class Stream(enum.IntEnum):
     MONITORING = 10
     GLOBALS = 11
     BONUS = 12
+    EXPLORER = 13
 
     def key(self, seed: int) -> int:
         return derive(derive(seed, 0), self.value)

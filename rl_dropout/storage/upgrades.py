@@ -43,6 +43,8 @@ _ADDED_SETTINGS: Table = {
     "evaluation_env_kwargs": {},
     "init_from": "",
     "history": 1,
+    "explorer": False,
+    "average_weights": False,
     "pictures": "format-2",
 }
 
@@ -79,6 +81,8 @@ def _settings(saved: Mapping[str, Any]) -> Table:
     is_format_1 = not settings.keys() & _ADDED_SETTINGS.keys()
     if is_format_1 and _is_ensemble(settings) and settings.get("backend") == "auto":
         settings["backend"] = "torch"  # It had no other, and the compiled one rounds differently.
+    if "history" not in settings and settings.get("bonus") == "rnd":  # Its bonus never faded.
+        settings["bonus_kwargs"] = {"memory": 100}
     return _ADDED_SETTINGS | settings
 
 
@@ -177,6 +181,8 @@ def _study_to_2(content: Table) -> Table:
 
 
 def _checkpoint_to_3(content: Table) -> Table:
+    content["config"] = _settings(content["config"])
+    content["since_reward"] = {}  # Nothing of then goes by it.
     if training := content.get("training"):
         agent, world = training["agent"], training["world"] or {}
         inputs, pending = world.pop("observation", None), agent.pop("unobserved_action")
@@ -189,6 +195,7 @@ def _checkpoint_to_3(content: Table) -> Table:
         training["tracker"]["regret"] = math.nan  # Any that there was is unknown.
         burn_in = flatten(content["config"])["burn_in"]
         agent |= {"burn_in": burn_in, "greedy": None, "began_trained": False}
+        agent |= {"since_reward": {}, "average": {}}
     return content
 
 

@@ -126,7 +126,7 @@ def _ready(
         pairs = zip(codes, configs, strict=True)
         codes = [with_environment(code, config, world.task) for code, config in pairs]
     for agent in agents:
-        warm_up(agent.q.learner)
+        warm_up(agent.q)
     return world, agents, codes
 
 

@@ -176,7 +176,12 @@ def test_a_pictures_channels(declared, order, read, is_said, caplog):
 
 @pytest.mark.parametrize(
     ("space", "history", "name"),
-    [("one-hot", 3, "a.onnx"), ("mixed", 1, "a.pt2"), ("mixed", 2, "a.onnx"), ("picture", 2, "a.pt2")],
+    [
+        ("one-hot", 3, "a.onnx"),
+        ("mixed", 1, "a.pt2"),
+        ("mixed", 2, "a.onnx"),
+        ("picture", 2, "a.pt2"),
+    ],
 )
 def test_an_export_passes_its_own_check(space, history, name, tmp_path):
     agent = agent_for(SPACES[space], history=history)

@@ -241,6 +241,9 @@ def _say_once(notice: str) -> None:
     logger.warning(notice)
 
 
+_ONE_MEMBER: dict[str, Any] = {"explorer": False, "acting_members": 1}
+
+
 class TableTask(Task):
     id_prefixes = ("rl_dropout/Table",)
     modules = ("rl_dropout.envs.table",)
@@ -263,7 +266,12 @@ class TableTask(Task):
         "temperature_decay_steps": 1000,
         "dropout": 0.2,
     }
-    presets: ClassVar = {"deep-thompson": {"prior_scale": 0.03}}
+    # With nothing ahead to reach, members do better to learn the rewards themselves.
+    presets: ClassVar = {
+        "bootstrap": _ONE_MEMBER,
+        "deep-thompson": _ONE_MEMBER
+        | {"hidden": [64, 128], "input_weight_std": 0.05, "prior_scale": 0.03},
+    }
 
     def hold_out(self, trained_in: Env) -> None:
         cast(TableEnv, self.env.unwrapped).hold_out(cast(TableEnv, trained_in.unwrapped))

@@ -15,10 +15,11 @@ class RndBonus(Bonus):
     hidden, features = 64, 16
     learning_rate = 0.001
     trained_rows = 32  # Of each batch. Training on a part keeps novelty from fading at once.
-    memory = 100  # Batches behind the running size of the error.
 
-    def __init__(self, spec: Spec) -> None:
+    def __init__(self, spec: Spec, memory: int = 0) -> None:
+        """The error is divided by its size over `memory` batches, or over all, so that it fades."""
         super().__init__(spec)
+        self.memory = memory or math.inf
         self.size = math.prod(spec.input_shape)
         self.frozen, self.trained = self._new_weights(), self._new_weights()
         self.moments = np.zeros((2, len(self.trained)), np.float32)  # Adam's.

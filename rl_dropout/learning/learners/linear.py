@@ -111,6 +111,7 @@ def _within(weights: dict[str, Any], prefix: str) -> dict[str, Any]:
 
 class LinearTrainer(Trainer):
     learner: LinearLearner
+    can_average = False  # A posterior holds only for the features that it was fitted to.
 
     def observe(self, transition: Transition) -> None:
         before = self.scales.version()
