@@ -17,7 +17,7 @@ from rl_dropout.config.user_code import recorded
 from rl_dropout.errors import UserError
 
 # Never taken from the folder, as they may name modules and files that the user has not.
-_NEVER_ADOPTED = {*CODE_SETTINGS, *TABLES, "init_from"}
+_NEVER_ADOPTED = {*CODE_SETTINGS, *TABLES, "init_from"} - {"bonus_kwargs"}
 
 
 def record_of(

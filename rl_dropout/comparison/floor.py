@@ -75,6 +75,7 @@ def random_play(config: Config, steps: int) -> Config:
         "until_solved",
         "action_masks",
         "preprocess",
+        "pictures",
     )
     idle = {"burn_in": NEVER, "learning_starts": NEVER, "replay_size": 1, "evaluation_steps": 0}
     small = {"policy": "greedy", "hidden": [1], "memory": False, "device": "cpu"}

@@ -20,6 +20,7 @@ from rl_dropout.comparison.statistics import Doubles, probability_of_improvement
 from rl_dropout.comparison.tuning import FIRST_TUNING_SEED
 from rl_dropout.comparison.workers.dispatch import Dispatcher
 from rl_dropout.config.layers import Level, Table
+from rl_dropout.storage.logs import LOG_EVERY
 from rl_dropout.storage.run_folder import RunFolder
 from rl_dropout.storage.stored_run import StoredRun
 from rl_dropout.storage.study_folder import LEARNER, TUNING
@@ -70,9 +71,11 @@ def rounds_of(arms: Sequence[PlannedArm], study: Study) -> list[Round]:
         return [Round(count, steps, seeds)]
     if config.until_solved or config.max_episodes:  # A part of its steps may be the whole run.
         return [Round(count, steps, math.ceil(seeds / 3))]
+    # Each ends on a row of the log, so that extending a run leaves its score as it was.
+    fifth, half = (min(steps, LOG_EVERY * math.ceil(steps / n / LOG_EVERY)) for n in (5, 2))
     return [
-        Round(count, math.ceil(steps / 5), seeds),
-        Round(min(count, max(2, count // 2)), math.ceil(steps / 2), seeds),
+        Round(count, fifth, seeds),
+        Round(min(count, max(2, count // 2)), half, seeds),
         Round(min(count, max(2, math.ceil(count / 4))), steps, seeds),
     ]
 

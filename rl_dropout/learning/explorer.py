@@ -156,11 +156,8 @@ class ExplorerTrainer(Trainer):
     def observe(self, transition: Transition) -> None:
         super().observe(transition)
         steps, turns, explorer = self.replay.added, self._q.turns, self._q.explorer
-        if (
-            turns.is_explorers
-            and steps > self._learning.learning_starts
-            and not steps % self._period
-        ):
+        # Until the common learner has begun, the inputs' scales still change unannounced.
+        if turns.is_explorers and self.learner.updates and not steps % self._period:
             gamma = GAMMA_WITH_LOOPS if turns.looped > LOOPING_SHARE * turns.explored else GAMMA
             draw = derive(self._explorers_key, explorer.updates)
             batch = self.replay.sample_unrewarded(draw, gamma)

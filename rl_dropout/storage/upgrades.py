@@ -215,6 +215,7 @@ def _run_to_3(content: Table) -> Table:
 def _study_to_3(content: Table) -> Table:
     for arm in content["arms"].values():
         arm |= {"code": _digests_to_3(arm["code"]), "has_old_looks": True}
+        arm["settings"] = _settings(arm["settings"])
     return content
 
 

@@ -36,7 +36,7 @@ def test_a_run_starts_with_its_sources_values_and_resumes_without_it():
         ),
         ({"hidden": [8]}, r"It has hidden = \[16, 16\], not \[8\]"),
         ({"scale_rewards": False}, "It has scale_rewards = True"),
-        ({"policy": "bootstrap"}, "It has policy = 'thompson'"),
+        ({"policy": "noisy"}, "It has policy = 'thompson'"),
     ],
 )
 def test_a_source_that_does_not_fit_is_refused_with_the_difference(changes, message):

@@ -120,9 +120,9 @@ def test_the_choice_of_learner_does_not_depend_on_the_order_of_arms():
 def test_tuning_the_learner_drops_candidates_early_and_resumes(started):
     settings = {"arms": scripted(a=by_gamma({0.9: 1})), "env": Toy, "seeds": 1, "steps": 400} | IDLE
     result = compare(tune_learner=True, **settings)
-    assert "learner gamma = 0.9, n_step = 3, learning_rate = 0.001." in result.verdict
+    assert "learner gamma = 0.9, n_step = 3, learning_rate = 0.001, history = 1." in result.verdict
     steps = [saved(run)["step"] for run in Path("study/tuning/a").glob("*/seed-*")]
-    assert sorted(steps) == [100] * 9 + [200] * 3 + [400] * 6
+    assert sorted(steps) == [100] * 12 + [200] * 3 + [400] * 6
     started.clear()
     assert compare(tune_learner=True, **settings).verdict == result.verdict
     assert started == []

@@ -31,7 +31,7 @@ def test_every_spelling_of_a_policy_gets_one_preset(name):
     arms, _ = plan_arms(file, [Deeper], tables, shared)
     configs += [config for arm in arms for config in arm.configs]
     assert len(configs) == 12
-    assert (configs[0].model.hidden[-1], configs[0].model.dropout) == (128, 0.8)
+    assert (configs[0].exploration.explorer, configs[0].model.dropout) == (True, 0.8)
     assert all(
         config.replace(policy="deep-thompson", evaluation_share=0) == configs[0]
         for config in configs
@@ -125,7 +125,7 @@ def test_a_policys_defaults_add_to_its_parents_and_give_way_to_the_users():
         defaults = {"members": 5, "dropout": 0.3}  # noqa: RUF012
 
     model = config_of(policy=Mine, dropout=0.1).model
-    assert (model.members, model.dropout, model.hidden) == (5, 0.1, (64, 128))
+    assert (model.members, model.dropout, model.prior_scale) == (5, 0.1, 0.3)
     Mine.defaults = {"gama": 1}
     with pytest.raises(UserError, match=r"Mine\.defaults: Unknown setting 'gama'"):
         config_of(policy=Mine)

@@ -48,7 +48,7 @@ def test_the_explorer_sees_no_reward():
     def explorers_weights(reward):
         agent = agent_for(burn_in=100)
         play(agent, 60, reward)
-        assert agent.q.explorer.updates == 40
+        assert agent.q.explorer.updates == 37
         return agent.q.explorer.state_dict()["weights"]
 
     torch.testing.assert_close(explorers_weights(1.0), explorers_weights(-50.0), rtol=0, atol=0)
@@ -78,7 +78,7 @@ def test_its_share_bounds_both_its_steps_and_its_episodes(its_length, other_leng
     agent = agent_for(burn_in=0, learning_starts=10**6)
     agent.runner.since_reward.steps = FALLING_STEPS
     lengths = []
-    for _ in range(400):
+    for _ in range(2000):
         agent.reset()
         agent.act(0)
         length = its_length if agent.q.turns.is_explorers else other_length

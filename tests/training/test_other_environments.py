@@ -45,7 +45,7 @@ def test_an_agent_learns_and_acts_in_any_space(space, shape):
         env=lambda: Toy(space, first_action=-5), gamma=0, update_every=1, policy="epsilon-greedy"
     )
     assert rl_dropout.load_agent(result).problem.input_shape == shape
-    assert (replay(result)[0].dtype == np.uint8) == (len(shape) == 3)
+    assert (replay(result)[0].dtype == np.uint8) == (len(shape) == 3 or space is NESTED)
     assert rl_dropout.load_agent(result).act(space.sample()) == -3
 
 

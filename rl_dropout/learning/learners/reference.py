@@ -52,9 +52,8 @@ class TorchLearner:
         self.model = model.to(device)
         self._trained = {n: p for n, p in self.model.named_parameters() if p.requires_grad}
         self._loss = torch.zeros((), device=device)
-        is_built_in = type(model).__module__.startswith(
-            "rl_dropout."
-        )  # These see to it themselves.
+        # The built-in models switch their own networks' modes.
+        is_built_in = type(model).__module__.startswith("rl_dropout.")
         self._left_in_eval_mode = nn.ModuleList([] if is_built_in else trained_in_eval_mode(model))
 
     @functools.cached_property  # Making one takes a second, which a loaded agent need not pay.
