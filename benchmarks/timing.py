@@ -17,12 +17,32 @@ os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "JAX_PLATFOR
 if hasattr(os, "sched_setaffinity"):
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
 
+import gymnasium
+import numpy as np
+
 from rl_dropout import Config
 from rl_dropout.config.resolve import resolve
 from rl_dropout.storage.upgrades import read_config
 from rl_dropout.training import start_or_resume
 
 Round = Callable[[], int]  # Does some work, and returns the number of steps that it was worth.
+
+
+class Pictures(gymnasium.Env):
+    """Noise that is drawn beforehand, so that the environment costs nothing."""
+
+    def __init__(self, shape: tuple[int, ...] = (28, 28, 3)) -> None:
+        self.observation_space = gymnasium.spaces.Box(0, 255, tuple(shape), np.uint8)
+        self.action_space, self._steps = gymnasium.spaces.Discrete(4), 0
+        self._pictures = np.random.default_rng(0).integers(256, size=(50, *shape), dtype=np.uint8)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple:
+        return self._pictures[0], {}
+
+    def step(self, action: int) -> tuple:
+        self._steps += 1
+        at = self._steps % 50
+        return self._pictures[at], float(action == at % 4), False, at == 0, {}
 
 
 def config_of(name: str | None = None, **settings: Any) -> Config:

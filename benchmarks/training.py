@@ -8,17 +8,20 @@ import importlib.util
 import itertools
 import sys
 
-from timing import Round, config_of, ours, print_rates, rates_in_turns
+from timing import Pictures, Round, config_of, ours, print_rates, rates_in_turns
 
 # isort: split
 
+import gymnasium
 import numpy as np
 import torch
 from gymnasium.wrappers import FlattenObservation
 from stable_baselines3 import DQN
 from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 
 from rl_dropout import Config
+from rl_dropout.config.user_code import name_of
 from rl_dropout.envs.memory import OneStepMemory
 from rl_dropout.training.environments import make_env
 
@@ -30,13 +33,30 @@ _LAYERS = [2 * BATCH * a * b for a, b in itertools.pairwise(SIZES)]
 FLOP_PER_STEP = 3 * sum(_LAYERS) + sum(_LAYERS[1:]) + sum(_LAYERS) / BATCH
 
 
+class SameConvolutions(BaseFeaturesExtractor):
+    """Ours for 28 × 28, written as a user of Stable-Baselines3 would."""
+
+    def __init__(self, space: gymnasium.spaces.Box) -> None:
+        super().__init__(space, 32 * 7 * 7)
+        first, second = torch.nn.Conv2d(3, 16, 3, 2, 1), torch.nn.Conv2d(16, 32, 3, 2, 1)
+        self.layers = torch.nn.Sequential(first, torch.nn.ReLU(), second, torch.nn.ReLU())
+
+    def forward(self, pictures: torch.Tensor) -> torch.Tensor:
+        return self.layers(pictures).flatten(1)
+
+
 def stable_baselines(config: Config, steps: int) -> Round:
     """It has no double Q-learning, so it makes one pass fewer than `general` does."""
     learning, hidden = config.learning, list(config.model.hidden)
     optimizer = torch.optim.Adam if learning.optimizer == "adam" else torch.optim.SGD
+    env, network = make_env(config), {"net_arch": hidden, "optimizer_class": optimizer}
+    if config.env is Pictures:
+        network["features_extractor_class"] = SameConvolutions
+    else:
+        env = (OneStepMemory if config.model.memory else FlattenObservation)(env)
     model = DQN(
         "MlpPolicy",
-        (OneStepMemory if config.model.memory else FlattenObservation)(make_env(config)),
+        env,
         learning_rate=learning.learning_rate,
         buffer_size=learning.replay_size,
         learning_starts=learning.learning_starts,
@@ -45,7 +65,7 @@ def stable_baselines(config: Config, steps: int) -> Round:
         n_steps=learning.n_step,
         train_freq=learning.update_every,
         exploration_initial_eps=0.05,
-        policy_kwargs={"net_arch": hidden, "optimizer_class": optimizer},
+        policy_kwargs=network,
         device="cpu",
         seed=0,
     )
@@ -128,16 +148,16 @@ def main(rounds: int = 5) -> None:
     with contextlib.ExitStack() as closing:
         print("paper, on Forage")
         print_rates(rates_in_turns(paper_contestants(closing), rounds), BASELINE)
-    for env in ["CartPole-v1", "MinAtar/Breakout-v1"]:
+    for env, steps in [("CartPole-v1", 10_000), ("MinAtar/Breakout-v1", 10_000), (Pictures, 1000)]:
         config = config_of(
             env=env, policy="epsilon-greedy", epsilon_decay_steps=0, epsilon_end=0.05
         )
         with contextlib.ExitStack() as closing:
             pair = {
                 BASELINE: stable_baselines(config, 1000),
-                "rl-dropout": ours(closing, config, 10_000),
+                "rl-dropout": ours(closing, config, steps),
             }
-            print(f"\ngeneral, on {env}")
+            print(f"\ngeneral, on {name_of(env)}")
             print_rates(rates_in_turns(pair, rounds), BASELINE)
 
 

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from rl_dropout.learning.bonuses.base import Bonus
+from rl_dropout.learning.bonuses.features import count_features, features
 from rl_dropout.learning.models.base import Spec
 from rl_dropout.learning.types import Array, Transition
 
@@ -17,7 +18,7 @@ class CountBonus(Bonus):
 
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
-        size = math.prod(spec.input_shape)
+        size = count_features(spec)
         # Whole numbers, so that the key of a whole-numbered observation is exact.
         self.exact_code = self.rng.integers(2**36, size=size)
         self.directions = self.rng.standard_normal((size, self.signs)) / math.sqrt(size)
@@ -28,12 +29,12 @@ class CountBonus(Bonus):
         self.is_settled = False
 
     def observe(self, transition: Transition) -> None:
-        self.waiting.append(transition.next_observation.ravel())
+        self.waiting.append(features(self.spec, transition.next_observation[None])[0])
 
     def rewards(self, observations: Array, actions: Array, next_observations: Array) -> Array:
         if self.waiting:
             self._count(np.array(self.waiting))
-        keys = self._keys(next_observations.reshape(len(actions), -1))
+        keys = self._keys(features(self.spec, next_observations))
         visits = np.array([self.visits.get(key, 1) for key in keys])
         bonuses: Array = 1 / np.sqrt(visits)
         return bonuses

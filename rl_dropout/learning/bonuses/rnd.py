@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from rl_dropout.learning.bonuses.base import Bonus
+from rl_dropout.learning.bonuses.features import count_features, features
 from rl_dropout.learning.models.base import Spec
 from rl_dropout.learning.types import Array
 
@@ -12,7 +13,7 @@ from rl_dropout.learning.types import Array
 class RndBonus(Bonus):
     """A trained network's error in predicting a frozen one, at the next observation."""
 
-    hidden, features = 64, 16
+    hidden, outputs = 64, 16
     learning_rate = 0.001
     trained_rows = 32  # Of each batch. Training on a part keeps novelty from fading at once.
 
@@ -20,14 +21,14 @@ class RndBonus(Bonus):
         """The error is divided by its size over `memory` batches, or over all, so that it fades."""
         super().__init__(spec)
         self.memory = memory or math.inf
-        self.size = math.prod(spec.input_shape)
+        self.size = count_features(spec)
         self.frozen, self.trained = self._new_weights(), self._new_weights()
         self.moments = np.zeros((2, len(self.trained)), np.float32)  # Adam's.
         self.centre, self.variance = np.zeros(self.size), np.zeros(self.size)
         self.batches, self.mean_square = 0, 0.0
 
     def _new_weights(self) -> Array:
-        count = (self.size + 1 + self.features) * self.hidden
+        count = (self.size + 1 + self.outputs) * self.hidden
         weights = self.rng.standard_normal(count, np.float32)
         first, _, second = self._layers(weights)
         first /= math.sqrt(self.size)
@@ -47,7 +48,7 @@ class RndBonus(Bonus):
 
     def rewards(self, observations: Array, actions: Array, next_observations: Array) -> Array:
         self.batches += 1
-        inputs = self._standardised(next_observations.reshape(len(actions), -1))
+        inputs = self._standardised(features(self.spec, next_observations))
         hidden, predicted = self._forward(self.trained, inputs)
         misses = predicted - self._forward(self.frozen, inputs)[1]
         errors: Array = np.einsum("ij,ij->i", misses, misses)

@@ -38,7 +38,7 @@ def td_loss(predictions: Tensor, targets: Tensor, kind: str) -> Tensor:
 
 
 def as_floats(observations: Tensor) -> Tensor:
-    return observations.float() / 255 if observations.dtype == torch.uint8 else observations
+    return observations.float().div_(255) if observations.dtype == torch.uint8 else observations
 
 
 class TorchLearner:
@@ -52,6 +52,10 @@ class TorchLearner:
         self.model = model.to(device)
         self._trained = {n: p for n, p in self.model.named_parameters() if p.requires_grad}
         self._loss = torch.zeros((), device=device)
+        if model.spec.has_pictures:
+            # Once it has freed so large a block, glibc keeps smaller ones for reuse (mallopt(3)).
+            # Otherwise every batch's tensors are new pages, which the kernel must zero.
+            np.empty(30 << 20, np.uint8)
         # The built-in models switch their own networks' modes.
         is_built_in = type(model).__module__.startswith("rl_dropout.")
         self._left_in_eval_mode = nn.ModuleList([] if is_built_in else trained_in_eval_mode(model))

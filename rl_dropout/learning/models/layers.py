@@ -28,14 +28,22 @@ def make_torso(spec: "Spec") -> tuple[nn.Module, int]:
     return _convolutions(*spec.input_shape)
 
 
+class _ChannelsLast(nn.Sequential):
+    """In this layout, a convolution's gradient takes about half the time."""
+
+    def forward(self, pictures: Tensor) -> Tensor:
+        relaid = pictures.permute(0, 2, 3, 1).contiguous().permute(0, 3, 1, 2)
+        return super().forward(relaid)  # type: ignore[no-any-return,no-untyped-call]
+
+
 def _convolutions(channels: int, height: int, width: int) -> tuple[nn.Module, int]:
     layers: list[nn.Module] = []
     while not layers or max(height, width) > 10:
         stride = 2 if max(height, width) > 10 else 1
         filters = 32 if layers else 16
-        layers += [nn.Conv2d(channels, filters, 3, stride, padding=1), nn.ReLU()]
+        layers += [nn.Conv2d(channels, filters, 3, stride, padding=1), nn.ReLU(inplace=True)]
         channels, height, width = filters, math.ceil(height / stride), math.ceil(width / stride)
-    return nn.Sequential(*layers, nn.Flatten()), channels * height * width
+    return _ChannelsLast(*layers, nn.Flatten()), channels * height * width
 
 
 class PicturesAndNumbers(nn.Module):
