@@ -42,7 +42,9 @@ def main(rounds: int = 9) -> None:
         print(f"| `{policy}` |", *cells)
     bonuses = microseconds(ATARIS_INPUT, 100, rounds, ["epsilon-greedy", "count", "rnd"])
     for policy, time in bonuses.items():
-        print(f"On Atari's input, {policy}: {time:,.0f} µs, {time / bonuses['epsilon-greedy']:.2f}×")
+        print(
+            f"On Atari's input, {policy}: {time:,.0f} µs, {time / bonuses['epsilon-greedy']:.2f}×"
+        )
 
 
 if __name__ == "__main__":

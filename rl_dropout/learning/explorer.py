@@ -6,6 +6,7 @@ its turns the policy sees the common learner's values plus those. On the others,
 """
 
 import dataclasses
+import math
 import zlib
 from typing import Any
 
@@ -152,6 +153,8 @@ class ExplorerTrainer(Trainer):
         self._q, spec = q, q.explorer.model.spec
         self._explorers_key = Stream.UPDATES.key(spec.seed)
         self._period = spec.learning.update_every if spec.has_pictures else 1
+        # A row teaches it about its neighbours too, unless the inputs are many, as one-hots are.
+        self._rows = min(spec.learning.batch_size, max(64, math.prod(spec.input_shape)))
 
     def observe(self, transition: Transition) -> None:
         super().observe(transition)
@@ -160,7 +163,7 @@ class ExplorerTrainer(Trainer):
         if turns.is_explorers and self.learner.updates and not steps % self._period:
             gamma = GAMMA_WITH_LOOPS if turns.looped > LOOPING_SHARE * turns.explored else GAMMA
             draw = derive(self._explorers_key, explorer.updates)
-            batch = self.replay.sample_unrewarded(draw, gamma)
+            batch = self.replay.sample_unrewarded(draw, self._rows, gamma)
             explorer.update(
                 batch._replace(observations=self.scales.inputs(batch.observations)), draw
             )

@@ -38,7 +38,7 @@ class Replay:
         share = 1.1 if self._evicts_oldest else 1 + learning.n_step / 2
         count = self._frames_expected = int(share * self.capacity) + 4
         require_memory(self.capacity, self.bytes_when_full())
-        shape, rows = problem.input_shape, learning.batch_size
+        shape, self._batch_size = problem.input_shape, learning.batch_size
         self._frames = (
             PictureFrames(shape[0], pictures, count, self.capacity)
             if pictures
@@ -54,12 +54,10 @@ class Replay:
         self._powers = learning.gamma ** np.arange(learning.n_step + 1.0)
         self._arrays = self._table, self._returns, self._growing, self._powers, self._ledger
         self._latest = self._first_free = NONE  # Frames.
-        self._rows, self._picked = np.empty(rows, np.int64), np.empty(2 * rows, np.int64)
-        self._columns = np.empty(rows, np.int64), np.empty(rows), np.empty(rows)
         self._add = typed_like(kernels.add, self._arrays, 0, 0, 0, 0.0, 0, False, 0, 0)
         self._frames_sampled: Array | None = None
         self._sample = kernels.sample
-        self._out: tuple[Array, ...] = ()
+        self._outs: dict[int, tuple[Array, ...]] = {}  # What the kernel fills, by batch size.
 
     def __len__(self) -> int:
         return min(self.added, self.capacity)
@@ -142,25 +140,26 @@ class Replay:
 
     def sample(self, draw: int, with_ids: bool = False) -> Batch:
         """Its arrays are reused by the next call."""
-        return self._batch(draw, self._powers, with_ids)
+        return self._batch(draw, self._batch_size, self._powers, with_ids)
 
-    def sample_unrewarded(self, draw: int, gamma: float) -> Batch:
+    def sample_unrewarded(self, draw: int, rows: int, gamma: float) -> Batch:
         """Single steps, with rewards of zero."""
-        batch = self._batch(draw, np.array([1, gamma]), with_ids=True)
+        batch = self._batch(draw, rows, np.array([1, gamma]), with_ids=True)
         batch.rewards.fill(0)
         return batch
 
-    def _batch(self, draw: int, powers: Array, with_ids: bool) -> Batch:
+    def _batch(self, draw: int, rows: int, powers: Array, with_ids: bool) -> Batch:
         frames = self._frames.array
         if frames is not self._frames_sampled:  # They have taken another form.
-            gathered = np.empty((len(self._picked), frames.shape[1]), frames.dtype)
-            self._frames_sampled, self._out = (
-                frames,
-                (self._rows, self._picked, gathered, *self._columns),
-            )
-            self._sample = typed_like(kernels.sample, self._arrays, 0, 0, powers, frames, self._out)
-        self._sample(self._arrays, min(self.added, self.capacity), draw, powers, frames, self._out)
-        _, picked, gathered, actions, rewards, discounts = self._out
+            self._frames_sampled, self._outs = frames, {}
+        if not (out := self._outs.get(rows)):
+            indices = np.empty(rows, np.int64), np.empty(2 * rows, np.int64)
+            columns = np.empty(rows, np.int64), np.empty(rows), np.empty(rows)
+            gathered = np.empty((2 * rows, frames.shape[1]), frames.dtype)
+            out = self._outs[rows] = (*indices, gathered, *columns)
+            self._sample = typed_like(kernels.sample, self._arrays, 0, 0, powers, frames, out)
+        self._sample(self._arrays, min(self.added, self.capacity), draw, powers, frames, out)
+        _, picked, gathered, actions, rewards, discounts = out
         legal = self._legal.take(picked[len(actions) :], 0) if len(self._legal) else self._legal
         ids = self._ledger[picked, SERIAL] if with_ids else _NO_IDS
         return Batch(self._inputs_at(picked, gathered), actions, rewards, discounts, legal, ids)
@@ -186,7 +185,8 @@ class Replay:
             )
 
     def steps_of_last_sample(self) -> Steps:
-        rows, ages, before, actions, after = kernels.steps_of(self._table, self._rows)
+        drawn = self._outs[self._batch_size][0]
+        rows, ages, before, actions, after = kernels.steps_of(self._table, drawn)
 
         def observations(frames: Array) -> Array:
             return dense(self._inputs_at(frames), self._problem.input_shape[0])

@@ -60,7 +60,7 @@ def test_the_explorer_learns_from_single_steps():
         replay.add(
             Transition(np.float32([step]), 0, 1.0, np.float32([step + 1]), step == 2, False, {})
         )
-    batch = replay.sample_unrewarded(0, 0.5)
+    batch = replay.sample_unrewarded(0, 32, 0.5)
     before, after = batch.observations.reshape(2, -1)
     assert set(before) == {0, 1, 2}
     assert (after == before + 1).all()
