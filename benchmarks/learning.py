@@ -1,21 +1,18 @@
-"""What the default settings learn, on problems in many units. The same command again resumes.
+"""Default settings beyond the config `breadth`. The same command again resumes.
 
 Usage: python benchmarks/learning.py [--policies NAME ...] [--tasks NAME ...]
-It needs the packages box2d, minigrid and minatar.
+It needs the packages minigrid, minatar and popgym.
 """
 
 import argparse
-import sys
-from pathlib import Path
 
 import gymnasium
 import numpy as np
 from gymnasium.wrappers import TransformObservation, TransformReward
+from minigrid.wrappers import RGBImgPartialObsWrapper
 
 import rl_dropout
 from rl_dropout.comparison.statistics import interquartile_mean
-
-sys.path.append(str(Path(__file__).parent.parent / "envs"))
 
 
 def with_rewards(factor: float) -> gymnasium.Env:
@@ -28,29 +25,31 @@ def with_odd_features() -> gymnasium.Env:
     return TransformObservation(gymnasium.make("CartPole-v1"), lambda x: gains * x + shifts, space)
 
 
-def task(env: object, steps: int, seeds: int, **arguments: float) -> dict:
-    return {"env": env, "env_kwargs": arguments, "steps": steps, "seeds": seeds}
+def pixels_and_direction() -> gymnasium.Env:
+    return RGBImgPartialObsWrapper(gymnasium.make("MiniGrid-Empty-Random-6x6-v0"), tile_size=4)
 
 
 TASKS = {
-    "cartpole": task("CartPole-v1", 50_000, 10),
-    "huge-rewards": task(with_rewards, 50_000, 10, factor=5000),
-    "tiny-rewards": task(with_rewards, 50_000, 10, factor=0.001),
-    "odd-features": task(with_odd_features, 50_000, 10),
-    "acrobot": task("Acrobot-v1", 50_000, 10),
-    "taxi": task("Taxi-v4", 100_000, 5),
-    "lander": task("LunarLander-v3", 100_000, 5),
-    "doorkey": task("MiniGrid-DoorKey-5x5-v0", 50_000, 5),
-    "breakout": task("MinAtar/Breakout-v1", 300_000, 5),
-    "warehouse": task("warehouse:Warehouse-v0", 100_000, 5),
-    "mountain-car": task("MountainCar-v0", 60_000, 10),
-    "swing-up": task("rl_dropout/Swingup-v0", 200_000, 5),
+    # Held back: no trial touched these until the defaults were final.
+    "slippery-cliff": {"env": "CliffWalkingSlippery-v1"},
+    "lava-gap": {"env": "MiniGrid-LavaGapS6-v0"},
+    "freeway": {"env": "MinAtar/Freeway-v1", "steps": 100_000},
+    # Other lengths and units.
+    "short": {"env": "CartPole-v1", "steps": 5000},
+    "huge-rewards": {"env": with_rewards, "env_kwargs": {"factor": 5000}},
+    "tiny-rewards": {"env": with_rewards, "env_kwargs": {"factor": 0.001}},
+    "odd-features": {"env": with_odd_features},
+    # Hidden state, several choices at once, and a picture beside a number.
+    "repeat-previous": {"env": "popgym:popgym-RepeatPreviousEasy-v0", "history": 4},
+    "position-only": {"env": "popgym:popgym-PositionOnlyCartPoleEasy-v0", "history": 4},
+    "mine-sweeper": {"env": "popgym:popgym-MineSweeperEasy-v0", "history": 4},
+    "pixels": {"env": pixels_and_direction},
 }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--policies", nargs="+", default=["epsilon-greedy", "thompson"])
+    parser.add_argument("--policies", nargs="+", default=["epsilon-greedy", "deep-thompson"])
     parser.add_argument("--tasks", nargs="+", default=list(TASKS), choices=TASKS)
     parsed = parser.parse_args()
     print("| Task | Policy | Last quarter | Greedy | Each seed's greedy return |")
@@ -60,7 +59,7 @@ def main() -> None:
             evaluate_every=0,
             evaluation_steps=5000,
             out=f"runs/learning/{name}",
-            **TASKS[name],
+            **{"steps": 50_000, "seeds": 5} | TASKS[name],
         ).results
         for policy in parsed.policies:
             final, greedy = (

@@ -69,7 +69,9 @@ def _shown(value: Any) -> str:
 def ignored_settings(config: Config) -> set[str]:
     """From what the policy and its Q-model declare. One that declares nothing may read anything."""
     policy = make_policy(config)
-    ignored = model_settings_ignored(q_model_of(config), config.model)
+    has_explorer = config.exploration.explorer  # Its network is never the user's.
+    model = dataclasses.replace(config.model, network="") if has_explorer else config.model
+    ignored = model_settings_ignored(q_model_of(config), model)
     if config.exploration.bonus == "none":
         ignored |= {"bonus_scale", "bonus_kwargs"}
     for ancestor in type(policy).__mro__:
@@ -77,6 +79,8 @@ def ignored_settings(config: Config) -> set[str]:
             read = set(policy.reads)
             if "hold_mask" in read and config.exploration.hold_mask:
                 read |= {"hold_steps", "redraw_in_loops"}
+            if has_explorer:
+                read = (read | {"hold_steps"}) - {"redraw_in_loops"}
             return ignored | (_RULE_SETTINGS - read)
         if any(map(inspect.isfunction, vars(ancestor).values())):
             break

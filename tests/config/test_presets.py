@@ -160,6 +160,8 @@ def test_every_candidate_is_checked_before_any_run():
         ("thompson", "--ucb-beta 2 --members 3 --hold-steps 5", 3),
         ("thompson", "--hold-mask --hold-steps 5", 0),
         ("deep-thompson", "--no-sample-targets --epsilon-end 0 --members 3", 2),
+        ("deep-thompson", "--no-redraw-in-loops --hold-steps 5", 1),
+        ("deep-thompson", "--no-redraw-in-loops --no-explorer", 0),
     ],
 )
 def test_settings_that_a_policy_ignores_are_pointed_out(policy, flags, unused, capsys):

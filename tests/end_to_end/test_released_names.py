@@ -325,3 +325,61 @@ def test_the_environments_and_uncertainty_of_format_2():
     model = nn.Sequential(nn.Dropout(0.5), nn.Linear(2, 3))
     drawn = uncertainty.predict(model, torch.ones(5, 2), shared_masks=True, class_axis=1)
     assert drawn.probabilities.shape == (5, 3)
+
+
+# Format 3's names.
+
+
+def test_the_agent_of_format_3():
+    env = gymnasium.make("CartPole-v1")
+    agent = rl_dropout.Agent(env.observation_space, env.action_space, config="general", **QUICK)
+    observation, info = env.reset(seed=agent.env_seed)
+    agent.reset()
+    action = agent.act(observation, mask=[1, 0])
+    agent.observe(1.0, observation, terminated=True, truncated=False, mask=[1, 1], info=info)
+    episode = {"observations": [observation] * 2, "actions": [action], "rewards": [1.0]}
+    agent.learn_from(episodes=[episode | {"terminations": [True], "truncations": [False]}])
+    agent.save(path="agent.pt")
+    agent.export(path="agent.pt2", mask=True)
+    q_values, actions = agent.to_module()(torch.zeros(3, 4))
+    assert (q_values.shape, actions.shape) == ((3, 2), (3,))
+    assert rl_dropout.load_agent("agent.pt", bonus=None).steps == 2
+    assert run("export-agent agent.pt other.pt2 --mask --trust") == 0
+
+
+class Wary(Policy):
+    def act(self, q, step, rng):
+        return best_action(q.mean() - q.deviation(), rng)
+
+
+def test_the_settings_policies_and_configs_of_format_3():
+    tables = tomllib.loads((ROOT / "tests/fixtures/format-3/explorer/config.toml").read_text())
+    assert Config().replace(**tables).exploration.explorer
+    Path("mine.toml").write_text('extends = "general"\nsteps = 30\nevaluation_steps = 9')
+    flags = (
+        "--config mine.toml --env gymnasium.envs.classic_control:CartPoleEnv --history 2 "
+        "--pictures channels-last --average-weights --epsilon-decay-steps -1 --burn-in 9 "
+        "--evaluation-env-kwargs {} --evaluation-share 0.5"
+    )
+    for line in (
+        f"train-agent {flags} --policy {__name__}:Wary --out source",
+        f"train-agent {flags} --init-from source --explorer --explain",
+        f"train-agent {flags} --policy rnd --bonus-kwargs '{{\"memory\": 9}}'",
+        "compare-agents --config breadth --explain",
+    ):
+        assert run(line) == 0, line
+
+
+def test_the_tables_and_studies_of_format_3(started):
+    Path("cases.csv").write_text("id;x;a;b\n" + "1;0,5;1;0\n2;1,5;0;1\n" * 10)
+    table = {"data": "cases.csv", "ignore": ["id"], "decimal": "comma"}
+    env = gymnasium.make("rl_dropout/Table-v0", rewards=["a", "b"], **table).unwrapped
+    assert (list(env.actions), list(env.features)) == (["a", "b"], ["x"])
+    assert env.observation_of({"x": 1}).shape == (1,)
+    comparison = rl_dropout.compare(
+        policies=["linear-ucb", "linear-thompson", "neural-linear"], env="rl_dropout/Table-v0",
+        env_kwargs=table | {"label": "a"}, metric="regret", judge="mean", sweep={"gamma": [0.5]},
+        tune_learner=True, tuning_seeds=1, seeds=1, steps=100, **QUICK,
+    )  # fmt: skip
+    assert all(row["regret"] >= 0 for row in comparison.results)
+    assert run("compare-agents --judge ranks --tune-learner --explain") == 0

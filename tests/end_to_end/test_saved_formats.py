@@ -21,7 +21,7 @@ from rl_dropout.storage.logs import read_log
 
 FIXTURES = ROOT / "tests/fixtures"
 RUNS = sorted(str(path.parent.relative_to(FIXTURES)) for path in FIXTURES.glob("*/*/continued.csv"))
-# The command that made the studies, but for its seeds. Format 1's was stopped in its third run.
+# The command that made the studies, but for seeds and steps. Format 1's stopped in its third run.
 STUDY_COMMAND = (
     "--policies greedy deep-thompson --env CartPole-v1 --steps 1500 --hidden 6 --replay-size 40 "
     "--evaluation-steps 20 --workers 1 --out study"
@@ -62,11 +62,13 @@ def test_its_config_repeats_a_run(name):
     assert_same_log("again", FIXTURES / name / "continued.csv")
 
 
-@pytest.mark.parametrize("version", ["format-1", "format-2"])
-def test_a_study_goes_on_and_takes_more_seeds(version, started):
+@pytest.mark.parametrize(
+    ("version", "steps"), [("format-1", "1500"), ("format-2", "1500"), ("format-3", "200")]
+)
+def test_a_study_goes_on_and_takes_more_seeds(version, steps, started):
     shutil.copytree(FIXTURES / version / "study", "study")
     finished = Path("study/greedy/seed-0/checkpoint.pt").read_bytes()
-    assert compare_agents([*STUDY_COMMAND.split(), "--seeds", "3"]) == 0
+    assert compare_agents([*STUDY_COMMAND.split(), "--steps", steps, "--seeds", "3"]) == 0
     for arm in ("greedy", "deep-thompson"):
         assert_same_log(f"study/{arm}/seed-1", FIXTURES / version / f"study-{arm}-seed-1.csv")
     assert Path("study/greedy/seed-0/checkpoint.pt").read_bytes() == finished
@@ -104,3 +106,13 @@ def test_a_new_arm_of_an_older_study_gets_its_older_defaults(started):
     old, new = (saved(f"study/{arm}/seed-0")["config"] for arm in ("greedy", "ucb"))
     assert new["learning"].items() <= old.items()
     assert new["learning"]["n_step"] == 1
+
+
+def test_an_older_study_of_rnd_keeps_its_bonus_that_never_fades(started):
+    study = json.loads((FIXTURES / "format-2/study/study.json").read_text())
+    study["arms"]["greedy"]["settings"]["bonus"] = "rnd"
+    Path("study").mkdir()
+    Path("study/study.json").write_text(json.dumps(study))
+    command = STUDY_COMMAND.replace("greedy deep-thompson", "greedy --bonus rnd --seeds 1")
+    assert compare_agents(command.split()) == 0
+    assert saved("study/greedy/seed-0")["config"]["bonus_kwargs"] == {"memory": 100}

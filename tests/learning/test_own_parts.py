@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from gymnasium import spaces
 from support import QUICK, Toy, assert_same_run, bare_agent, compare, resume, saved, train
 from torch import nn
 
@@ -299,3 +300,21 @@ def test_the_rnd_bonus_is_of_size_one_and_fades_where_it_has_been():
         rewards(rng.normal(size=(32, 2)))
     familiar, novel = rewards([[0, 0], [4, -4]])
     assert novel > 5 * familiar
+
+
+@pytest.mark.parametrize("bonus", ["count", "rnd"])
+@pytest.mark.parametrize(
+    ("is_part", "settings", "features"),
+    [
+        (False, {}, 3 * 16 * 10),
+        (False, {"pictures": "format-2"}, 3 * 32 * 20),
+        (True, {}, 3 * 16 * 10 + 2),
+        (True, {"history": 2}, 2 * (3 * 16 * 10 + 2 + 3 + 1)),
+    ],
+)
+def test_a_bonus_sees_a_coarse_picture(bonus, is_part, settings, features):
+    space = spaces.Box(0, 255, (32, 20, 3), np.uint8)
+    space = spaces.Tuple([spaces.Discrete(2), space]) if is_part else space
+    result = train(env=lambda: Toy(space), policy=bonus, steps=100, **settings)
+    assert len(saved(result)["training"]["agent"]["bonus"]["centre"]) == features
+    assert read_log(result.folder / "metrics.csv")["bonus"].min() > 0
