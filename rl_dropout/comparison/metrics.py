@@ -90,7 +90,7 @@ def episodes_to_solve(run: "StoredRun", scope: Scope) -> float:
         return math.nan
     episodes = run.summary["episodes_to_solve"] or math.inf
     length = run.steps / max(run.summary.get("episodes", 0), 1)
-    if episodes * length <= run.config.learns_from:  # The first release let luck solve a size.
+    if episodes * length <= run.config.learns_from:  # Format 1 let luck solve a size.
         return math.nan
     return float(episodes) if episodes <= scope.last_episode else math.inf
 
