@@ -174,9 +174,17 @@ class Analysis:
             return False
         if self.metric.unit == "cells" or self.metric.goal == "solved":
             return True
-        is_success = self.metric.unit == "success"
-        if not (floor := self.floors.get("success" if is_success else "curve")):
+        if self.metric.unit != "success":
+            return self._passes_floor(arm, "curve")
+        # Without a time limit, random play too may always arrive. Only the return can then tell.
+        floor = self.floors.get("success")
+        is_easy = floor is not None and floor.level > 0.5
+        return self._passes_floor(arm, "success") or (is_easy and self._passes_floor(arm, "curve"))
+
+    def _passes_floor(self, arm: str, unit: str) -> bool:
+        if not (floor := self.floors.get(unit)):
             return True
+        is_success = unit == "success"
         column, runs = "success" if is_success else self.curve, self.whole[arm]
         last_quarters = [run.samples(column, 0.75 * run.steps, run.steps) for run in runs]
         names = ["success"] if is_success else ["exploring", "final", "greedy"]
@@ -189,6 +197,8 @@ class Analysis:
         scores, floor = self.scores(arm), self.floor_under(self.metric)
         if not (floor or self.metric.goal):
             return None
+        if self.metric.unit == "success":
+            scores = scores[scores < 1]  # Even if random play always succeeds too.
         return int(np.sum(scores <= (floor.most if floor else -math.inf)))
 
     @property

@@ -62,6 +62,26 @@ def test_an_arm_below_random_play_gets_a_caution_and_a_winner_says_what_it_assum
     assert "one learner, which was not tuned" in notes
 
 
+class Corridor(Toy):
+    """Every step costs 1, and every episode arrives: after five of the last action."""
+
+    def step(self, action):
+        self.age += action == 2
+        arrived = self.age == 5
+        return self.observation_space.sample(), -1.0, arrived, False, {"is_success": arrived}
+
+
+def test_where_random_play_always_arrives_the_return_tells_what_was_learned():
+    def success(skill):
+        arms = scripted(a=lambda *_: skill, b=lambda *_: skill)
+        settings = IDLE | {"evaluation_steps": 200, "evaluate_every": 0, "metric": "success"}
+        return compare(arms=arms, env=Corridor, seeds=3, out=f"{skill}", **settings)
+
+    direct, slow = success(1), success(0.25)
+    assert direct.decision != "nothing learned" == slow.decision
+    assert [row[-2] for row in direct.table] == ["Failed seeds", "0/3", "0/3"]
+
+
 def barren():
     return Toy(on_step=lambda env: {"reward": 0.0})
 
