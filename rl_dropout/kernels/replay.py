@@ -65,17 +65,27 @@ def add(
 
 @kernel
 def sample(
-    arrays: Fields, stored: int, draw: int, powers: Floats, frames: NDArray[Any], out: Fields
+    arrays: Fields,
+    added: int,
+    newest: int,
+    draw: int,
+    powers: Floats,
+    frames: NDArray[Any],
+    out: Fields,
 ) -> None:
     """Fill `out` from rows drawn with replacement. Of `picked`, the next frames come second.
 
+    Seven rows in eight come from the `newest` steps, once more than those are stored.
     `powers` are the discount's. A longer row than they cover is cut short, but for its reward.
     """
     table, returns = arrays[:2]
     rows, picked, observations, actions, rewards, discounts = out
-    draw = derive(draw, BATCH)
+    draw, stored = derive(draw, BATCH), min(added, len(table))
     for index in range(len(rows)):
-        rows[index] = derive(draw, index) % stored
+        if newest < stored and index % 8:
+            rows[index] = (added - 1 - derive(draw, index) % newest) % stored
+        else:
+            rows[index] = derive(draw, index) % stored
         prefetch(table, rows[index], 0)  # A replay outgrows the cache.
         prefetch(returns, rows[index], 0)
     for index, row in enumerate(rows):

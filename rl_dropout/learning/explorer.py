@@ -33,6 +33,8 @@ DITHER = 0.01  # The chance of a random action between its turns.
 WEIGHT, WEIGHT_PER_STEP = 1.0, 7.0
 # Around a loop, a member's errors add up over its horizon, until they drown what is really new.
 GAMMA, GAMMA_WITH_LOOPS, LOOPING_SHARE = 0.99, 0.9, 0.1
+# The explorer's early steps lie far from good play, and would hold the common learner back.
+NEWEST_STEPS = 20_000
 
 
 def explorers_spec(spec: Spec, kind: Any) -> Spec:
@@ -150,6 +152,7 @@ class ExplorerTrainer(Trainer):
         self, q: HopefulQ, replay: Replay, bonus: Bonus | None, bonus_scale: float
     ) -> None:
         super().__init__(q, replay, bonus, bonus_scale)
+        replay.favour_newest(NEWEST_STEPS)
         self._q, spec = q, q.explorer.model.spec
         self._explorers_key = Stream.UPDATES.key(spec.seed)
         self._period = spec.learning.update_every if spec.has_pictures else 1

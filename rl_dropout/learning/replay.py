@@ -34,6 +34,7 @@ class Replay:
         self.capacity, self.added = learning.replay_size, 0
         self._problem, self._key, self._n_step = problem, key, learning.n_step
         self._evicts_oldest = learning.replay_eviction == "oldest"
+        self._newest = self.capacity
         # Random eviction leaves rows without their neighbours, with which they share frames.
         share = 1.1 if self._evicts_oldest else 1 + learning.n_step / 2
         count = self._frames_expected = int(share * self.capacity) + 4
@@ -138,17 +139,22 @@ class Replay:
             self._bonus_weights = np.pad(self._bonus_weights, more[0])
         self._arrays = (*self._arrays[:-1], self._ledger)
 
+    def favour_newest(self, steps: int) -> None:
+        """In `sample`. Random eviction leaves the rows in no order, so there it does nothing."""
+        if self._evicts_oldest:
+            self._newest = steps
+
     def sample(self, draw: int, with_ids: bool = False) -> Batch:
         """Its arrays are reused by the next call."""
-        return self._batch(draw, self._batch_size, self._powers, with_ids)
+        return self._batch(draw, self._batch_size, self._newest, self._powers, with_ids)
 
     def sample_unrewarded(self, draw: int, rows: int, gamma: float) -> Batch:
         """Single steps, with rewards of zero."""
-        batch = self._batch(draw, rows, np.array([1, gamma]), with_ids=True)
+        batch = self._batch(draw, rows, self.capacity, np.array([1, gamma]), with_ids=True)
         batch.rewards.fill(0)
         return batch
 
-    def _batch(self, draw: int, rows: int, powers: Array, with_ids: bool) -> Batch:
+    def _batch(self, draw: int, rows: int, newest: int, powers: Array, with_ids: bool) -> Batch:
         frames = self._frames.array
         if frames is not self._frames_sampled:  # They have taken another form.
             self._frames_sampled, self._outs = frames, {}
@@ -157,8 +163,8 @@ class Replay:
             columns = np.empty(rows, np.int64), np.empty(rows), np.empty(rows)
             gathered = np.empty((2 * rows, frames.shape[1]), frames.dtype)
             out = self._outs[rows] = (*indices, gathered, *columns)
-            self._sample = typed_like(kernels.sample, self._arrays, 0, 0, powers, frames, out)
-        self._sample(self._arrays, min(self.added, self.capacity), draw, powers, frames, out)
+            self._sample = typed_like(kernels.sample, self._arrays, 0, 0, 0, powers, frames, out)
+        self._sample(self._arrays, self.added, newest, draw, powers, frames, out)
         _, picked, gathered, actions, rewards, discounts = out
         legal = self._legal.take(picked[len(actions) :], 0) if len(self._legal) else self._legal
         ids = self._ledger[picked, SERIAL] if with_ids else _NO_IDS

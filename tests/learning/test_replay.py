@@ -65,6 +65,22 @@ def test_a_full_replay_evicts_as_set(eviction):
     assert survivors == (0 if eviction == "oldest" else pytest.approx(1 / np.e, abs=0.07))
 
 
+@pytest.mark.parametrize(
+    ("steps", "eviction", "share"),
+    [(100, "oldest", 7 / 8 + 1 / 80), (205, "oldest", 7 / 8 + 1 / 80), (100, "random", 1 / 10)],
+)
+def test_the_newest_steps_can_be_favoured(steps, eviction, share):
+    replay = new_replay(replay_size=100, replay_eviction=eviction, batch_size=8000)
+    replay.favour_newest(10)
+    for time in range(steps):
+        replay.add(step(time))
+    times = replay.sample(0).observations[:8000, 0]
+    assert set(times) == set(range(steps - 100, steps))
+    assert np.mean(times >= steps - 10) == pytest.approx(share, abs=0.015)
+    times = replay.sample_unrewarded(0, 8000, 0.9).observations[:8000, 0]
+    assert np.mean(times >= steps - 10) == pytest.approx(1 / 10, abs=0.015)
+
+
 def test_an_observation_is_stored_once_in_the_smallest_form_that_holds_all():
     replay, seen = new_replay(size=40, batch_size=200), [np.eye(40, dtype=np.float32)[3]]
     for values, dtype, width in [
