@@ -33,6 +33,8 @@ DITHER = 0.01  # The chance of a random action between its turns.
 WEIGHT, WEIGHT_PER_STEP = 1.0, 7.0
 # Around a loop, a member's errors add up over its horizon, until they drown what is really new.
 GAMMA, GAMMA_WITH_LOOPS, LOOPING_SHARE = 0.99, 0.9, 0.1
+# Each backup of a maximum inflates hope a little. Past this, the discount shrinks it back.
+MOST_HOPE = 10.0
 # The explorer's early steps lie far from good play, and would hold the common learner back.
 NEWEST_STEPS = 20_000
 
@@ -164,12 +166,17 @@ class ExplorerTrainer(Trainer):
         steps, turns, explorer = self.replay.added, self._q.turns, self._q.explorer
         # Until the common learner has begun, the inputs' scales still change unannounced.
         if turns.is_explorers and self.learner.updates and not steps % self._period:
-            gamma = GAMMA_WITH_LOOPS if turns.looped > LOOPING_SHARE * turns.explored else GAMMA
             draw = derive(self._explorers_key, explorer.updates)
-            batch = self.replay.sample_unrewarded(draw, self._rows, gamma)
+            batch = self.replay.sample_unrewarded(draw, self._rows, self._gamma(transition))
             explorer.update(
                 batch._replace(observations=self.scales.inputs(batch.observations)), draw
             )
+
+    def _gamma(self, latest: Transition) -> float:
+        turns = self._q.turns
+        gamma = GAMMA_WITH_LOOPS if turns.looped > LOOPING_SHARE * turns.explored else GAMMA
+        hopes = self._q.explorer.values(self.scales.inputs(latest.observation), MEAN, 1)
+        return gamma / max(1, float(hopes.max()) / MOST_HOPE)
 
     def _forget_inputs(self) -> None:
         super()._forget_inputs()

@@ -12,7 +12,7 @@ from torch import nn
 import rl_dropout
 from rl_dropout.learning import averaging
 from rl_dropout.learning.bonuses.rnd import RndBonus
-from rl_dropout.learning.explorer import FALLING_STEPS, LAST_SHARE
+from rl_dropout.learning.explorer import FALLING_STEPS, LAST_SHARE, MOST_HOPE
 from rl_dropout.learning.policies import HALVING_EPISODES, HALVING_STEPS
 from rl_dropout.learning.types import Transition
 
@@ -52,6 +52,15 @@ def test_the_explorer_sees_no_reward():
         return agent.q.explorer.state_dict()["weights"]
 
     torch.testing.assert_close(explorers_weights(1.0), explorers_weights(-50.0), rtol=0, atol=0)
+
+
+def test_hope_does_not_run_away():
+    run = rl_dropout.train(
+        env="CartPole-v1", policy="deep-thompson", steps=2000, evaluation_steps=0, progress=False
+    )
+    q = rl_dropout.load_agent(run).q
+    hopes = q.explorer.values(q.scales.inputs(np.zeros(4, np.float32)), 0, 16)
+    assert np.abs(hopes).max() < 3 * MOST_HOPE  # Unchecked, it is in the thousands.
 
 
 def test_the_explorer_learns_from_single_steps():
