@@ -203,7 +203,13 @@ class Encoder:
         self, raw: Any, before: Array | None = None, action: int = 0, reward: float = 0.0
     ) -> Array:
         """`action` on the inputs `before` earned `reward`, unless this is an episode's start."""
-        encoded = self._encode(raw)
+        try:
+            encoded = self._encode(raw)
+        except TypeError as error:
+            raise UserError(
+                f"An observation that is a {type(raw).__name__} does not fit this agent's space. "
+                "Give it what training gave it, such as MiniGrid's observation['image']."
+            ) from error
         if self._history:
             return self._history.joined(encoded, before, action, reward)
         return self._memory.joined(encoded, before, action) if self._memory else encoded

@@ -153,7 +153,8 @@ class StoredRun:
     def steps_to(self, curve: str, threshold: float, last: int) -> float:
         """Infinite if not by `last`. The first steps do not count: their average is of too few."""
         steps = self.metrics["step"]
-        reached = steps[(self.heights(curve) >= threshold) & (steps >= WINDOW) & (steps <= last)]
+        counts = (steps >= min(WINDOW, last - last % LOG_EVERY)) & (steps <= last)
+        reached = steps[(self.heights(curve) >= threshold) & counts]
         first = float(reached[0]) if len(reached) else math.inf
         return math.nan if (self.lost_steps < min(first, last + 1)).any() else first
 

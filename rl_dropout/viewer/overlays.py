@@ -27,7 +27,7 @@ def obstacle(overlay: str, task: Task) -> str | None:
     if task.chart is None:
         return "this environment has no map"
     if overlay == "uncertainty" and not can_map_uncertainty(task):
-        return "this environment has no observation for a given place"
+        return "cannot be mapped in this environment"
     return None
 
 
@@ -151,9 +151,9 @@ def draw_legends(canvas: Canvas, left: int, y: int, scene: Scene) -> None:
             continue
         left = canvas.text(f"{overlay.capitalize()}:", 14, midleft=(left, y)).right + 8
         if reason := obstacle(overlay, scene.task):
-            left = _note(canvas, left, y, reason) + 26
+            left = _note(canvas, left, y, reason) + 14
         else:
-            left = legend(canvas, left, y, scene) + 26
+            left = legend(canvas, left, y, scene) + 14
     if (chart := scene.task.chart) and chart.rewards:
         left = canvas.text("Items pay:", 14, midleft=(left, y)).right + 8
         for colour, reward in chart.rewards:
@@ -170,7 +170,7 @@ def _trail_legend(canvas: Canvas, left: int, y: int, scene: Scene) -> int:
     for width in (1, 2, 3):
         canvas.surface.fill(INK, (left + 12 * (width - 1), y - width // 2, 12, width))
     draw_disc(canvas.surface, INK, (left + 36, y), 4)
-    return _note(canvas, left + 46, y, f"the last {TRAIL_STEPS} steps")
+    return _note(canvas, left + 46, y, f"{TRAIL_STEPS} steps")
 
 
 def _visits_legend(canvas: Canvas, left: int, y: int, scene: Scene) -> int:

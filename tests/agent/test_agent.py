@@ -153,6 +153,14 @@ def test_an_agent_without_its_policy_plays_and_says_what_it_lacks():
             call()
 
 
+@pytest.mark.parametrize(
+    "space", [spaces.Discrete(3), spaces.Box(0, 1, (2,)), spaces.Box(0, 255, (9, 9, 3), np.uint8)]
+)
+def test_an_observation_of_another_kind_is_named(space):
+    with pytest.raises(UserError, match=r"dict does not fit|shape"):
+        Agent(space, spaces.Discrete(2), **QUICK).act({"image": space.sample()})
+
+
 def test_divergence_is_not_silent():
     env = Toy(spaces.Box(-1, 1, (3,)))
     with pytest.raises(UserError, match="Q-values became NaN or infinite by step 1,000"):

@@ -49,7 +49,7 @@ def test_arms_that_do_no_better_than_random_play_get_no_winner():
     assert result.decision == "nothing learned"
     assert result.verdict.startswith("Nothing learned")
     assert "better than none" not in result.verdict
-    floor = float(result.verdict.rpartition("Random play has ")[2].rstrip("."))
+    floor = float(result.verdict.rpartition("Random play has ")[2].partition(". ")[0])
     assert floor == pytest.approx(7 / 3, abs=0.2)
     assert "not significant" in Path("study/winner.toml").read_text()
 

@@ -58,7 +58,7 @@ def test_failed_seeds_are_counted_and_the_two_judges_are_told_apart():
 def test_an_arm_below_random_play_gets_a_caution_and_a_winner_says_what_it_assumes():
     arms = scripted(good=lambda *_: 1, poor=lambda *_: 0.05)
     notes = " ".join(compare(arms=arms, env=Toy, seeds=4, **IDLE).notes)
-    assert re.search(r"Below random play \(2\.\d+\): poor\. The curves are flat", notes)
+    assert re.search(r"Below random play \(2\.\d+\): poor\. No curve clearly rises", notes)
     assert "one learner, which was not tuned" in notes
 
 
@@ -93,8 +93,9 @@ def endless():
 @pytest.mark.parametrize(
     ("env", "skill", "expected"),
     [
-        (Toy, lambda *_: 0.3, "flat, and the learner was never tuned"),
+        (Toy, lambda *_: 0.3, "rises, and the learner was never tuned"),
         (Toy, lambda _, step: 0.3 * (step > 1500), "still rising, so try more --steps"),
+        (Toy, lambda _, step: 0.3 * (step > 1000), "still rising, so try more --steps"),
         (barren, lambda *_: 0.3, "No run ever found a reward"),
         (endless, lambda *_: 0.3, "Some episodes never end"),
     ],
@@ -104,7 +105,16 @@ def test_the_advice_follows_what_the_runs_show(env, skill, expected):
     result = compare(arms=scripted(a=skill), env=env, seeds=2, steps=2000, **settings)
     assert result.decision == "nothing learned"
     assert expected in result.verdict
+    assert "Allowing for its error, the bar is" in result.verdict
     assert ("--steps" in result.verdict) == ("--steps" in expected)
+
+
+def test_a_run_shorter_than_the_curves_window_can_reach_a_threshold():
+    settings = IDLE | {"steps": 300, "threshold": 5}
+    result = compare(
+        arms=scripted(good=lambda *_: 1, poor=lambda *_: 0), env=Toy, seeds=1, **settings
+    )
+    assert [row["steps_to_threshold"] for row in result.results] == [300, None]
 
 
 def test_nothing_is_claimed_when_an_arm_has_no_score():

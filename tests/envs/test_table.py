@@ -79,6 +79,12 @@ def test_two_spellings_of_a_value_get_a_notice(caplog):
     assert "'offer' has 'Gift' and 'gift'. They count as two." in caplog.text
 
 
+def test_a_column_of_many_categories_gets_a_notice(caplog):
+    rows = (f"2026-0{1 + n % 3}-{10 + n % 19},{n % 2}\n" for n in range(200))
+    table("day,offer\n" + "".join(rows))
+    assert "'day' is read as 57 categories" in caplog.text
+
+
 def test_a_new_row_is_encoded_as_the_tables_are():
     env = table(CLEAN)
     assert env.features == ["price", "price is missing", "city = Bern", "city = Oslo"]

@@ -203,7 +203,7 @@ def test_the_bundled_agents_are_trained_and_come_with_their_configs(name):
         ("--race --out=", "A path is empty"),
         ("thompson --record=", "A path is empty"),
         ("thompson --overlays fog", "invalid choice"),
-        ("thompson --overlays uncertainty", "no observation for a given place"),
+        ("thompson --overlays uncertainty", "cannot be mapped"),
         ("--race --env CartPole-v1 --overlays trail --out race", "has no map"),
         ("--race --captions one", "one text for each agent: 2, not 1"),
         ("--race thompson", "two or more"),

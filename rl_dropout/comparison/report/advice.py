@@ -7,7 +7,7 @@ import numpy as np
 from rl_dropout.comparison.analysis import Analysis
 from rl_dropout.storage.stored_run import StoredRun
 
-RISE = 0.1  # Of the span of all the curves, from the third quarter of a run to the last.
+RISE = 0.1  # Of the span of all the curves. A smaller rise does not matter.
 
 
 def advice(analysis: Analysis, arms: list[str]) -> str:
@@ -18,7 +18,7 @@ def advice(analysis: Analysis, arms: list[str]) -> str:
     if analysis.scope.shortest <= 2 * max(run.config.learns_from for run in runs):
         return "The burn-in took half of each run or more. Raise --steps, or lower --burn-in."
     tips = []
-    if rising := [arm for arm in arms if is_rising(analysis, arm)]:
+    if rising := [arm for arm in arms if is_rising(analysis, arm) or is_rising(analysis, arm, 0)]:
         tips.append(f"The curve of {', '.join(rising)} is still rising, so try more --steps.")
     if _has_one_outcome(analysis, runs):
         tips.append(
@@ -26,10 +26,10 @@ def advice(analysis: Analysis, arms: list[str]) -> str:
             "deep-thompson or bootstrap, or an easier version of the task."
         )
     elif not (rising or analysis.learner_is_tuned):
-        tips.append("The curves are flat, and the learner was never tuned. Try --tune-learner.")
+        tips.append("No curve clearly rises, and the learner was never tuned. Try --tune-learner.")
     elif not rising:
         tips.append(
-            "The curves are flat. Check that an observation holds what a good choice needs."
+            "No curve clearly rises. Check that an observation holds what a good choice needs."
         )
     if any(run.summary.get("greedy_episode_return", 0) is None for run in runs):
         tips.append(
@@ -38,13 +38,13 @@ def advice(analysis: Analysis, arms: list[str]) -> str:
     return " ".join(tips)
 
 
-def is_rising(analysis: Analysis, arm: str) -> bool:
-    """From the third quarter to the last: by enough to matter, and by more than chance."""
+def is_rising(analysis: Analysis, arm: str, since: float = 0.5) -> bool:
+    """Whether its last quarter clearly beats what came before, from the share `since` on."""
     heights = np.concatenate([[], *(band.middle for band in analysis.bands.values())])
-    half, later, end = analysis.scope.shortest * np.array([0.5, 0.75, 1])
+    start, later, end = analysis.scope.shortest * np.array([since, 0.75, 1])
     before, after = (
         np.concatenate([[], *(run.samples(analysis.curve, *steps) for run in analysis.whole[arm])])
-        for steps in ((half, later), (later, end))
+        for steps in ((start, later), (later, end))
     )
     if min(len(before), len(after)) < 2 or not len(heights):
         return False

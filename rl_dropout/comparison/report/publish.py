@@ -43,8 +43,9 @@ _FIGURES = (
 _METHOD = (
     f"{_FIGURES} Exploring and last quarter are what the agent earned in training. Greedy scores "
     "the final weights on fresh seeds. A seed has failed if it diverged, never got there, or did "
-    "no better than random play on the deciding metric. A run that crashed is left out. A winner "
-    "must beat every arm that is left, in two-sided tests that share 5% among the looks."
+    "no better on the deciding metric than random play plus three standard errors. A run that "
+    "crashed is left out. A winner must beat every arm that is left, in two-sided tests that "
+    "share 5% among the looks."
 )
 _TESTS = {
     "ranks": "The test is Mann-Whitney's, and Brunner and Munzel's must agree with it. A run that "

@@ -37,10 +37,7 @@ def verdict(analysis: Analysis) -> list[str]:
 def headline(decision: Decision, seeds: int) -> str:
     leader, *others = decision.ranking
     if decision.kind == "nothing learned":
-        return (
-            "Nothing learned: no arm did better than random play or reached the goal, so there "
-            "is no winner."
-        )
+        return "Nothing learned: no arm is clearly better than random play, so there is no winner."
     if not others:
         return "There is only one arm, so there is nothing to compare."
     if decision.kind == "winner":
@@ -73,8 +70,10 @@ def _scores(analysis: Analysis) -> str:
             worst = number(metric.direction * analysis.worst_score)
             figures += f", where a run without a score counts as {worst}"
     random = analysis.random_level(metric)
-    floor = "" if random is None else f" Random play has {number(random)}."
-    return f"Judged on {analysis.scope.fill(metric.in_words)}: {figures}.{_gap(analysis)}{floor}"
+    chance = "" if random is None else f" Random play has {number(random)}."
+    if analysis.decision.kind == "nothing learned" and (floor := analysis.floor_under(metric)):
+        chance += f" Allowing for its error, the bar is {number(metric.direction * floor.reach)}."
+    return f"Judged on {analysis.scope.fill(metric.in_words)}: {figures}.{_gap(analysis)}{chance}"
 
 
 def _centre(analysis: Analysis, arm: str) -> float:

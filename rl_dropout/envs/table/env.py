@@ -19,6 +19,7 @@ from rl_dropout.errors import UserError, unknown
 from rl_dropout.files import expanded
 
 MAX_ACTIONS = MAX_CATEGORIES = 500
+MANY_CATEGORIES = 50
 FEWEST_ROWS, HELD_OUT_EVERY = 10, 5
 
 logger = logging.getLogger(__name__)
@@ -233,6 +234,11 @@ def _refuse_ids(column: Column) -> None:
         raise UserError(
             f"The column {column.name!r} looks like ids, dates or free text: it has {count:,} "
             f'different values in {rows:,} rows. Leave it out with "ignore": ["{column.name}"].'
+        )
+    if column.categories is not None and count > MANY_CATEGORIES:
+        _say_once(
+            f"The column {column.name!r} is read as {count} categories, each an input of its own. "
+            'If they are dates or names, leave it out with "ignore".'
         )
 
 
