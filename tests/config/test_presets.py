@@ -31,7 +31,9 @@ def test_every_spelling_of_a_policy_gets_one_preset(name):
     arms, _ = plan_arms(file, [Deeper], tables, shared)
     configs += [config for arm in arms for config in arm.configs]
     assert len(configs) == 12
-    assert (configs[0].exploration.explorer, configs[0].model.dropout) == (True, 0.8)
+    assert configs[0].model.dropout == 0.8
+    has_own_table = name in ("deep-sea", "copy.toml")  # It turns the explorer off.
+    assert configs[0].exploration.explorer is not has_own_table
     assert all(
         config.replace(policy="deep-thompson", evaluation_share=0) == configs[0]
         for config in configs

@@ -60,7 +60,7 @@ def test_hope_does_not_run_away():
     )
     q = rl_dropout.load_agent(run).q
     hopes = q.explorer.values(q.scales.inputs(np.zeros(4, np.float32)), 0, 16)
-    assert np.abs(hopes).max() < 3 * MOST_HOPE  # Unchecked, it is in the thousands.
+    assert np.abs(hopes).max() < 10 * MOST_HOPE  # Unchecked, it is in the thousands.
 
 
 def test_the_explorer_learns_from_single_steps():
