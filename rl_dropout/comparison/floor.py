@@ -65,6 +65,12 @@ def random_steps(config: Config, runs: int, is_whole: bool) -> int:
     return min(enough, max(int(SHARE * runs * config.steps), min(config.steps, FEWEST_STEPS)))
 
 
+def steps_for_more_episodes(played: StoredRun, study_steps: int) -> int:
+    """If it ended few episodes, a second run may have the rest of random play's share."""
+    has_few = 0 < len(played.samples("episode_return", 0, played.steps)) < FEW
+    return int(SHARE * study_steps) - played.steps if has_few else 0
+
+
 def random_play(config: Config, steps: int) -> Config:
     """A run in the same environment that is all burn-in."""
     kept = (

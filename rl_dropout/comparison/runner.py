@@ -9,7 +9,7 @@ from pathlib import Path
 from rl_dropout.comparison import continuation, tuning
 from rl_dropout.comparison.analysis import Analysis
 from rl_dropout.comparison.decision import looks_of_format_2
-from rl_dropout.comparison.floor import random_play, random_steps
+from rl_dropout.comparison.floor import random_play, random_steps, steps_for_more_episodes
 from rl_dropout.comparison.learner_tuning import tune_learner, with_learner
 from rl_dropout.comparison.plan import PlannedArm
 from rl_dropout.comparison.preflight import Preflight, RunPlan
@@ -53,7 +53,7 @@ class StudyRunner:
         looks = self.study.looks
         if self.study.seeds == "auto" and _has_old_looks(study_folder.read_arms(out)):
             looks = looks_of_format_2(len(arms), self.study.max_seeds)
-        random = self._play_at_random(chosen[arms[0].name], len(arms) * looks[0], out)
+        random = self._measure_random_play(chosen[arms[0].name], len(arms) * looks[0], out)
         groups = {arm.name: (chosen[arm.name], out / arm.folder) for arm in arms}
         runs: dict[str, list[StoredRun]] = {name: [] for name in groups}
         for first, last in itertools.pairwise((0, *looks)):
@@ -77,8 +77,13 @@ class StudyRunner:
             analysis, out, notes, {"The learner": learner.table, "Tuning": table}
         )
 
-    def _play_at_random(self, arm: RunPlan, runs: int, out: Path) -> StoredRun:
+    def _measure_random_play(self, arm: RunPlan, runs: int, out: Path) -> StoredRun:
         steps = random_steps(arm.config, runs, is_whole=self.study.metric == "coverage")
+        played = self._play_at_random(arm, steps, out)
+        more = steps_for_more_episodes(played, runs * arm.config.steps)
+        return self._play_at_random(arm, more, out) if more > played.steps else played
+
+    def _play_at_random(self, arm: RunPlan, steps: int, out: Path) -> StoredRun:
         played = (out / FLOOR).glob(f"*-steps/seed-{arm.config.seed}")  # A longer one will do too.
         steps = max([steps, *(int(path.parent.name.removesuffix("-steps")) for path in played)])
         config = random_play(arm.config, steps)

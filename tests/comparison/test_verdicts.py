@@ -62,6 +62,19 @@ def test_an_arm_below_random_play_gets_a_caution_and_a_winner_says_what_it_assum
     assert "one learner, which was not tuned" in notes
 
 
+def test_random_play_goes_on_where_its_episodes_are_too_few_to_judge_by(monkeypatch):
+    def long_episodes():
+        return Toy(on_step=lambda env: {"terminated": env.age == 100})
+
+    monkeypatch.setattr("rl_dropout.comparison.floor.STEPS", 300)
+    arms = scripted(a=lambda _, step: 0.4 + 0.6 * (step > 2500), b=lambda *_: 0.6)
+    for _ in range(2):  # The same command again plays no more.
+        result = compare(arms=arms, env=long_episodes, seeds=5, steps=3000, out="study", **IDLE)
+        assert result.verdict.startswith("Best: b.")
+        played = {path.name for path in Path("study/random-floor").iterdir()}
+        assert played == {"300-steps", "2700-steps"}
+
+
 class Corridor(Toy):
     """Every step costs 1, and every episode arrives: after five of the last action."""
 

@@ -19,7 +19,7 @@ def advice(analysis: Analysis, arms: list[str]) -> str:
         return "The burn-in took half of each run or more. Raise --steps, or lower --burn-in."
     tips = []
     if rising := [arm for arm in arms if is_rising(analysis, arm) or is_rising(analysis, arm, 0)]:
-        tips.append(f"The curve of {', '.join(rising)} is still rising, so try more --steps.")
+        tips.append(f"Some curves ({', '.join(rising)}) are still rising, so try more --steps.")
     if _has_one_outcome(analysis, runs):
         tips.append(
             "No run ever found a reward or a success. Try a policy that explores deeply, such as "
