@@ -11,7 +11,7 @@ from rl_dropout.config.tree import Config
 
 
 class Cost(NamedTuple):
-    """At most, but for evaluations, which are rounded up to whole episodes."""
+    """At most, but for evaluations' whole episodes, and for any second run of random play."""
 
     training: int
     tuning: int
