@@ -28,11 +28,12 @@ from rl_dropout.config.user_code import (
 from rl_dropout.errors import UserError
 from rl_dropout.learning import build
 from rl_dropout.learning.bonuses.base import Bonus
+from rl_dropout.learning.bonuses.members import MembersBonus
 from rl_dropout.learning.devices import place
-from rl_dropout.learning.explorer import HopefulQ, TurnTaker, explorers_spec
+from rl_dropout.learning.explorer import Explorer
 from rl_dropout.learning.models.base import Spec
 from rl_dropout.learning.policy_runner import PolicyRunner
-from rl_dropout.learning.q_function import QFunction
+from rl_dropout.learning.q_function import QFunction, QWithMembers
 from rl_dropout.learning.settings import Q_MODEL_NAMES, Model
 from rl_dropout.learning.trainer import Trainer
 from rl_dropout.learning.types import Picture, Problem
@@ -51,9 +52,9 @@ def new_parts(config: Config, spaces: Description, seed: int | None = None) -> P
         encoder = Encoder(spaces, config.model, config.exploration.action_masks)
         for notice in encoder.notices:
             logger.warning(notice)
-        q = _with_any_explorer(config, _q_function(config, encoder, _task_model_of(config)))
+        q = _with_any_members(config, _q_function(config, encoder, _task_model_of(config)))
         runner = runner_for(config, q, seed, config.exploration.burn_in)
-        return encoder, Dqn(q, seed, runner, trainer_for(config, q), config)
+        return encoder, Dqn(q, seed, runner, *_learning_parts(config, q), config)
     fixed = loaded("fixed", with_saved_agent(config).fixed)
     if isinstance(fixed, SavedAgent):
         require_same_spaces(fixed.name, fixed.content["spaces"], spaces)
@@ -112,19 +113,19 @@ def saved_parts(saved: Saved, config: Config, allowed: Container[str], seed: int
     (encoder, q), runner = _saved_network(saved, config, allowed), None
     try:
         refuse_imports(config, allowed, among=["policy"])
-        q = _with_any_explorer(config, q)
+        q = _with_any_members(config, q)
         q.load_state_dict(saved)
         runner = runner_for(config, q, seed, burn_in=0)
         runner.load_acting_state(saved)
         refuse_imports(config, allowed, among=["bonus"])
-        trainer = trainer_for(config, q)
+        trainer, explorer = _learning_parts(config, q)
     except UserError as error:
         return encoder, DqnWithoutCode(q, seed, runner, str(error))
     if "training" in saved:
         trainer.load_state_dict(saved["training"]["agent"])
     else:
         trainer.began_trained = saved["step"] > config.learning.learning_starts
-    return encoder, Dqn(q, seed, runner, trainer, config)
+    return encoder, Dqn(q, seed, runner, trainer, explorer, config)
 
 
 def _saved_network(
@@ -150,7 +151,7 @@ def spec_of(config: Config, problem: Problem, pictures: tuple[Picture, ...] = ()
 
 def _task_model_of(config: Config) -> Any:
     """The Q-model that learns from rewards, and gives the greedy policy."""
-    return "plain" if config.exploration.explorer else q_model_of(config)
+    return "plain" if config.exploration.explores_by_members else q_model_of(config)
 
 
 def _q_function(
@@ -164,14 +165,11 @@ def _q_function(
     return build.make_q_function(learner, recorded(q_model))
 
 
-def _with_any_explorer(config: Config, q: QFunction) -> QFunction:
-    if not config.exploration.explorer:
+def _with_any_members(config: Config, q: QFunction) -> QFunction:
+    if not config.exploration.explores_by_members:
         return q
     kind = loaded("q_model", q_model_of(config))
-    if kind in ("plain", "linear", "neural-linear"):
-        raise UserError(f"An explorer needs a network with members or noise, not a {kind} model.")
-    model = build.make_model(kind, explorers_spec(q.learner.model.spec, kind))
-    return HopefulQ(q, build.make_learner(model, q.learner.device, config.backend))
+    return QWithMembers(q, build.make_members(kind, q.learner, config.backend))
 
 
 def runner_for(config: Config, q: QFunction, seed: int, burn_in: int) -> PolicyRunner:
@@ -182,14 +180,19 @@ def runner_for(config: Config, q: QFunction, seed: int, burn_in: int) -> PolicyR
             f"{type(policy).__name__} samples Q-values, but this network has no active noise. "
             "Set dropout above 0, or use the greedy policy."
         )
-    if isinstance(q, HopefulQ):
-        return TurnTaker(policy, q, seed, burn_in)
     return PolicyRunner(policy, q, seed, burn_in)
 
 
-def trainer_for(config: Config, q: QFunction) -> Trainer:
+def _learning_parts(config: Config, q: QFunction) -> tuple[Trainer, Explorer | None]:
     bonus = bonus_for(config, q.learner.model.spec)
-    return build.make_trainer(q, bonus, config.exploration.bonus_scale)
+    if not config.exploration.explorer:
+        return build.make_trainer(q, bonus, config.exploration.bonus_scale), None
+    trainer = build.make_trainer(q, bonus or MembersBonus(q.sampled, q.scales))
+    after_parts = parameters_taken(Explorer)[3:]
+    given = checked_arguments(
+        "explorer_kwargs", config.explorer_kwargs, "the explorer", after_parts
+    )
+    return trainer, build.make_explorer(trainer, config.backend, given)
 
 
 def bonus_for(config: Config, spec: Spec) -> Bonus | None:

@@ -13,6 +13,7 @@ from rl_dropout.kernels.draws import MEAN
 from rl_dropout.learning.attributes import LOST
 from rl_dropout.learning.build import warm_up
 from rl_dropout.learning.devices import need_for_gpu
+from rl_dropout.learning.explorer import Explorer
 from rl_dropout.learning.policy_runner import BestKnown, PolicyRunner
 from rl_dropout.learning.q_function import QFunction
 from rl_dropout.learning.tally import Tally
@@ -65,18 +66,32 @@ class FrozenDqn(Controller):
 
 
 class Dqn(FrozenDqn):
-    """The learner, with a policy to explore by."""
+    """The learner, with a policy to explore by, and any explorer that takes turns with that."""
 
     def __init__(
-        self, q: QFunction, seed: int, runner: PolicyRunner, trainer: Trainer, config: Config
+        self,
+        q: QFunction,
+        seed: int,
+        runner: PolicyRunner,
+        trainer: Trainer,
+        explorer: Explorer | None,
+        config: Config,
     ) -> None:
         super().__init__(q, seed, runner)
-        self.trainer, self._config, self._logged_updates = trainer, config, 0
-        self._tallies = [Tally() for _ in range(4)]  # Our own, and then those of the parts.
-        parts = runner.policy, trainer.bonus, q.models[-1]
-        for part, tally in zip(parts, self._tallies[1:], strict=True):
-            if part is not None:
-                vars(part)["_tally"] = tally
+        self.trainer, self.explorer, self._config = trainer, explorer, config
+        self._logged_updates, self._tallies = 0, [Tally() for _ in range(4)]
+        owners = (trainer, explorer), (runner.policy,), (trainer.bonus,), (q.sampled.model,)
+        for parts, tally in zip(owners, self._tallies, strict=True):
+            for part in parts:
+                if part is not None:
+                    vars(part)["_tally"] = tally
+
+    def act(self, position: Position, step: int) -> int:
+        if self.explorer and step >= self.runner.burn_in:
+            action = self.explorer.act(position.inputs, position.legal)
+            if action is not None:
+                return action
+        return self.runner.act(position.inputs, position.legal, step)
 
     def start_episode(self) -> None:
         self.runner.start_episode()
@@ -91,6 +106,8 @@ class Dqn(FrozenDqn):
     def observe(self, transition: Transition, step: int) -> None:
         self.runner.observe(transition)
         self.trainer.observe(transition)
+        if self.explorer:
+            self.explorer.observe(transition)
         if step % VALUE_EVERY == 0:
             value = float(self.q.values(transition.observation, MEAN, 1)[0, transition.action])
             if not math.isfinite(value):
@@ -106,7 +123,8 @@ class Dqn(FrozenDqn):
         self.trainer.replay.start_episode()
 
     def warm_up(self) -> None:
-        warm_up(self.q)
+        for learner in {self.q.learner, self.q.sampled}:
+            warm_up(learner)
 
     def statistics(self, position: Position) -> Statistics:
         return (
@@ -133,8 +151,6 @@ class Dqn(FrozenDqn):
             draw = derive(Stream.MONITORING.key(config.seed), step)
             samples = self.q.values(position.inputs, draw, SPREAD_SAMPLES)
             metrics["q_spread"] = float(samples.std(axis=0, dtype=float).mean())
-        if trainer.bonus is not None:
-            metrics["bonus"] = trainer.take_bonus() / updates if updates else None
         own, *logged = (tally.take_means() for tally in self._tallies)
         rows: list[Mapping[str, float | None]] = [metrics, own, policy.schedule(step), *logged]
         return [item for row in rows for item in row.items()]
@@ -152,8 +168,12 @@ class Dqn(FrozenDqn):
         return super().acting_state() | self.runner.acting_state()
 
     def state_dict(self) -> dict[str, Any]:
-        own = {"greedy": self.greedy.state_dict(), "logged_updates": self._logged_updates}
+        own: dict[str, Any] = {
+            "greedy": self.greedy.state_dict(),
+            "logged_updates": self._logged_updates,
+        }
         own["tallies"] = [dict(tally.sums) for tally in self._tallies]
+        own["explorer"] = self.explorer and self.explorer.state_dict()
         return own | self.runner.state_dict() | self.trainer.state_dict()
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -164,6 +184,8 @@ class Dqn(FrozenDqn):
             self.greedy.load_state_dict(state["greedy"])
         self.runner.load_state_dict(state)
         self.trainer.load_state_dict(state)
+        if self.explorer and state["explorer"]:
+            self.explorer.load_state_dict(state["explorer"])
 
 
 class DqnWithoutCode(FrozenDqn):

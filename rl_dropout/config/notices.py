@@ -75,18 +75,18 @@ def ignored_settings(config: Config) -> set[str]:
     if config.is_fixed:
         return set(LEARNER_SETTINGS)
     policy = make_policy(config)
-    has_explorer = config.exploration.explorer  # Its network is never the user's.
-    model = dataclasses.replace(config.model, network="") if has_explorer else config.model
+    exploration, model = config.exploration, config.model
+    if exploration.explores_by_members:  # Their network is never the user's.
+        model = dataclasses.replace(model, network="")
     ignored = model_settings_ignored(q_model_of(config), model)
-    if config.exploration.bonus == "none":
+    ignored |= {"bonus_scale" if exploration.explorer else "explorer_kwargs"}
+    if exploration.bonus == "none":
         ignored |= {"bonus_scale", "bonus_kwargs"}
     for ancestor in type(policy).__mro__:
         if "reads" in vars(ancestor):
             read = set(policy.reads)
             if "hold_mask" in read and config.exploration.hold_mask:
                 read |= {"hold_steps", "redraw_in_loops"}
-            if has_explorer:
-                read = (read | {"hold_steps"}) - {"redraw_in_loops"}
             return ignored | (_RULE_SETTINGS - read)
         if any(map(inspect.isfunction, vars(ancestor).values())):
             break

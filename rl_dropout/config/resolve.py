@@ -50,10 +50,13 @@ def resolve(file: ConfigFile, flags: Mapping[str, Any], arm: Arm | None = None) 
     chosen = _stacked(above)  # Its environment and its policy decide what lies beneath.
     task = task_named(chosen.env)
     base = file.base or task.config
+    presets = _preset_layers(chosen.policy)
+    if _stacked([*presets, *above]).exploration.bonus != "none":  # So it never reaches the score.
+        presets.insert(0, Layer(Level.PRESET, "a bonus", {"explorer": True}, is_users=False))
     layers = (
         Layer(Level.BASE, f"the base {base}", base_settings(base), is_users=False),
         Layer(Level.TASK, _name_of(task), dict(task.defaults), is_users=False),
-        *_preset_layers(chosen.policy, task),
+        *presets,
         *above,
     )
     return Resolved(_stacked(list(layers)), layers)
@@ -88,7 +91,7 @@ def _stacked(layers: list[Layer]) -> Config:
     return Config().replace(**merged(*(layer.settings for layer in layers)))
 
 
-def _preset_layers(policy: Any, task: type[Task]) -> list[Layer]:
+def _preset_layers(policy: Any) -> list[Layer]:
     """A policy's `defaults`, over those of the classes that it descends from."""
     source, layers = find_policy(policy), []
     owners = source.__mro__ if isinstance(source, type) else (source, *type(source).__mro__)
@@ -102,7 +105,4 @@ def _preset_layers(policy: Any, task: type[Task]) -> list[Layer]:
         except UserError as error:
             raise UserError(f"{name}: {error}") from None
         layers.append(Layer(Level.PRESET, name, flatten(defaults), owner not in built_in))
-        for policy_name, settings in task.presets.items():
-            if owner is POLICIES[policy_name]:
-                layers.append(Layer(Level.PRESET, _name_of(task), dict(settings), is_users=False))
     return layers

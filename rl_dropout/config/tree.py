@@ -70,6 +70,7 @@ class Config(Settings):
     monitoring: Monitoring = field(default_factory=Monitoring)
     policy_kwargs: dict[str, Any] = setting({}, "arguments for the policy's constructor")
     bonus_kwargs: dict[str, Any] = setting({}, "arguments for the bonus's, after the spec")
+    explorer_kwargs: dict[str, Any] = setting({}, "gamma, n_step, max_share, min_share, turn_steps")
     evaluation_env_kwargs: dict[str, Any] = setting(
         {}, "arguments that differ where the greedy policy is scored, as for held-out levels"
     )
@@ -183,13 +184,14 @@ CODE_SETTINGS = ("env", "policy", "network", "q_model", "bonus", "fixed")
 # These play no part in a fixed run.
 LEARNER_SETTINGS = frozenset(
     {name for name, (section, _) in SETTINGS.items() if section not in ("", "monitoring")}
-    | {"policy", "policy_kwargs", "bonus_kwargs", "init_from", "evaluate_every"}
+    | {"policy", "policy_kwargs", "bonus_kwargs", "explorer_kwargs", "init_from", "evaluate_every"}
 ) - {"action_masks", "preprocess"}
 # Tables of arguments, and the setting that each is for.
 TABLES = {
     "env_kwargs": "env",
     "policy_kwargs": "policy",
     "bonus_kwargs": "bonus",
+    "explorer_kwargs": "explorer",
     "evaluation_env_kwargs": "env",
 }
 

@@ -36,7 +36,6 @@ class Task:
     arguments: ClassVar[Mapping[str, Any]] = {}  # For `gymnasium.make`, when preprocessing.
     config: ClassVar[str] = "general"  # The default config, by its name in configs/,
     defaults: ClassVar[Mapping[str, Any]] = {}  # and the settings that override it.
-    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # Its changes to built-in presets.
     metric: ClassVar[str] = "exploring"  # What a study is judged on by default,
     policies: ClassVar[tuple[str, ...]] = ("thompson", "epsilon-greedy")  # and its default arms.
     holds_out: ClassVar[bool] = False  # Whether `hold_out` does anything.

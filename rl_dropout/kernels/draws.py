@@ -67,3 +67,13 @@ def noise_factors(draw: int, count: int) -> Floats:
         normal = radius * np.cos(np.float32(2 * np.pi) * uniform(draw, 2 * index + 1))
         factors[index] = np.copysign(np.sqrt(abs(normal)), normal)
     return factors
+
+
+@kernel
+def coin_flips(key: int, ids: Integers, members: int) -> NDArray[np.float64]:
+    """[members, ids] of ±1, the same whenever an id comes again."""
+    flips = np.empty((members, len(ids)))
+    for member in range(members):
+        for at in range(len(ids)):
+            flips[member, at] = 1 - 2 * (derive(derive(key, ids[at]), member) & 1)
+    return flips

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rl_dropout.kernels.arrays import CACHE_LINE, Floats, Indices, copy_row, prefetch
+from rl_dropout.kernels.arrays import CACHE_LINE, Floats, copy_row, prefetch
 from rl_dropout.kernels.bits import derive
-from rl_dropout.kernels.draws import BATCH, Integers
+from rl_dropout.kernels.draws import BATCH
 from rl_dropout.kernels.jit import kernel
 
 LENGTH, TERMINATED, PATH = 0, 1, 2  # Columns of the table.
@@ -101,19 +101,6 @@ def sample(
             prefetch(frames, frame, offset)
     for index, frame in enumerate(picked):
         copy_row(observations, index, frames, frame)
-
-
-@kernel
-def steps_of(table: Indices, rows: Integers) -> Integers:
-    """For each step of the rows: the row's position, its own, its frame, action and next frame."""
-    steps, count = np.empty((5, len(rows) * table.shape[1] // 2), np.int64), 0
-    for index, row in enumerate(rows):
-        for step in range(table[row, LENGTH]):
-            steps[0, count], steps[1, count] = index, step
-            for part in range(3):
-                steps[2 + part, count] = table[row, PATH + 2 * step + part]
-            count += 1
-    return steps[:, :count]
 
 
 @kernel

@@ -23,6 +23,17 @@ def _add_priors(values: Floats, priors: Floats, first_row: int, member: int, cou
 
 
 @kernel
+def _best_legal(ranking: Floats, legal: Any, row: int, head: int, n_actions: int) -> int:
+    best = -1
+    for action in range(n_actions):
+        if len(legal) and not legal[row, action]:
+            continue
+        if best < 0 or ranking[row, head + action] > ranking[row, best]:
+            best = head + action
+    return best
+
+
+@kernel
 def td_gradient(
     layers: Layers,
     rule: Fields,
@@ -31,41 +42,50 @@ def td_gradient(
     batch: Fields,
     priors: Floats,
     gradient: Floats,
+    predicted: Floats,
 ) -> float:
-    """Fill `gradient`, and return the mean loss.
+    """Fill `gradient` and any `predicted` [heads of all members, rows]. Return the mean loss.
 
     `weights` and `draws` are those of the prediction, the target and double Q-learning's choice.
-    `batch` holds the observations and then the next ones, and so does `priors` unless it is empty.
+    `batch` holds the observations and then any next ones, and so does `priors` unless it is empty.
+    Its rewards are [1, rows], or [heads of all members, rows].
     A member's outputs may be several heads of `n_actions` each, and each head has its own target.
     """
     n_actions, largest_slope, double_q = rule
-    dense, ones, actions, rewards, discounts, legal = batch
+    dense, ones, actions, rewards, discounts, legal, floors = batch
     rows, count, loss = len(actions), layers[-1]["outputs"], 0.0
     now, later = (dense[:rows], ones[:rows]), (dense[rows:], ones[rows:])
     keys = mask_keys(draws[0], rows), mask_keys(draws[1], rows), mask_keys(draws[2], rows)
+    looks_ahead, heads = max(len(dense), len(ones)) > rows, count // n_actions
     for member in range(len(gradient)):
-        ranking = next_values = forward(layers, weights[1], member, *later, keys[1])[-1]
-        _add_priors(next_values, priors, rows, member, count)
-        if double_q:
+        trace = forward(layers, weights[0], member, *now, keys[0])
+        ranking = next_values = predictions = trace[-1]
+        _add_priors(predictions, priors, 0, member, count)
+        if looks_ahead:
+            ranking = next_values = forward(layers, weights[1], member, *later, keys[1])[-1]
+            _add_priors(next_values, priors, rows, member, count)
+        if looks_ahead and double_q:
             ranking = forward(layers, weights[2], member, *later, keys[2])[-1]
             _add_priors(ranking, priors, rows, member, count)
-        trace = forward(layers, weights[0], member, *now, keys[0])
-        predictions = trace[-1]
-        _add_priors(predictions, priors, 0, member, count)
 
         errors = np.zeros(predictions.shape, np.float32)
         for row in range(rows):
             for head in range(0, count, n_actions):
-                best = -1
-                for action in range(n_actions):
-                    if len(legal) and not legal[row, action]:
-                        continue
-                    if best < 0 or ranking[row, head + action] > ranking[row, best]:
-                        best = head + action
-                target = rewards[row] + discounts[row] * next_values[row, best]
-                error = predictions[row, head + actions[row]] - target
+                number = member * heads + head // n_actions
+                target, prediction = (
+                    rewards[number % len(rewards), row],
+                    predictions[row, head + actions[row]],
+                )
+                if looks_ahead:
+                    future = next_values[row, _best_legal(ranking, legal, row, head, n_actions)]
+                    if len(floors) and future < floors[row]:
+                        future = floors[row]
+                    target += discounts[row] * future
+                if len(predicted):
+                    predicted[number, row] = prediction
+                error = prediction - target
                 slope = math.copysign(min(abs(error), largest_slope), error)
                 loss += slope * (error - slope / 2)
                 errors[row, head + actions[row]] = slope / rows
         backward(layers, weights[0], gradient, member, *now, trace, errors)
-    return float(loss / (rows * len(gradient) * (count // n_actions)))
+    return float(loss / (rows * len(gradient) * heads))

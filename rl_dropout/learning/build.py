@@ -13,8 +13,9 @@ from rl_dropout.errors import UserError, unknown
 from rl_dropout.learning.averaging import Average
 from rl_dropout.learning.bonuses.base import Bonus
 from rl_dropout.learning.bonuses.count import CountBonus
+from rl_dropout.learning.bonuses.noveld import NoveldBonus
 from rl_dropout.learning.bonuses.rnd import RndBonus
-from rl_dropout.learning.explorer import ExplorerTrainer, HopefulQ
+from rl_dropout.learning.explorer import Explorer, explorers_spec
 from rl_dropout.learning.history import HistoryReplay
 from rl_dropout.learning.learners.compiled import CompiledLearner
 from rl_dropout.learning.learners.linear import LinearLearner, LinearTrainer
@@ -50,7 +51,7 @@ _Q_MODELS: dict[str, tuple[Callable[[Spec], QModel], set[str], set[str]]] = {
     "linear": (LinearModel, {"prior_scale"}, set()),
     "neural-linear": (NeuralLinearModel, _LAYERS | {"prior_scale"}, set()),
 }
-BONUSES = {"count": CountBonus, "rnd": RndBonus}
+BONUSES = {"count": CountBonus, "rnd": RndBonus, "noveld": NoveldBonus}
 
 
 def model_settings_ignored(kind: Any, model: Model) -> set[str]:
@@ -148,20 +149,41 @@ def make_replay(spec: Spec) -> Replay:
     return Replay(problem, spec.learning, key, spec.pictures)
 
 
-def make_trainer(q: QFunction, bonus: Bonus | None = None, bonus_scale: float = 0) -> Trainer:
-    replay = make_replay(q.learner.model.spec)
-    if isinstance(q, HopefulQ):
-        return ExplorerTrainer(q, replay, bonus, bonus_scale)
-    if not isinstance(q.learner, LinearLearner):
-        return Trainer(q, replay, bonus, bonus_scale)
-    if bonus is not None:
-        raise UserError("A linear policy's posterior is of rewards alone, so it takes no bonus.")
-    return LinearTrainer(q, replay)
+def make_trainer(
+    q: QFunction, bonus: Bonus | None = None, bonus_scale: float | None = None
+) -> Trainer:
+    is_linear = isinstance(q.learner, LinearLearner)
+    if is_linear and bonus is not None and bonus_scale is not None:
+        raise UserError("A linear policy's posterior is of rewards alone, so it adds no bonus.")
+    kind = LinearTrainer if is_linear else Trainer
+    return kind(q, make_replay(q.learner.model.spec), bonus, bonus_scale)
+
+
+def make_members(kind: Any, task: Learner, backend: str) -> Learner:
+    """Whose disagreement drives an explorer. A pool needs width for its masks."""
+    if kind in ("plain", "linear", "neural-linear"):
+        raise UserError(
+            f"An explorer needs a bonus, or a network with members or noise, not a {kind} model."
+        )
+    hidden = (64, 128 if kind == "pool" else 64)
+    spec = explorers_spec(task.model.spec, Stream.MEMBERS, hidden=hidden, input_weight_std=0.05)
+    return make_learner(make_model(kind, spec), task.device, backend)
+
+
+def make_explorer(trainer: Trainer, backend: str, arguments: dict[str, Any]) -> Explorer:
+    task = trainer.learner
+    spec = explorers_spec(task.model.spec, Stream.EXPLORER, hidden=(64, 64), input_weight_std=0.0)
+    network = make_learner(make_model("plain", spec), task.device, backend)
+    assert trainer.bonus
+    try:
+        return Explorer(trainer.bonus, network, trainer, **arguments)
+    except (TypeError, ValueError) as error:
+        raise UserError(f"explorer_kwargs is {arguments}, but {error}.") from error
 
 
 def make_bonus(source: Any, arguments: dict[str, Any], spec: Spec) -> Bonus:
     bonus: Bonus = _made("bonus", source, Bonus, spec, Stream.BONUS, **arguments)
-    if type(bonus).rewards is Bonus.rewards:
+    if type(bonus).rewards is Bonus.rewards and type(bonus).rewards_of is Bonus.rewards_of:
         raise UserError(
             f"{type(bonus).__name__} needs a method "
             "rewards(self, observations, actions, next_observations)."
@@ -169,14 +191,8 @@ def make_bonus(source: Any, arguments: dict[str, Any], spec: Spec) -> Bonus:
     return bonus
 
 
-def warm_up(q: QFunction) -> None:
+def warm_up(learner: Learner) -> None:
     """Compile and load the kernels on scratch copies, so that no step of the run is slow."""
-    _warm_up(q.learner)
-    if isinstance(q, HopefulQ):
-        _warm_up(q.explorer)
-
-
-def _warm_up(learner: Learner) -> None:
     model = copy.deepcopy(learner.model)
     learning = dataclasses.replace(
         model.spec.learning, replay_size=1, learning_starts=0, update_every=1

@@ -1,48 +1,34 @@
-"""An explorer beside the common learner, after Whitney et al. 2021 and Schäfer et al. 2022.
+"""The explorer: it sees no reward, and heads for whatever a bonus calls new.
 
-The explorer is the policy's Q-model, trained as if every reward were zero. Its members then differ
-from zero only where they lack data, or can reach a place that does: their values are pure hope. On
-its turns the policy sees the common learner's values plus those. On the others, play is greedy.
+It takes turns with the policy, and changes nothing in how the task's network learns (Whitney et al.
+2021; Schäfer et al. 2022). An action's *exploration value* is the mean novelty that follows it.
+Those come from the graph of the steps so far while that is trusted, and otherwise from a network.
 """
 
 import dataclasses
-import math
-import zlib
 from typing import Any
 
 import numpy as np
 
-from rl_dropout.kernels.bits import derive
 from rl_dropout.kernels.draws import MEAN
 from rl_dropout.learning.bonuses.base import Bonus
+from rl_dropout.learning.graph import Plan
 from rl_dropout.learning.learners.protocol import Learner
 from rl_dropout.learning.models.base import Spec
-from rl_dropout.learning.policies import Policy, best_action, random_action
-from rl_dropout.learning.policy_runner import PolicyRunner
-from rl_dropout.learning.q_function import QFunction
-from rl_dropout.learning.replay import Replay
-from rl_dropout.learning.scales import LONGEST_HORIZON
+from rl_dropout.learning.policies import best_action, random_action
+from rl_dropout.learning.tally import Loggable
 from rl_dropout.learning.trainer import Trainer
-from rl_dropout.learning.types import Array, Mask, Stream, Transition
+from rl_dropout.learning.turns import Turns
+from rl_dropout.learning.types import NO_IDS, Array, Batch, Mask, Steps, Stream, Transition
 
-# The explorer's share falls in a line, from the first reward on. It bounds both its steps and its
-# turns, as its episodes may be far longer than the others, or far shorter.
-FIRST_SHARE, LAST_SHARE, FALLING_STEPS = 0.9, 0.1, 45_000
-DITHER = 0.01  # The chance of a random action between its turns.
-# Hope must outweigh the costs of the steps that are still to come.
-WEIGHT, WEIGHT_PER_STEP = 1.0, 7.0
-# Around a loop, a member's errors add up over its horizon, until they drown what is really new.
-GAMMA, GAMMA_WITH_LOOPS, LOOPING_SHARE = 0.99, 0.9, 0.1
-# Each backup of a maximum inflates hope a little. Past this, the discount shrinks it back.
-MOST_HOPE = 10.0
+BATCH_SIZE = 64
+UPDATE_EVERY, IDLE_UPDATE_EVERY = 4, 32  # Steps, on its own turns and on the policy's.
+NEWEST_STEPS = 200  # A quarter of a batch is of these, so that a place is soon no longer new.
+LEVEL_MEMORY = 100  # Batches.
 
 
-def explorers_spec(spec: Spec, kind: Any) -> Spec:
-    """It learns fast, so that a place is soon no longer new. A pool needs width for its masks."""
-    hidden = (128, 128) if kind == "pool" else (64, 64)
-    model = dataclasses.replace(
-        spec.model, network="", hidden=hidden, layer_norm=False, input_weight_std=0.05
-    )
+def explorers_spec(spec: Spec, stream: Stream, **model: Any) -> Spec:
+    """For its networks, which are small and learn fast, whatever the task's is like."""
     learning = dataclasses.replace(
         spec.learning,
         optimizer="adam",
@@ -51,139 +37,158 @@ def explorers_spec(spec: Spec, kind: Any) -> Spec:
         target_update_every=4,
         double_q=False,
     )
-    seed = Stream.EXPLORER.key(spec.seed)
-    return dataclasses.replace(spec, model=model, learning=learning, seed=seed)
+    layers = dataclasses.replace(spec.model, network="", layer_norm=False, **model)
+    return dataclasses.replace(spec, model=layers, learning=learning, seed=stream.key(spec.seed))
 
 
-@dataclasses.dataclass
-class Turns:
-    is_explorers: bool = True
-    steps_owed: float = 0.0  # To the explorer.
-    turns_owed: float = 0.0
-    steps: int = 0
-    episodes: int = 0
-    explored: int = 0  # Steps of its own,
-    looped: int = 0  # and those at an observation that the same turn had met before.
+class Explorer(Loggable):
+    """`explorer_kwargs` sets the arguments after the parts.
 
-
-class HopefulQ(QFunction):
-    """The mean is the common learner's, and a sample adds a member of the explorer."""
-
-    def __init__(self, common: QFunction, explorer: Learner) -> None:
-        super().__init__(common.learner, common.scales, common.average, common.kind)
-        self.explorer, self.turns = explorer, Turns()
-        self.models.append(explorer.model)
-        self.is_stochastic, self.values = explorer.model.is_stochastic, self._hopeful_values
-        self._horizon = 1 / max(1 - common.learner.model.spec.learning.gamma, 1 / LONGEST_HORIZON)
-
-    def _hopeful_values(self, inputs: Array, draw: int, count: int) -> Array:
-        if draw == MEAN:
-            return self._scaled_values(inputs, MEAN, count)
-        scaled, turns = self.scales.inputs(inputs), self.turns
-        ahead = min(self._horizon, max(1, turns.steps / max(turns.episodes, 1))) - 1
-        hope = (WEIGHT + WEIGHT_PER_STEP * ahead) * self.explorer.values(scaled, draw, count)
-        values: Array = (self.learner.values(scaled, MEAN, 1) + hope) * self.scales.reward
-        return values
-
-    def state_dict(self) -> dict[str, Any]:
-        own = {"learner": self.explorer.state_dict(), "turns": dataclasses.asdict(self.turns)}
-        return super().state_dict() | {"explorer": own}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        super().load_state_dict(state)
-        self.explorer.load_state_dict(state["explorer"]["learner"])
-        self.turns = Turns(**state["explorer"]["turns"])
-
-
-class TurnTaker(PolicyRunner):
-    """A turn lasts as long as a held draw does: an episode, or `hold_steps`."""
-
-    def __init__(self, policy: Policy, q: HopefulQ, seed: int, burn_in: int) -> None:
-        super().__init__(policy, q, seed, burn_in)
-        self._q = q
-        self._tries: dict[int, list[int]] = {}  # This turn's actions, by observation's checksum.
-
-    def start_episode(self) -> None:
-        super().start_episode()
-        self._q.turns.episodes += 1
-
-    def _redraw_held(self) -> None:
-        super()._redraw_held()
-        self._tries.clear()
-        turns = self._q.turns
-        turns.is_explorers = turns.steps_owed >= 0 and turns.turns_owed >= 0
-        turns.turns_owed = min(1, turns.turns_owed + self._share() - turns.is_explorers)
-
-    def _share(self) -> float:
-        if not (steps := self.since_reward.steps):  # There is nothing to exploit yet.
-            return 1.0
-        return max(LAST_SHARE, FIRST_SHARE * (1 - steps / FALLING_STEPS))
-
-    def _choose(self, observation: Array, legal: Mask | None, step: int) -> int:
-        turns, rng, view = self._q.turns, self._rng, self._view
-        turns.steps += 1
-        self.policy.log("explorer_share", turns.is_explorers)
-        owed = turns.steps_owed + self._share() - turns.is_explorers
-        turns.steps_owed = min(owed, self.policy.settings.hold_steps)
-        if not turns.is_explorers:
-            view.observation, view.mask = observation, legal
-            is_random = rng.random() < DITHER
-            return random_action(view.legal, rng) if is_random else best_action(view.mean(), rng)
-        turns.explored += 1
-        tried = self._tries.setdefault(zlib.crc32(observation.data), [])
-        if tried:  # The same choice would lead round the same loop, so the least tried are left.
-            turns.looped += 1
-            counts = np.bincount(tried, minlength=view.n_actions)
-            allowed = view.every_action if legal is None else legal
-            legal = allowed & (counts == counts[allowed].min())
-        tried.append(self._ask_policy(observation, legal, step))
-        return tried[-1]
-
-    def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {"tries": self._tries}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        super().load_state_dict(state)
-        self._tries = {key: list(tried) for key, tried in state["tries"].items()}
-
-
-class ExplorerTrainer(Trainer):
-    """The explorer learns on its own turns alone, so its cost falls with its share."""
+    Args:
+        gamma: the discount of novelty.
+        n_step: the most steps of novelty that the network's targets add up.
+        max_share, min_share: of the steps, and of the turns.
+        turn_steps: a turn ends with its episode, or after this many steps if none was longer.
+    """
 
     def __init__(
-        self, q: HopefulQ, replay: Replay, bonus: Bonus | None, bonus_scale: float
+        self,
+        bonus: Bonus,
+        network: Learner,
+        trainer: Trainer,
+        *,
+        gamma: float = 0.98,
+        n_step: int = 8,
+        max_share: float = 0.9,
+        min_share: float = 0.05,
+        turn_steps: int = 200,
     ) -> None:
-        super().__init__(q, replay, bonus, bonus_scale)
-        self._q, spec = q, q.explorer.model.spec
-        self._explorers_key = Stream.UPDATES.key(spec.seed)
-        self._period = spec.learning.update_every if spec.has_pictures else 1
-        # A row teaches it about its neighbours too, unless the inputs are many, as one-hots are.
-        self._rows = min(spec.learning.batch_size, max(64, math.prod(spec.input_shape)))
+        if not (0 < gamma < 1 and 0 <= min_share <= max_share <= 1 and turn_steps >= 1):
+            raise ValueError(
+                "it needs 0 < gamma < 1, 0 ≤ min_share ≤ max_share ≤ 1, turn_steps ≥ 1"
+            )
+        if n_step not in range(1, BATCH_SIZE + 1):
+            raise ValueError(f"n_step must be a whole number from 1 to {BATCH_SIZE}")
+        self._bonus, self._network, self._gamma, self._n_step = bonus, network, gamma, int(n_step)
+        self._replay, self._scales, self._graph = trainer.replay, trainer.scales, trainer.graph
+        self.turns = Turns(max_share, min_share, turn_steps)
+        self._rng = np.random.default_rng(network.model.spec.seed)
+        self._every_action = np.ones(network.model.spec.n_actions, bool)
+        self._plan = Plan(self._graph)
+        self._novelty = np.zeros_like(self._plan.values)  # As last rated, by node and action.
+        self._first_novelty = np.full_like(self._plan.best, np.nan)  # Of the step into each node.
+        self._unrated: list[int] = []  # Rows of the replay.
+        # A batch's mean novelty, lately and at its highest. So a bonus may be of any size.
+        self._batches, self._level, self._peak = 0, 0.0, 0.0
+
+    def act(self, observation: Array, legal: Mask | None) -> int | None:
+        """None on the policy's turns, and until the bonus has called anything new."""
+        is_exploring = self.turns.is_explorers and self._peak > 0
+        self.log("explorer_share", is_exploring)
+        if not is_exploring:
+            return None
+        legal = self._every_action if legal is None else legal
+        if self._graph.is_trusted:
+            node = self._graph.nodes_of(observation[None]).item()
+            if (untried := legal & ~self._graph.is_tried(node)).any():
+                self.turns.expect(1.0)
+                return random_action(untried, self._rng)
+            values = self._plan.values[node]
+        else:
+            values = (
+                self._level * self._network.values(self._scales.inputs(observation), MEAN, 1)[0]
+            )
+        action = best_action(np.where(legal, values, -np.inf), self._rng)
+        # No more can lie ahead than an episode has steps for. In a bandit, that is nothing.
+        most = (
+            1 - self._gamma ** (self.turns.longest_episode - 1) if self.turns.longest_episode else 1
+        )
+        self.turns.expect(min(float(values[action]) / self._peak, most))
+        return action
 
     def observe(self, transition: Transition) -> None:
-        super().observe(transition)
-        steps, turns, explorer = self.replay.added, self._q.turns, self._q.explorer
-        # Until the common learner has begun, the inputs' scales still change unannounced.
-        if turns.is_explorers and self.learner.updates and not steps % self._period:
-            draw = derive(self._explorers_key, explorer.updates)
-            batch = self.replay.sample_unrewarded(draw, self._rows, self._gamma(transition))
-            explorer.update(
-                batch._replace(observations=self.scales.inputs(batch.observations)), draw
-            )
+        """After the trainer has stored it."""
+        self._unrated.append(self._replay.latest_row)
+        if len(self._unrated) >= (UPDATE_EVERY if self.turns.is_explorers else IDLE_UPDATE_EVERY):
+            self._learn()
+        # The graph learns as well from the explorer's steps as from any, but a network does not.
+        reward = 0.0 if self._graph.is_trusted else transition.reward / self._scales.reward
+        self.turns.count_step(reward, transition.terminated or transition.truncated)
 
-    def _gamma(self, latest: Transition) -> float:
-        turns = self._q.turns
-        gamma = GAMMA_WITH_LOOPS if turns.looped > LOOPING_SHARE * turns.explored else GAMMA
-        hopes = self._q.explorer.values(self.scales.inputs(latest.observation), MEAN, 1)
-        return gamma / max(1, float(hopes.max()) / MOST_HOPE)
+    def _learn(self) -> None:
+        length = 1 if self._graph.is_trusted else self._n_step
+        steps = self._replay.steps_at(self._draw_rows(length))
+        novelty = self._bonus.rewards_of(steps)
+        self.log("bonus", novelty.mean())
+        size = float(np.abs(novelty).mean())
+        self._batches += 1
+        self._level += (size - self._level) / min(self._batches, LEVEL_MEMORY)
+        self._peak = max(self._peak, size)
+        if not self._graph.is_given_up:
+            self._note(steps, novelty)
+        if self._graph.is_trusted:
+            self._iterate_values()
+        elif self._level:
+            self._network.update(self._batch(steps, novelty / self._level), draw=0)
 
-    def _forget_inputs(self) -> None:
-        super()._forget_inputs()
-        self._q.explorer.forget_inputs()
+    def _draw_rows(self, length: int) -> Array:
+        """Stretches of consecutive steps, and last the steps that have no novelty yet."""
+        replay, stretches = self._replay, BATCH_SIZE // length
+        ages = self._rng.integers(len(replay), size=stretches)
+        ages[: stretches // 4] %= NEWEST_STEPS
+        rows: Array = (replay.latest_row - ages[:, None] + np.arange(1 - length, 1)).ravel() % len(
+            replay
+        )
+        rows[-len(self._unrated) :] = self._unrated
+        self._unrated.clear()
+        return rows
+
+    def _note(self, steps: Steps, novelty: Array) -> None:
+        self._novelty[self._graph.nodes_of(steps.observations), steps.actions] = novelty
+        reached = self._graph.nodes_of(steps.next_observations)
+        is_first = np.isnan(self._first_novelty[reached])
+        self._first_novelty[reached[is_first]] = novelty[is_first]
+
+    def _iterate_values(self) -> None:
+        """What lies behind an untried action is taken to be as new as its node once was."""
+        graph, nodes = self._graph, len(self._graph)
+        beyond = np.fmax(self._first_novelty[:nodes], 0)
+        least = np.where(graph.has_untried_actions(), beyond, -np.inf)
+        self._plan.iterate((1 - self._gamma) * self._novelty[:nodes], least, self._gamma)
+
+    def _batch(self, steps: Steps, novelty: Array) -> Batch:
+        """Each step's target adds up the novelty to the end of its stretch."""
+        returns = ((1 - self._gamma) * novelty).tolist()
+        discounts = np.where(steps.is_terminal, 0, self._gamma).tolist()
+        ends = list(range(len(returns)))
+        for step in np.flatnonzero(steps.next_frames[:-1] == steps.frames[1:])[::-1].tolist():
+            if (step + 1) % self._n_step:
+                returns[step] += discounts[step] * returns[step + 1]
+                discounts[step] *= discounts[step + 1]
+                ends[step] = ends[step + 1]
+        inputs = self._scales.inputs(
+            np.concatenate([steps.observations, steps.next_observations[ends]])
+        )
+        legal = steps.next_legal[ends] if len(steps.next_legal) else steps.next_legal
+        return Batch(inputs, steps.actions, np.array(returns), np.array(discounts), legal, NO_IDS)
 
     def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {"explorer": self._q.state_dict()["explorer"]}
+        nodes = len(self._graph)
+        return {
+            "network": self._network.state_dict(),
+            "plan": self._plan.state_dict(),
+            "turns": dataclasses.asdict(self.turns),
+            "rng": self._rng.bit_generator.state,
+            "novelty": (self._novelty[:nodes], self._first_novelty[:nodes]),
+            "unrated": list(self._unrated),
+            "levels": (self._batches, self._level, self._peak),
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        super().load_state_dict(state)
-        self._q.load_state_dict(state)
+        self._network.load_state_dict(state["network"])
+        self._plan.load_state_dict(state["plan"])
+        self.turns, self._rng.bit_generator.state = Turns(**state["turns"]), state["rng"]
+        nodes = len(self._graph)
+        self._novelty[:nodes], self._first_novelty[:nodes] = state["novelty"]
+        self._unrated = list(state["unrated"])
+        self._batches, self._level, self._peak = state["levels"]

@@ -167,14 +167,22 @@ class EzGreedy(EpsilonGreedy):
         return self.action
 
 
-class Count(EpsilonGreedy):
-    """Nearly greedy on reward + bonus. An untried action has no bonus, so a little ε is kept."""
+class _WithExplorer(EpsilonGreedy):
+    """Nearly greedy on its own turns. Its subclasses differ only in what drives the explorer."""
 
-    defaults: ClassVar = {"bonus": "count", "epsilon_decay_steps": 0}
+    defaults: ClassVar = {"explorer": True, "epsilon_decay_steps": 0, "epsilon_end": 0.01}
 
 
-class Rnd(EpsilonGreedy):
-    defaults: ClassVar = {"bonus": "rnd", "epsilon_decay_steps": 0}
+class Count(_WithExplorer):
+    defaults: ClassVar = {"bonus": "count"}
+
+
+class Rnd(_WithExplorer):
+    defaults: ClassVar = {"bonus": "rnd"}
+
+
+class Noveld(_WithExplorer):
+    defaults: ClassVar = {"bonus": "noveld"}
 
 
 class Boltzmann(Policy):
@@ -218,35 +226,38 @@ class Noisy(Thompson):
     defaults: ClassVar = {"noisy_per_row": False}
 
 
-class _HeldMember(Policy):
-    reads = ("hold_steps", "redraw_in_loops", "acting_members")
+class _WithMembers(_WithExplorer):
+    """Without an explorer, the members learn the rewards, and it follows some that it holds."""
+
+    defaults: ClassVar = {"acting_members": 16, "redraw_in_loops": True}
+
+    @property
+    def reads(self) -> tuple[str, ...]:  # type: ignore[override]
+        held = ("hold_steps", "redraw_in_loops", "acting_members")
+        return EpsilonGreedy.reads if self.settings.explorer else held
 
     def act(self, q: QView, step: int, rng: np.random.Generator) -> int:
+        if self.settings.explorer:
+            return super().act(q, step, rng)
         values = q.held_samples(self.settings.acting_members)
         return best_action(values[0] if len(values) == 1 else values.max(axis=0), rng)
 
+    def schedule(self, step: int) -> dict[str, float]:
+        return super().schedule(step) if self.settings.explorer else {}
 
-class Bootstrap(_HeldMember):
+
+class Bootstrap(_WithMembers):
     q_model = "ensemble"
-    defaults: ClassVar = {
-        "explorer": True,
-        "members": 10,
-        "acting_members": 16,
-        "prior_scale": 0.3,
-        "redraw_in_loops": True,
-    }
+    defaults: ClassVar = {"members": 10, "prior_scale": 0.3}
 
 
-class DeepThompson(_HeldMember):
+class DeepThompson(_WithMembers):
     q_model = "pool"
     defaults: ClassVar = {
-        "explorer": True,
-        "acting_members": 16,
         "dropout": 0.8,
         "dropout_layers": "last",
         "train_all_members": True,
         "prior_scale": 0.3,
-        "redraw_in_loops": True,
     }
 
 
@@ -282,6 +293,7 @@ POLICIES: dict[str, type[Policy]] = {
     "ez-greedy": EzGreedy,
     "count": Count,
     "rnd": Rnd,
+    "noveld": Noveld,
     "neural-linear": NeuralLinear,
     "linear-thompson": LinearThompson,
     "linear-ucb": LinearUcb,

@@ -58,7 +58,7 @@ class _View:
         return self._values(derive(self._fresh_key, self.fresh_draws), _checked(count))
 
     def members(self) -> Array:
-        model = self._q.models[-1]
+        model = self._q.sampled.model
         if not model.has_members:
             raise UserError('members() needs the q_model "ensemble" or "pool". Use samples(n).')
         return self._values(IN_ORDER, model.spec.model.members)
@@ -100,7 +100,7 @@ class BestKnown(Policy):
 
 class PolicyRunner:
     def __init__(self, policy: Policy, q: QFunction, seed: int, burn_in: int = 0) -> None:
-        self.policy, self._burn_in = policy, burn_in
+        self.policy, self.burn_in = policy, burn_in
         self._view, self._actions = _View(q, seed), range(q.n_actions)
         self._rng = np.random.default_rng(Stream.RULE.key(seed))
         self._steps_held = 0
@@ -138,20 +138,13 @@ class PolicyRunner:
         self._seen_while_held.add(checksum)
 
     def act(self, observation: Array, legal: Mask | None, step: int) -> int:
-        if step < self._burn_in:
+        if step < self.burn_in:
             return random_action(self._view.every_action if legal is None else legal, self._rng)
         if self._steps_held >= self.policy.settings.hold_steps:
             self._redraw_held()
-        action = self._choose(observation, legal, step)
-        self._steps_held += 1
-        return action
-
-    def _choose(self, observation: Array, legal: Mask | None, step: int) -> int:
         if self.policy.settings.redraw_in_loops:
             self._leave_any_loop(observation)
-        return self._ask_policy(observation, legal, step)
-
-    def _ask_policy(self, observation: Array, legal: Mask | None, step: int) -> int:
+        self._steps_held += 1
         view = self._view
         view.observation, view.mask = observation, legal
         action = self.policy.act(view, step, self._rng)
@@ -183,7 +176,7 @@ class PolicyRunner:
 
     def state_dict(self) -> dict[str, Any]:
         return self.acting_state() | {
-            "burn_in": self._burn_in,
+            "burn_in": self.burn_in,
             "was_asked": self._view.was_asked,
             "steps_held": self._steps_held,
             "seen_while_held": sorted(self._seen_while_held),
@@ -195,7 +188,7 @@ class PolicyRunner:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.load_acting_state(state)
         self._view.was_asked = state["was_asked"]
-        self._burn_in, self._steps_held = state["burn_in"], state["steps_held"]
+        self.burn_in, self._steps_held = state["burn_in"], state["steps_held"]
         self._seen_while_held = set(state["seen_while_held"])
         self._view.fresh_draws, self._view.held_draws = state["fresh_draws"], state["held_draws"]
         self._rng.bit_generator.state = state["rng"]

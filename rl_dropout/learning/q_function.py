@@ -16,7 +16,7 @@ class QFunction:
         """`kind` is the name of its Q-model, by which a saved one is built again."""
         self.learner, self.scales, self.average, self.kind = learner, scales, average, kind
         self.is_stochastic = learner.model.is_stochastic
-        self.models = [learner.model]  # The last is the one that is sampled.
+        self.sampled = learner  # Whose noise makes the samples differ.
         self.n_actions = learner.model.spec.n_actions
         # With nothing to scale, a call is saved on every step.
         self.values = self._scaled_values if scales.is_active else learner.values
@@ -40,3 +40,26 @@ class QFunction:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Its learner was built with the weights."""
         self.scales.load_state_dict(state["scales"])
+
+
+class QWithMembers(QFunction):
+    """A sample is the task's value, plus the error of one of the members that drive an explorer."""
+
+    def __init__(self, task: QFunction, members: Learner) -> None:
+        super().__init__(task.learner, task.scales, task.average, task.kind)
+        self.sampled, self.is_stochastic = members, members.model.is_stochastic
+        self.values = self._values_with_errors
+
+    def _values_with_errors(self, inputs: Array, draw: int, count: int) -> Array:
+        if draw == MEAN:
+            return self._scaled_values(inputs, MEAN, count)
+        errors = self.sampled.values(self.scales.inputs(inputs), draw, count)
+        return self._scaled_values(inputs, MEAN, 1) + errors * self.scales.reward
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"members": self.sampled.state_dict() | {"moments": {}}}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        if "members" in state:
+            self.sampled.load_state_dict(state["members"])

@@ -1,7 +1,7 @@
 """The replay memory. It hands out batches of n-step returns, and lives in the host's memory."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -11,28 +11,25 @@ from rl_dropout.kernels.jit import typed_like
 from rl_dropout.kernels.replay import LENGTH, NEXT_FREE, NONE, PATH, SERIAL, TERMINATED, USES
 from rl_dropout.learning.frames import Frames, PictureFrames, require_memory
 from rl_dropout.learning.settings import Learning
-from rl_dropout.learning.types import Array, Batch, Mask, Picture, Problem, Transition, dense
+from rl_dropout.learning.types import (
+    NO_IDS,
+    Array,
+    Batch,
+    Mask,
+    Picture,
+    Problem,
+    Steps,
+    Transition,
+)
 
 NEWEST_STEPS = 20_000  # Most of a batch is of these, as early steps lie far from good play.
-_NO_IDS = np.empty(0, np.int64)
-
-
-class Steps(NamedTuple):
-    """The single steps behind a batch's returns."""
-
-    observations: Array
-    actions: Array
-    next_observations: Array
-    bonus_weights: Array | float
-    rows: Array  # The row of the batch that each belongs to,
-    discounts: Array  # and its weight there.
 
 
 class Replay:
     def __init__(
         self, problem: Problem, learning: Learning, key: int, pictures: Sequence[Picture] = ()
     ) -> None:
-        self.capacity, self.added = learning.replay_size, 0
+        self.capacity, self.added, self.latest_row = learning.replay_size, 0, NONE
         self._problem, self._key, self._n_step = problem, key, learning.n_step
         self._evicts_oldest = learning.replay_eviction == "oldest"
         # Random eviction leaves the rows in no order.
@@ -60,7 +57,7 @@ class Replay:
         self._add = typed_like(kernels.add, self._arrays, 0, 0, 0, 0.0, 0, False, 0, 0)
         self._frames_sampled: Array | None = None
         self._sample = kernels.sample
-        self._outs: dict[int, tuple[Array, ...]] = {}  # What the kernel fills, by batch size.
+        self._out: tuple[Array, ...] = ()  # What the kernel fills.
 
     def __len__(self) -> int:
         return min(self.added, self.capacity)
@@ -90,9 +87,10 @@ class Replay:
             self._bonus_weights = np.ones(len(self._ledger), np.float32)
         if len(self._bonus_weights):
             self._bonus_weights[after] = bonus_weight
+        self.latest_row = self._next_slot()
         self._first_free = self._add(
             self._arrays,
-            self._next_slot(),
+            self.latest_row,
             before,
             action,
             reward,
@@ -141,30 +139,21 @@ class Replay:
             self._bonus_weights = np.pad(self._bonus_weights, more[0])
         self._arrays = (*self._arrays[:-1], self._ledger)
 
-    def sample(self, draw: int, with_ids: bool = False) -> Batch:
+    def sample(self, draw: int, with_ids: bool = False, single_steps: bool = False) -> Batch:
         """Its arrays are reused by the next call."""
-        return self._batch(draw, self._batch_size, self._newest, self._powers, with_ids)
-
-    def sample_unrewarded(self, draw: int, rows: int, gamma: float) -> Batch:
-        """Single steps, with rewards of zero."""
-        batch = self._batch(draw, rows, self.capacity, np.array([1, gamma]), with_ids=True)
-        batch.rewards.fill(0)
-        return batch
-
-    def _batch(self, draw: int, rows: int, newest: int, powers: Array, with_ids: bool) -> Batch:
+        rows, powers = self._batch_size, self._powers[:2] if single_steps else self._powers
         frames = self._frames.array
         if frames is not self._frames_sampled:  # They have taken another form.
-            self._frames_sampled, self._outs = frames, {}
-        if not (out := self._outs.get(rows)):
+            self._frames_sampled = frames
             indices = np.empty(rows, np.int64), np.empty(2 * rows, np.int64)
             columns = np.empty(rows, np.int64), np.empty(rows), np.empty(rows)
             gathered = np.empty((2 * rows, frames.shape[1]), frames.dtype)
-            out = self._outs[rows] = (*indices, gathered, *columns)
+            out = self._out = (*indices, gathered, *columns)
             self._sample = typed_like(kernels.sample, self._arrays, 0, 0, 0, powers, frames, out)
-        self._sample(self._arrays, self.added, newest, draw, powers, frames, out)
-        _, picked, gathered, actions, rewards, discounts = out
+        self._sample(self._arrays, self.added, self._newest, draw, powers, frames, self._out)
+        _, picked, gathered, actions, rewards, discounts = self._out
         legal = self._legal.take(picked[len(actions) :], 0) if len(self._legal) else self._legal
-        ids = self._ledger[picked, SERIAL] if with_ids else _NO_IDS
+        ids = self._ledger[picked, SERIAL] if with_ids else NO_IDS
         return Batch(self._inputs_at(picked, gathered), actions, rewards, discounts, legal, ids)
 
     def _inputs_at(self, frames: Array, gathered: Array | None = None) -> Array:
@@ -184,19 +173,29 @@ class Replay:
                 self._returns[rows].astype(np.float64),
                 np.where(table[:, TERMINATED], 0, self._powers[lengths]),
                 self._legal[last] if len(self._legal) else self._legal,
-                _NO_IDS,
+                NO_IDS,
             )
 
-    def steps_of_last_sample(self) -> Steps:
-        drawn = self._outs[self._batch_size][0]
-        rows, ages, before, actions, after = kernels.steps_of(self._table, drawn)
+    def steps_of_last_sample(self, single_steps: bool = False) -> tuple[Steps, Array, Array]:
+        """The steps behind its returns, each with its row of the batch and its weight there."""
+        drawn, longest = self._out[0], 1 if single_steps else self._n_step
+        rows, ages = np.nonzero(np.arange(longest) < self._table[drawn, LENGTH, None])
+        return self.steps_at(drawn[rows], ages), rows, self._powers[ages]
 
-        def observations(frames: Array) -> Array:
-            return dense(self._inputs_at(frames), self._problem.input_shape[0])
-
-        weights = self._bonus_weights[after] if len(self._bonus_weights) else 1.0
+    def steps_at(self, rows: Array, ages: Array | int = 0) -> Steps:
+        """The first step of each of these rows, or a later one."""
+        table = self._table[rows]
+        columns = PATH + 2 * np.reshape(ages, (-1, 1)) + np.arange(3)
+        before, actions, after = self._table[rows[:, None], columns].T.astype(np.int64, order="C")
         return Steps(
-            observations(before), actions, observations(after), weights, rows, self._powers[ages]
+            self._inputs_at(before),
+            actions,
+            self._inputs_at(after),
+            (table[:, TERMINATED] == 1) & (table[:, LENGTH] == ages + 1),
+            self._legal[after] if len(self._legal) else self._legal,
+            self._bonus_weights[after] if len(self._bonus_weights) else 1.0,
+            before,
+            after,
         )
 
     def state_dict(self) -> dict[str, Any]:

@@ -5,9 +5,10 @@ Raise one whenever its algorithm changes. `tests/learning/test_revisions.py` fai
 
 REVISION_OF = {
     "learner": 4,  # With the Q-models, replay and scales. Formats 1 to 3 count as 1 to 3.
-    "explorer": 1,
-    "count bonus": 1,
+    "explorer": 2,
+    "count bonus": 2,
     "rnd bonus": 1,
+    "noveld bonus": 1,
     "boltzmann": 1,
     "bootstrap": 1,
     "count": 1,
@@ -19,6 +20,7 @@ REVISION_OF = {
     "linear-ucb": 1,
     "neural-linear": 1,
     "noisy": 1,
+    "noveld": 1,
     "rnd": 1,
     "thompson": 1,
     "ucb": 1,

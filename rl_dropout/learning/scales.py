@@ -51,11 +51,11 @@ class Scales:
             self._moments[NOT_BINARY, self._pixels] = 0
         return bool(self._size) and refit(self._moments, self._count, self._transform, is_settled)
 
-    def refit_reward(self, is_settled: bool) -> float:
+    def refit_reward(self, is_settled: bool, least: float) -> float:
         """The factor by which the values learned so far must change, to mean what they did."""
         if not self._reward_squares:
             return 1.0
-        old, new = self.reward, math.sqrt(self._reward_squares / self._reward_count)
+        old, new = self.reward, max(least, math.sqrt(self._reward_squares / self._reward_count))
         has_learned = is_settled and self._has_reward
         if has_learned and old / DRIFT <= new <= old * DRIFT:
             return 1.0

@@ -8,7 +8,7 @@ from rl_dropout.settings import Settings, setting
 
 MAX_LAYERS = 16
 Q_MODEL_NAMES = ("plain", "dropout", "noisy", "ensemble", "pool", "linear", "neural-linear")
-BONUS_NAMES = ("none", "count", "rnd")
+BONUS_NAMES = ("none", "count", "rnd", "noveld")
 
 
 def _require_part(setting: str, value: Any, names: tuple[str, ...]) -> None:
@@ -47,17 +47,23 @@ class Exploration(Settings):
         1, "held members, of which the most hopeful value counts", at_least=1, at_most=10_000
     )
     explorer: bool = setting(
-        False, "the policy's Q-model sees no reward, and takes turns with a plain learner"
+        False, "the bonus, or else the Q-model's members, drive an explorer that takes turns"
     )
     ucb_beta: float = setting(1.0, "standard deviations that ucb adds to the mean", at_least=0)
     ucb_passes: int = setting(8, "stochastic passes that ucb takes", at_least=2, at_most=10_000)
     bonus: Any = setting("none", f"intrinsic reward: {', '.join(BONUS_NAMES)}, or module:Class")
-    bonus_scale: float = setting(0.1, "its weight, where a typical reward is 1", at_least=0)
+    bonus_scale: float = setting(
+        0.1, "its weight without an explorer, where a typical reward is 1", at_least=0
+    )
     action_masks: bool = setting(True, "take only the actions that the environment calls legal")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         _require_part("bonus", self.bonus, BONUS_NAMES)
+
+    @property
+    def explores_by_members(self) -> bool:
+        return self.explorer and self.bonus == "none"
 
 
 @dataclass(frozen=True)
@@ -145,6 +151,7 @@ class Learning(Settings):
 
     gamma: float = setting(0.7, "the discount", at_least=0, at_most=1)
     n_step: int = setting(1, "rewards summed before a target bootstraps", at_least=1, at_most=100)
+    plan: bool = setting(False, "where observations recur, targets come from value iteration")
     scale_rewards: bool = setting(False, "learn from rewards divided by their typical size")
     optimizer: Literal["sgd", "adam"] = setting("sgd", "the optimiser")
     learning_rate: float = setting(0.001, "the optimiser's step size", above=0)

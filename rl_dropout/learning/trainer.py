@@ -5,26 +5,43 @@ from typing import Any
 import numpy as np
 
 from rl_dropout.kernels.bits import derive
-from rl_dropout.learning.bonuses.base import Bonus, checked_rewards, checked_weight
+from rl_dropout.learning.bonuses.base import Bonus, checked_weight
+from rl_dropout.learning.graph import Graph, Plan
 from rl_dropout.learning.learners.protocol import multiply
 from rl_dropout.learning.q_function import QFunction
 from rl_dropout.learning.replay import Replay
+from rl_dropout.learning.tally import Loggable
 from rl_dropout.learning.types import Array, Batch, Stream, Transition
 
+WIDER_GAPS = 20  # A step's delay costs 1% of a value, which is less than a network's error.
+LARGEST_VALUE = 30  # In scaled rewards. A network is slow to grow to more.
 
-class Trainer:
+
+class Trainer(Loggable):
     can_average = True
 
     def __init__(
-        self, q: QFunction, replay: Replay, bonus: Bonus | None = None, bonus_scale: float = 0
+        self,
+        q: QFunction,
+        replay: Replay,
+        bonus: Bonus | None = None,
+        bonus_scale: float | None = None,
     ) -> None:
+        """Without a `bonus_scale`, any bonus is an explorer's. It is only told of each step."""
         spec = q.learner.model.spec
         self.learner, self.scales, self.replay, self.bonus = q.learner, q.scales, replay, bonus
         self._learning, self._update_key = spec.learning, Stream.UPDATES.key(spec.seed)
-        self._average = q.average
+        self._average, self._bonus_scale = q.average, bonus_scale
         self._averages = self.can_average and spec.learning.average_weights
-        self._bonus_scale, self._bonus_total = bonus_scale, 0.0
+        self._may_plan = spec.learning.plan and 0 < spec.learning.gamma < 1
+        has_explorer = bonus is not None and bonus_scale is None
+        self.graph = Graph(spec.n_actions, is_wanted=self._may_plan or has_explorer)
+        self._plan = Plan(self.graph)
         self.began_trained = False  # Its weights came without the replay that they learned from.
+
+    @property
+    def is_planning(self) -> bool:
+        return self._may_plan and self.graph.is_trusted and not self.began_trained
 
     def start_episode(self) -> None:
         self.replay.start_episode()
@@ -35,6 +52,7 @@ class Trainer:
         learning, scales, replay = self._learning, self.scales, self.replay
         bonus_weight = 1.0 if self.bonus is None else checked_weight(self.bonus, transition)
         replay.add(transition, bonus_weight)
+        self.graph.add(transition)
         if scales.is_active:
             scales.observe(transition)
         if replay.added % learning.update_every:
@@ -50,7 +68,8 @@ class Trainer:
         has_learned = self.began_trained or self.learner.updates > 0
         if self.scales.refit_inputs(has_learned) and has_learned:
             self._forget_inputs()
-        if (factor := self.scales.refit_reward(has_learned)) != 1:
+        least = self._plan.best[: len(self.graph)].max() / LARGEST_VALUE if self.is_planning else 0
+        if (factor := self.scales.refit_reward(has_learned, least)) != 1:
             # Q-values keep their meaning, as in PopArt (van Hasselt et al. 2016).
             multiply(self.learner, [*model.output_parameters(), *model.prior_parameters()], factor)
             self._average.load_state_dict({})
@@ -67,12 +86,28 @@ class Trainer:
     def learn(self) -> None:
         learner = self.learner
         draw = derive(self._update_key, learner.updates)
-        batch = self.scaled(self.replay.sample(draw, learner.needs_ids))
-        if self.bonus is not None:
-            batch = batch._replace(rewards=batch.rewards + self._bonus_returns(self.bonus))
+        batch = self.replay.sample(draw, learner.needs_ids, single_steps=self.is_planning)
+        batch = self.scaled(self._planned(batch) if self.is_planning else batch)
+        if self.bonus is not None and self._bonus_scale is not None:
+            bonuses = self._bonus_returns(self.bonus, self._bonus_scale)
+            batch = batch._replace(rewards=batch.rewards + bonuses)
         learner.update(batch, draw)
         if self._averages:
             self._average.follow()
+
+    def _planned(self, batch: Batch) -> Batch:
+        """A target is the graph's value, plus whatever more the network expects of the next node.
+
+        That surplus is how a prior or a bonus leads a policy on. An action's gap from the best is
+        widened, by a typical reward at most, as in advantage learning (Bellemare et al. 2016).
+        """
+        graph, plan, scale = self.graph, self._plan, self.scales.reward
+        plan.iterate(graph.rewards, np.full(len(graph), -np.inf), self._learning.gamma)
+        nodes, next_nodes = graph.nodes_of(batch.observations).reshape(2, -1)
+        values, next_values = plan.values[nodes, batch.actions], plan.best[next_nodes]
+        widening = np.minimum(WIDER_GAPS * (plan.best[nodes] - values), scale)
+        rewards = values - widening - batch.discounts * next_values
+        return batch._replace(rewards=rewards, floors=(next_values / scale).astype(np.float32))
 
     def scaled(self, batch: Batch) -> Batch:
         scales = self.scales
@@ -81,24 +116,18 @@ class Trainer:
         rewards = batch.rewards / scales.reward
         return Batch(scales.inputs(batch.observations), batch.actions, rewards, *batch[3:])
 
-    def _bonus_returns(self, bonus: Bonus) -> Array:
+    def _bonus_returns(self, bonus: Bonus, scale: float) -> Array:
         """For the last batch: the bonus of each of a row's steps, discounted as its reward is."""
-        steps = self.replay.steps_of_last_sample()
-        rewards = self._bonus_scale * checked_rewards(bonus, *steps[:3])
-        rewards = rewards * steps.bonus_weights
-        self._bonus_total += float(rewards.sum()) / len(rewards)
-        return np.bincount(steps.rows, steps.discounts * rewards)
-
-    def take_bonus(self) -> float:
-        """The sum, over the updates since the last call, of the mean bonus of a step."""
-        total, self._bonus_total = self._bonus_total, 0.0
-        return total
+        steps, rows, discounts = self.replay.steps_of_last_sample(self.is_planning)
+        rewards = scale * bonus.rewards_of(steps)
+        self.log("bonus", rewards.mean())
+        return np.bincount(rows, discounts * rewards)
 
     def state_dict(self) -> dict[str, Any]:
         return {
             "began_trained": self.began_trained,
             "bonus": None if self.bonus is None else self.bonus.state_dict(),
-            "bonus_total": self._bonus_total,
+            "graph": (self.graph.state_dict(), self._plan.state_dict()),
             "scales": self.scales.state_dict(),
             "learner": self.learner.state_dict(),
             "average": self._average.state_dict(),
@@ -106,7 +135,9 @@ class Trainer:
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.began_trained, self._bonus_total = state["began_trained"], state["bonus_total"]
+        self.began_trained = state["began_trained"]
+        for part, saved in zip((self.graph, self._plan), state["graph"], strict=False):
+            part.load_state_dict(saved)
         if self.bonus is not None and state["bonus"] is not None:
             self.bonus.load_state_dict(state["bonus"])
         self.scales.load_state_dict(state["scales"])

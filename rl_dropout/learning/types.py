@@ -12,6 +12,7 @@ from rl_dropout.kernels.bits import derive
 
 Array = NDArray[Any]
 Mask = NDArray[np.bool_]
+NO_IDS = np.empty(0, np.int64)
 
 
 class Stream(enum.IntEnum):
@@ -32,6 +33,7 @@ class Stream(enum.IntEnum):
     BONUS = 12
     EXPLORER = 13
     FRESH_EVALUATION = 14
+    MEMBERS = 15
 
     def key(self, seed: int) -> int:
         return derive(derive(seed, 0), self.value)
@@ -89,6 +91,25 @@ class Batch(NamedTuple):
     discounts: NDArray[np.float64]
     legal: Mask  # [rows, actions], or no rows where every action is.
     ids: NDArray[np.int64]  # Of `observations`: equal ids are the same one. Empty if not asked for.
+    floors: NDArray[np.float32] = np.empty(0, np.float32)  # What follows is worth at least this.
+
+
+def regression(inputs: Array, actions: Array, targets: Array) -> Batch:
+    """A batch with nothing to follow. Its rewards are [members, rows]."""
+    return Batch(inputs, actions, targets, np.empty(0), np.empty((0, 0), bool), NO_IDS)
+
+
+class Steps(NamedTuple):
+    """Single steps from the replay. Observations are in a batch's form."""
+
+    observations: Array
+    actions: Array
+    next_observations: Array
+    is_terminal: Array
+    next_legal: Mask
+    bonus_weights: Array | float
+    frames: Array  # Where the observations are stored.
+    next_frames: Array  # No two steps in the replay share one.
 
 
 def dense(observations: Array, size: int) -> Array:

@@ -17,7 +17,6 @@ from rl_dropout.config.layers import Table
 from rl_dropout.config.tree import CODE_SETTINGS, SETTINGS, Config, flatten
 from rl_dropout.errors import UserError
 from rl_dropout.files import PathLike
-from rl_dropout.learning.settings import BONUS_NAMES
 
 FORMAT = 4
 
@@ -28,7 +27,8 @@ _ADDED_SETTINGS: Table = {"action_masks": False, "preprocess": False} | {
         *("policy_kwargs", "bonus", "bonus_scale", "bonus_kwargs", "acting_members", "n_step"),
         *("redraw_in_loops", "train_all_members", "layer_norm", "noisy_per_row", "scale_from"),
         *("scale_rewards", "evaluation_share", "evaluation_env_kwargs", "init_from", "history"),
-        *("explorer", "average_weights", "pictures", "fixed", "track"),
+        *("explorer", "average_weights", "pictures", "fixed", "track", "plan"),
+        "explorer_kwargs",
     )
 }
 
@@ -78,7 +78,7 @@ def _checkpoint_to_2(content: Table) -> Table:
     content["scales"] = {}
     if training := content.get("training"):
         agent = training["agent"]
-        agent |= {"bonus": None, "bonus_total": 0.0, "scales": {}, "seen_while_held": []}
+        agent |= {"bonus": None, "scales": {}, "seen_while_held": []}
         agent["replay"] = _replay_to_2(agent["replay"])
         tracker, world = training["tracker"], training["world"]
         tracker["bad_episodes"] = tracker.pop("missed_prizes")
@@ -164,11 +164,13 @@ def _checkpoint_to_4(content: Table) -> Table:
         is_last = last in (1, 3) or last <= first
         settings["pictures"] = "channels-last" if is_last else "channels-first"
         settings["preprocess"] &= shape[1:] != (210, 160, 3)  # Atari's whole screen, in colour.
-        if training and settings["bonus"] in BONUS_NAMES:  # Its inputs were the whole picture.
+        if training and settings["bonus"] == "rnd":  # Its inputs were the whole picture.
             training["agent"]["bonus"] = None
     if training:
         logged = training.pop("recorder", {"logged_updates": 0})
-        training["agent"] |= logged | {"tallies": [{}] * 4}
+        training["agent"] |= logged | {"tallies": [{}] * 4, "graph": (), "explorer": None}
+        if settings["bonus"] == "count":  # It counted observations, and not actions.
+            training["agent"]["bonus"] = None
         for runner in filter(None, [training["agent"], training["agent"]["greedy"]]):
             runner["was_asked"] = True
     if "tracker" in training:

@@ -247,14 +247,11 @@ def _say_once(notice: str) -> None:
     logger.warning(notice)
 
 
-_ONE_MEMBER: dict[str, Any] = {"explorer": False, "acting_members": 1}
-
-
 class TableTask(Task):
     id_prefixes = ("rl_dropout/Table",)
     modules = ("rl_dropout.envs.table",)
     metric = "regret"
-    policies = ("linear-ucb", "linear-thompson", "neural-linear", "thompson", "deep-thompson")
+    policies = ("linear-ucb", "linear-thompson", "neural-linear", "thompson")
     holds_out = True
     # Nothing follows a step, and each one that explores is regretted.
     defaults: ClassVar = {
@@ -271,12 +268,6 @@ class TableTask(Task):
         "epsilon_decay_steps": 100,
         "temperature_decay_steps": 1000,
         "dropout": 0.2,
-    }
-    # With nothing ahead to reach, members do better to learn the rewards themselves.
-    presets: ClassVar = {
-        "bootstrap": _ONE_MEMBER,
-        "deep-thompson": _ONE_MEMBER
-        | {"hidden": [64, 128], "input_weight_std": 0.05, "prior_scale": 0.03},
     }
 
     def hold_out(self, trained_in: Env) -> None:

@@ -12,7 +12,7 @@ from rl_dropout.errors import UserError
 from rl_dropout.learning.attributes import attributes, restore_attributes
 from rl_dropout.learning.models.base import Spec
 from rl_dropout.learning.tally import Loggable
-from rl_dropout.learning.types import Array, Stream, Transition
+from rl_dropout.learning.types import Array, Steps, Stream, Transition, dense
 
 
 class Bonus(Loggable):
@@ -31,6 +31,24 @@ class Bonus(Loggable):
         """A number for each of these steps. It is called once for each batch, and may learn."""
         raise NotImplementedError
 
+    def rewards_of(self, steps: Steps) -> Array:
+        """`rewards`, checked and weighted. A built-in bonus may take the steps as stored."""
+        before, after = map(self.written_out, (steps.observations, steps.next_observations))
+        given = self.rewards(before, steps.actions.copy(), after)
+        rewards = np.asarray(given.detach().cpu() if isinstance(given, torch.Tensor) else given)
+        name = f"{type(self).__name__}.rewards"
+        if rewards.shape != steps.actions.shape or rewards.dtype.kind not in "biuf":
+            raise UserError(
+                f"{name} must return one number for each of its {len(before)} steps, but returned "
+                f"{rewards.dtype} of the shape {rewards.shape}."
+            )
+        if not np.isfinite(rewards).all():
+            raise UserError(f"{name} returned a NaN or infinite value.")
+        return rewards.astype(float) * steps.bonus_weights
+
+    def written_out(self, observations: Array) -> Array:
+        return dense(observations, self.spec.input_shape[0])
+
     def state_dict(self) -> dict[str, Any]:
         """What a resumed run must get back: by default, every attribute."""
         return attributes(self)
@@ -48,17 +66,3 @@ def checked_weight(bonus: Bonus, transition: Transition) -> float:
             f"{type(bonus).__name__}.observe must return a finite number or None, not {weight!r}."
         )
     return float(weight)
-
-
-def checked_rewards(bonus: Bonus, observations: Array, actions: Array, following: Array) -> Array:
-    given = bonus.rewards(observations, actions, following)
-    rewards = np.asarray(given.detach().cpu() if isinstance(given, torch.Tensor) else given)
-    name = f"{type(bonus).__name__}.rewards"
-    if rewards.shape != actions.shape or rewards.dtype.kind not in "biuf":
-        raise UserError(
-            f"{name} must return one number for each of its {len(actions)} steps, but returned "
-            f"{rewards.dtype} of the shape {rewards.shape}."
-        )
-    if not np.isfinite(rewards).all():
-        raise UserError(f"{name} returned a NaN or infinite value.")
-    return rewards

@@ -47,8 +47,11 @@ class RndBonus(Bonus):
         return hidden, hidden @ second.T
 
     def rewards(self, observations: Array, actions: Array, next_observations: Array) -> Array:
+        return self.novelty(next_observations)
+
+    def novelty(self, observations: Array) -> Array:
         self.batches += 1
-        inputs = self._standardised(features(self.spec, next_observations))
+        inputs = self._standardised(features(self.spec, observations))
         hidden, predicted = self._forward(self.trained, inputs)
         misses = predicted - self._forward(self.frozen, inputs)[1]
         errors: Array = np.einsum("ij,ij->i", misses, misses)

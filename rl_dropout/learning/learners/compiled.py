@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 
 from rl_dropout.kernels.arrays import aligned_zeros
@@ -12,10 +13,10 @@ from rl_dropout.kernels.draws import pass_draws
 from rl_dropout.kernels.jit import typed_like
 from rl_dropout.kernels.optimisers import adam, sgd
 from rl_dropout.kernels.td import td_gradient
-from rl_dropout.learning.learners.compiled_forms import Form, Views, as_inputs
+from rl_dropout.learning.learners.compiled_forms import NO_FLOATS, Form, Views, as_inputs
 from rl_dropout.learning.learners.protocol import decays, target_rule
 from rl_dropout.learning.models.base import QModel
-from rl_dropout.learning.types import Array, Batch
+from rl_dropout.learning.types import Array, Batch, regression
 
 
 class CompiledLearner:
@@ -57,17 +58,26 @@ class CompiledLearner:
         return self._form.values(self._online, inputs, draw, count)
 
     def update(self, batch: Batch, draw: int) -> None:
+        self._update(batch, draw, NO_FLOATS)
+
+    def regress(self, inputs: Array, actions: Array, targets: Array, draw: int) -> Array:
+        predictions = np.empty(targets.shape, np.float32)
+        self._update(regression(inputs, actions, targets), draw, predictions)
+        return predictions
+
+    def _update(self, batch: Batch, draw: int, predictions: Array) -> None:
         form, learning, draws = self._form, self._learning, pass_draws(draw, *self._target_rule)
-        observations, actions, rewards, discounts, legal, _ = batch
+        observations, actions, rewards, discounts, legal, _, floors = batch
         dense, ones = as_inputs(observations)
         arguments = (
             form.layers,
             self._rule,
             form.weights(self._online, self._target, draws),
             draws,
-            (dense, ones, actions, rewards, discounts, legal),
+            (dense, ones, actions, rewards.reshape(-1, len(actions)), discounts, legal, floors),
             form.priors(batch, draws),
             self._gradient,
+            predictions,
         )
         self._td_gradient = self._td_gradient or typed_like(td_gradient, *arguments)
         self._loss += self._td_gradient(*arguments)

@@ -121,15 +121,19 @@ class PriorMemo:
         self._ids, self._outputs = np.full(size, -1), np.zeros((size, width), np.float32)
 
     def of(self, batch: Batch) -> Floats:
+        if not len(batch.ids):
+            return self._computed(batch.observations)
         slots = batch.ids % len(self._ids)
         known: Floats = self._outputs.take(slots, 0)
         if len(new := np.flatnonzero(self._ids.take(slots) != batch.ids)):
-            inputs = as_inputs(batch.observations.take(new, 0))
-            fresh = np.empty((len(new), known.shape[1]), np.float32)
-            outputs(self._layers, self._weights, *inputs, _NO_KEYS, fresh)
-            known[new] = self._scale * fresh
+            known[new] = self._computed(batch.observations.take(new, 0))
             self._ids[slots[new]], self._outputs[slots[new]] = batch.ids[new], known[new]
         return known
+
+    def _computed(self, observations: Array) -> Floats:
+        values = np.empty((len(observations), self._outputs.shape[1]), np.float32)
+        outputs(self._layers, self._weights, *as_inputs(observations), _NO_KEYS, values)
+        return self._scale * values
 
     def clear(self) -> None:
         self._ids[:] = -1

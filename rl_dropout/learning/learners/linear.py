@@ -12,7 +12,7 @@ from rl_dropout.learning.learners.reference import as_floats
 from rl_dropout.learning.models.base import QModel
 from rl_dropout.learning.models.linear import LinearModel, NeuralLinearModel
 from rl_dropout.learning.trainer import Trainer
-from rl_dropout.learning.types import Array, Batch, Transition, dense
+from rl_dropout.learning.types import NO_IDS, Array, Batch, Transition, dense
 
 FITS_PER_DOUBLING = 16  # Of the number of steps,
 SOONEST, LATEST = 8, 1024  # but with this many steps between two.
@@ -80,6 +80,9 @@ class LinearLearner:
         if self.inner:
             self.inner.update(batch, draw)
 
+    def regress(self, inputs: Array, actions: Array, targets: Array, draw: int) -> Array:
+        raise NotImplementedError  # It is never an explorer's.
+
     def forget_inputs(self) -> None:
         """Nothing is remembered of them."""
 
@@ -135,7 +138,7 @@ class LinearTrainer(Trainer):
         legal = np.empty((0, 0), bool) if step.next_legal is None else step.next_legal[None]
         observations = np.stack([step.observation, step.next_observation])
         columns = np.array([step.action]), np.array([step.reward]), np.array([discount])
-        return Batch(observations, *columns, legal, np.empty(0, np.int64))
+        return Batch(observations, *columns, legal, NO_IDS)
 
     def learn(self) -> None:
         if self.learner.inner:

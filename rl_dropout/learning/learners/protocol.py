@@ -23,6 +23,9 @@ class Learner(Protocol):
     def update(self, batch: Batch, draw: int) -> None:
         """One gradient step. The draw decides the noise."""
 
+    def regress(self, inputs: Array, actions: Array, targets: Array, draw: int) -> Array:
+        """One gradient step towards `targets` [members, rows]. Returns what it said before."""
+
     def forget_inputs(self) -> None:
         """From now on, an observation with a known id may come scaled in another way."""
 

@@ -15,20 +15,17 @@ from rl_dropout.learning.devices import upload
 from rl_dropout.learning.learners.protocol import decays, target_rule
 from rl_dropout.learning.models.base import QModel
 from rl_dropout.learning.models.own_network import learning_pass, trained_in_eval_mode
-from rl_dropout.learning.types import Array, Batch, dense
+from rl_dropout.learning.types import Array, Batch, dense, regression
 from rl_dropout.uncertainty.sampling import seeded
 
 Pass = Callable[[Tensor, Tensor | None], Tensor]
 
 
-def td_targets(
-    rewards: Tensor, discounts: Tensor, next_values: Tensor, ranking: Tensor, legal: Tensor
-) -> Tensor:
-    """r + γ Q(next, the legal action first in `ranking`). Values are [..., rows, actions]."""
+def best_next_values(next_values: Tensor, ranking: Tensor, legal: Tensor) -> Tensor:
+    """Of the legal action that is first in `ranking`. Values are [..., rows, actions]."""
     if len(legal):
         ranking = ranking.masked_fill(~legal, -torch.inf)
-    future = next_values.gather(-1, ranking.max(dim=-1, keepdim=True).indices).squeeze(-1)
-    return rewards + discounts * future
+    return next_values.gather(-1, ranking.max(dim=-1, keepdim=True).indices).squeeze(-1)
 
 
 def td_loss(predictions: Tensor, targets: Tensor, kind: str) -> Tensor:
@@ -92,12 +89,23 @@ class TorchLearner:
         """Nothing is remembered of them."""
 
     def update(self, batch: Batch, draw: int) -> None:
+        self._update(batch, draw)
+
+    def regress(self, inputs: Array, actions: Array, targets: Array, draw: int) -> Array:
+        predictions = self._update(regression(inputs, actions, targets), draw)
+        return predictions.detach().reshape(-1, len(actions)).cpu().numpy()
+
+    def _update(self, batch: Batch, draw: int) -> Tensor:
         model, learning, rows = self.model, self.learning, len(batch.actions)
         draws = pass_draws(draw, *target_rule(model))[: 3 if learning.double_q else 2]
         noise = {each: model.training_noise(each, rows) for each in draws if each != MEAN}
         arrays = [dense(batch.observations, model.spec.input_shape[0]), batch.actions, batch.legal]
-        arrays += [batch.rewards.astype(np.float32), batch.discounts.astype(np.float32)]
-        both, actions, legal, rewards, discounts, *uploaded = upload(
+        arrays += [
+            batch.rewards.astype(np.float32),
+            batch.discounts.astype(np.float32),
+            batch.floors,
+        ]
+        both, actions, legal, targets, discounts, floors, *uploaded = upload(
             [*arrays, *noise.values()], self.device
         )
         inputs, next_inputs = as_floats(both[:rows]), as_floats(both[rows:])
@@ -106,19 +114,21 @@ class TorchLearner:
         def values_of(network: QModel, inputs: Tensor, draw: int) -> Tensor:
             return self._pass(network.training_values, inputs, draw, noises.get(draw))
 
-        with torch.no_grad():
-            ranking = next_values = values_of(self.target, next_inputs, draws[1])
-            if learning.double_q:
-                ranking = values_of(model, next_inputs, draws[2])
-            targets = td_targets(rewards, discounts, next_values, ranking, legal)
+        if len(next_inputs):
+            with torch.no_grad():
+                ranking = next_values = values_of(self.target, next_inputs, draws[1])
+                if learning.double_q:
+                    ranking = values_of(model, next_inputs, draws[2])
+                future = best_next_values(next_values, ranking, legal)
+                targets = targets + discounts * (future.maximum(floors) if len(floors) else future)
         with learning_pass(self._left_in_eval_mode):
             values = values_of(model, inputs, draws[0])
-        predictions = values.gather(-1, actions.expand_as(targets).unsqueeze(-1)).squeeze(-1)
-        loss = td_loss(predictions, targets, learning.loss)
+        predictions = values.gather(-1, actions.expand(values.shape[:-1]).unsqueeze(-1)).squeeze(-1)
+        loss = td_loss(predictions, targets.squeeze(0).expand_as(predictions), learning.loss)
         self._loss += loss.detach()
 
-        if targets.ndim > 1:  # Each member of an ensemble learns as fast as a lone network.
-            loss = loss * len(targets)
+        if predictions.ndim > 1:  # Each member of an ensemble learns as fast as a lone network.
+            loss = loss * len(predictions)
         if (penalty := model.penalty()) is not None:
             loss = loss + penalty
         for parameter in self._trained.values():
@@ -131,6 +141,7 @@ class TorchLearner:
         self.updates += 1
         if learning.target_update_every and self.updates % learning.target_update_every == 0:
             self.target.load_state_dict(model.state_dict())
+        return predictions
 
     def take_loss(self) -> float:
         loss, self._loss = self._loss.item(), torch.zeros_like(self._loss)
