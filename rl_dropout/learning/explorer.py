@@ -108,7 +108,7 @@ class Explorer(Loggable):
 
     def observe(self, transition: Transition) -> None:
         """After the trainer has stored it."""
-        self._unrated.append(self._replay.latest_row)
+        self._unrated.append(self._replay.row_of(self._replay.added - 1))
         if len(self._unrated) >= (UPDATE_EVERY if self.turns.is_explorers else IDLE_UPDATE_EVERY):
             self._learn()
         # The graph learns as well from the explorer's steps as from any, but a network does not.
@@ -136,9 +136,8 @@ class Explorer(Loggable):
         replay, stretches = self._replay, BATCH_SIZE // length
         ages = self._rng.integers(len(replay), size=stretches)
         ages[: stretches // 4] %= NEWEST_STEPS
-        rows: Array = (replay.latest_row - ages[:, None] + np.arange(1 - length, 1)).ravel() % len(
-            replay
-        )
+        starts = self._unrated[-1] - ages - (length - 1)
+        rows: Array = (starts[:, None] + np.arange(length)).ravel() % len(replay)
         rows[-len(self._unrated) :] = self._unrated
         self._unrated.clear()
         return rows
@@ -161,7 +160,7 @@ class Explorer(Loggable):
         returns = ((1 - self._gamma) * novelty).tolist()
         discounts = np.where(steps.is_terminal, 0, self._gamma).tolist()
         ends = list(range(len(returns)))
-        for step in np.flatnonzero(steps.next_frames[:-1] == steps.frames[1:])[::-1].tolist():
+        for step in np.flatnonzero(steps.leads_to_next)[::-1].tolist():
             if (step + 1) % self._n_step:
                 returns[step] += discounts[step] * returns[step + 1]
                 discounts[step] *= discounts[step + 1]

@@ -72,7 +72,7 @@ class HistoryReplay(Replay):
         return super().bytes_when_full(observation) + self._frames_expected * _LINK.itemsize
 
     def add(self, transition: Transition, bonus_weight: float = 1.0) -> None:
-        evicted = self._table[self._next_slot()]
+        evicted = self._table[self.row_of(self.added)]
         released = self._before(evicted.item(PATH)) if evicted[LENGTH] else []
         super().add(transition, bonus_weight)
         for frame in released:

@@ -29,7 +29,7 @@ class Replay:
     def __init__(
         self, problem: Problem, learning: Learning, key: int, pictures: Sequence[Picture] = ()
     ) -> None:
-        self.capacity, self.added, self.latest_row = learning.replay_size, 0, NONE
+        self.capacity, self.added = learning.replay_size, 0
         self._problem, self._key, self._n_step = problem, key, learning.n_step
         self._evicts_oldest = learning.replay_eviction == "oldest"
         # Random eviction leaves the rows in no order.
@@ -68,10 +68,11 @@ class Replay:
         rows = self.capacity * 4 * (PATH + 2 * self._n_step + 2)
         return rows + self._frames_expected * (width * dtype.itemsize + 24)
 
-    def _next_slot(self) -> int:
-        if self.added < self.capacity or self._evicts_oldest:
-            return self.added % self.capacity
-        return derive(self._key, self.added) % self.capacity
+    def row_of(self, step: int) -> int:
+        """Where the step with this number is put."""
+        if step < self.capacity or self._evicts_oldest:
+            return step % self.capacity
+        return derive(self._key, step) % self.capacity
 
     def start_episode(self) -> None:
         """The next transition does not follow from the last."""
@@ -87,10 +88,9 @@ class Replay:
             self._bonus_weights = np.ones(len(self._ledger), np.float32)
         if len(self._bonus_weights):
             self._bonus_weights[after] = bonus_weight
-        self.latest_row = self._next_slot()
         self._first_free = self._add(
             self._arrays,
-            self.latest_row,
+            self.row_of(self.added),
             before,
             action,
             reward,
@@ -194,8 +194,8 @@ class Replay:
             (table[:, TERMINATED] == 1) & (table[:, LENGTH] == ages + 1),
             self._legal[after] if len(self._legal) else self._legal,
             self._bonus_weights[after] if len(self._bonus_weights) else 1.0,
-            before,
-            after,
+            rows,
+            after[:-1] == before[1:],
         )
 
     def state_dict(self) -> dict[str, Any]:

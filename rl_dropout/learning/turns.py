@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+POWER, CALM, TB = 1 / 3, 2, 1
 SMOOTHING = 0.3  # The weight of the latest turn.
 
 
@@ -29,7 +30,7 @@ class Turns:
     @property
     def share(self) -> float:
         """High while there is novelty to reach, and the policy's own turns teach it nothing."""
-        share: float = self.max_share * max(self.prospects, 0) ** (1 / 3) / (1 + self.unrest / 2)
+        share: float = self.max_share * max(self.prospects, 0) ** POWER / (1 + self.unrest / CALM)
         return max(self.min_share, share)
 
     def expect(self, novelty: float) -> None:
@@ -58,5 +59,5 @@ class Turns:
         self.steps, self.expected, self.earned = 0, (0.0, 0), 0.0
         # What it could not use is not saved up.
         self.steps_owed = min(self.steps_owed, max(self.turn_steps, self.longest_episode))
-        self.turns_owed = min(self.turns_owed + self.share - self.is_explorers, 1)
+        self.turns_owed = min(self.turns_owed + self.share**TB - self.is_explorers, 1)
         self.is_explorers = self.steps_owed >= 0 and self.turns_owed >= 0

@@ -108,8 +108,8 @@ class Steps(NamedTuple):
     is_terminal: Array
     next_legal: Mask
     bonus_weights: Array | float
-    frames: Array  # Where the observations are stored.
-    next_frames: Array  # No two steps in the replay share one.
+    rows: Array  # Of the replay.
+    leads_to_next: Array  # For all but the last: whether the next one listed followed it.
 
 
 def dense(observations: Array, size: int) -> Array:

@@ -65,9 +65,6 @@ class CountBonus(Bonus):
         if self.is_exact:
             return (keys_of(observations) + actions)[:, None]  # type: ignore[no-any-return]
         places = (observations - self.centre) / self.spread @ self.directions + self.offsets
-        cells = (
-            np.floor(places.clip(-1e15, 1e15))
-            .astype(np.int64)
-            .reshape(len(actions), len(self.codes), -1)
-        )
+        cells = np.floor(places.clip(-1e15, 1e15)).astype(np.int64)
+        cells = cells.reshape(len(actions), len(self.codes), AXES)
         return (cells * self.codes[:, 1:]).sum(axis=2) + (actions[:, None] + 1) * self.codes[:, 0]  # type: ignore[no-any-return]

@@ -26,11 +26,9 @@ class MembersBonus(Bonus):
         self._members = self.spec.model.members if isinstance(learner.model, Members) else 1
 
     def rewards_of(self, steps: Steps) -> Array:
-        flips = FLIP * coin_flips(self._key, steps.next_frames, self._members)
-        inputs, draw = (
-            self._scales.inputs(steps.observations),
-            derive(self._key, self.learner.updates),
-        )
+        flips = FLIP * coin_flips(self._key, steps.rows, self._members)
+        inputs = self._scales.inputs(steps.observations)
+        draw = derive(self._key, self.learner.updates)
         predictions = self.learner.regress(inputs, steps.actions, flips, draw)
         return np.sqrt(np.square(predictions).mean(axis=0))  # type: ignore[no-any-return]
 

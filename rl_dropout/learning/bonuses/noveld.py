@@ -19,9 +19,8 @@ class NoveldBonus(RndBonus):
         self.visited.clear()
 
     def observe(self, transition: Transition) -> bool:
-        before, after = keys_of(
-            np.stack([transition.observation, transition.next_observation])
-        ).tolist()
+        both = np.stack([transition.observation, transition.next_observation])
+        before, after = keys_of(both).tolist()
         self.visited.add(before)
         return after not in self.visited
 
