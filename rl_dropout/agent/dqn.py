@@ -5,6 +5,8 @@ import math
 from collections.abc import Mapping
 from typing import Any, NoReturn
 
+import numpy as np
+
 from rl_dropout.agent.controller import Controller, Position, Statistics
 from rl_dropout.config.tree import Config
 from rl_dropout.errors import Diverged, UserError
@@ -87,11 +89,16 @@ class Dqn(FrozenDqn):
                     vars(part)["_tally"] = tally
 
     def act(self, position: Position, step: int) -> int:
-        if self.explorer and step >= self.runner.burn_in:
-            action = self.explorer.act(position.inputs, position.legal)
-            if action is not None:
-                return action
-        return self.runner.act(position.inputs, position.legal, step)
+        inputs, legal = position.inputs, position.legal
+        if not self.explorer or step < self.runner.burn_in:
+            return self.runner.act(inputs, legal, step)
+        if (action := self.explorer.act(inputs, legal)) is not None:
+            return action
+        action = self.runner.act(inputs, legal, step)
+        way_out = self.explorer.least_repeated(inputs, legal)
+        if way_out[action]:
+            return action
+        return int(np.where(way_out, self.q.values(inputs, MEAN, 1)[0], -np.inf).argmax())
 
     def start_episode(self) -> None:
         self.runner.start_episode()

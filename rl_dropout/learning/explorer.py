@@ -5,6 +5,7 @@ It takes turns with the policy, and changes nothing in how the task's network le
 Those come from the graph of the steps so far while that is trusted, and otherwise from a network.
 """
 
+import copy
 import dataclasses
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 
 from rl_dropout.kernels.draws import MEAN
 from rl_dropout.learning.bonuses.base import Bonus
-from rl_dropout.learning.graph import Plan
+from rl_dropout.learning.graph import Plan, keys_of
 from rl_dropout.learning.learners.protocol import Learner
 from rl_dropout.learning.models.base import Spec
 from rl_dropout.learning.policies import best_action, random_action
@@ -78,6 +79,7 @@ class Explorer(Loggable):
         self._novelty = np.zeros_like(self._plan.values)  # As last rated, by node and action.
         self._first_novelty = np.full_like(self._plan.best, np.nan)  # Of the step into each node.
         self._unrated: list[int] = []  # Rows of the replay.
+        self._tries_in_turn: dict[int, list[int]] = {}  # By an observation's key, and action.
         # A batch's mean novelty, lately and at its highest. So a bonus may be of any size.
         self._batches, self._level, self._peak = 0, 0.0, 0.0
 
@@ -95,16 +97,27 @@ class Explorer(Loggable):
                 return random_action(untried, self._rng)
             values = self._plan.values[node]
         else:
-            values = (
-                self._level * self._network.values(self._scales.inputs(observation), MEAN, 1)[0]
-            )
+            inputs = self._scales.inputs(observation)
+            values = self._level * self._network.values(inputs, MEAN, 1)[0]
+            legal = self.least_repeated(observation, legal)
         action = best_action(np.where(legal, values, -np.inf), self._rng)
         # No more can lie ahead than an episode has steps for. In a bandit, that is nothing.
-        most = (
-            1 - self._gamma ** (self.turns.longest_episode - 1) if self.turns.longest_episode else 1
-        )
+        longest = self.turns.longest_episode
+        most = 1 - self._gamma ** (longest - 1) if longest else 1
         self.turns.expect(min(float(values[action]) / self._peak, most))
         return action
+
+    def least_repeated(self, observation: Array, legal: Mask | None) -> Mask:
+        """The legal actions that were taken least often at this observation in this turn.
+
+        A network acts alike on one observation, so it would go round a loop until the episode ends.
+        """
+        legal = self._every_action if legal is None else legal
+        if not (tries := self._tries_in_turn.get(keys_of(observation[None]).item())):
+            return legal
+        counts = np.where(legal, tries, np.inf)
+        least: Mask = counts == counts.min()
+        return least
 
     def observe(self, transition: Transition) -> None:
         """After the trainer has stored it."""
@@ -114,6 +127,16 @@ class Explorer(Loggable):
         # The graph learns as well from the explorer's steps as from any, but a network does not.
         reward = 0.0 if self._graph.is_trusted else transition.reward / self._scales.reward
         self.turns.count_step(reward, transition.terminated or transition.truncated)
+        self._count_try(transition)
+
+    def _count_try(self, step: Transition) -> None:
+        # The graph knows which loops are worth going round. A policy's may be one that pays.
+        may_pay = step.reward and not self.turns.is_explorers
+        if self.turns.steps == 0 or self._graph.is_trusted or may_pay:
+            self._tries_in_turn.clear()
+        else:
+            key, none = keys_of(step.observation[None]).item(), [0] * len(self._every_action)
+            self._tries_in_turn.setdefault(key, none)[step.action] += 1
 
     def _learn(self) -> None:
         length = 1 if self._graph.is_trusted else self._n_step
@@ -180,6 +203,7 @@ class Explorer(Loggable):
             "rng": self._rng.bit_generator.state,
             "novelty": (self._novelty[:nodes], self._first_novelty[:nodes]),
             "unrated": list(self._unrated),
+            "tries_in_turn": copy.deepcopy(self._tries_in_turn),
             "levels": (self._batches, self._level, self._peak),
         }
 
@@ -190,4 +214,5 @@ class Explorer(Loggable):
         nodes = len(self._graph)
         self._novelty[:nodes], self._first_novelty[:nodes] = state["novelty"]
         self._unrated = list(state["unrated"])
+        self._tries_in_turn = copy.deepcopy(state["tries_in_turn"])
         self._batches, self._level, self._peak = state["levels"]

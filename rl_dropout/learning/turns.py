@@ -1,63 +1,70 @@
-"""Whose turn it is: the explorer's or the policy's."""
+"""Whether the explorer or the policy takes the next episode, or stretch of a long one."""
 
 from dataclasses import dataclass
 
-POWER, CALM, TB = 1 / 3, 2, 1
 SMOOTHING = 0.3  # The weight of the latest turn.
+POWER, CALM = 1 / 3, 10
 
 
 @dataclass
 class Turns:
-    """The share bounds both the explorer's steps and its turns, which may be long or short."""
-
     max_share: float
     min_share: float
     turn_steps: int
 
     is_explorers: bool = True
     steps_owed: float = 0.0  # To the explorer.
-    turns_owed: float = 0.0
     episode_steps: int = 0
     longest_episode: int = 0  # Of those that have ended.
-    prospects: float = 1.0  # The novelty that the explorer expects, where 1 is the most so far.
-    unrest: float = 0.0  # The change in the policy's return from turn to turn, in typical rewards.
+    novelty_ahead: float = 1.0  # As the explorer expects it, where 1 is the most so far.
+    return_change: float = 0.0  # The policy's, from turn to turn, in typical rewards.
     last_return: float | None = None
     # Of this turn:
     steps: int = 0
-    expected: tuple[float, int] = (0.0, 0)  # A sum and a count.
     earned: float = 0.0
+    expected_sum: float = 0.0
+    expected_count: int = 0
 
     @property
     def share(self) -> float:
-        """High while there is novelty to reach, and the policy's own turns teach it nothing."""
-        share: float = self.max_share * max(self.prospects, 0) ** POWER / (1 + self.unrest / CALM)
-        return max(self.min_share, share)
+        """The explorer's, of the steps.
+
+        It is high while there is novelty to reach. It is low while the policy's return still
+        moves, as the task network then needs the policy's own steps to correct its errors.
+        """
+        wanted: float = self.max_share * max(self.novelty_ahead, 0) ** POWER
+        return max(self.min_share, wanted / (1 + self.return_change / CALM))
+
+    @property
+    def longest_turn(self) -> int:
+        return max(self.turn_steps, self.longest_episode)
 
     def expect(self, novelty: float) -> None:
-        total, count = self.expected
-        self.expected = total + novelty, count + 1
+        self.expected_sum += novelty
+        self.expected_count += 1
 
     def count_step(self, reward: float, ends_episode: bool) -> None:
         self.steps += 1
         self.episode_steps += 1
         self.earned += reward
-        self.steps_owed += self.share - self.is_explorers
+        self.steps_owed += self.share
+        if self.is_explorers:
+            self.steps_owed -= 1
         if ends_episode:
             self.longest_episode = max(self.longest_episode, self.episode_steps)
             self.episode_steps = 0
-        if ends_episode or self.steps >= max(self.turn_steps, self.longest_episode):
+        if ends_episode or self.steps >= self.longest_turn:
             self._end_turn()
 
     def _end_turn(self) -> None:
-        total, count = self.expected
-        if count:
-            self.prospects += SMOOTHING * (total / count - self.prospects)
+        if self.expected_count:
+            expected = self.expected_sum / self.expected_count
+            self.novelty_ahead += SMOOTHING * (expected - self.novelty_ahead)
         if not self.is_explorers:
             if self.last_return is not None:
-                self.unrest += SMOOTHING * (abs(self.earned - self.last_return) - self.unrest)
+                change = abs(self.earned - self.last_return)
+                self.return_change += SMOOTHING * (change - self.return_change)
             self.last_return = self.earned
-        self.steps, self.expected, self.earned = 0, (0.0, 0), 0.0
-        # What it could not use is not saved up.
-        self.steps_owed = min(self.steps_owed, max(self.turn_steps, self.longest_episode))
-        self.turns_owed = min(self.turns_owed + self.share**TB - self.is_explorers, 1)
-        self.is_explorers = self.steps_owed >= 0 and self.turns_owed >= 0
+        self.steps = self.expected_count = 0
+        self.earned = self.expected_sum = 0.0
+        self.is_explorers = self.steps_owed >= 0
