@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 SMOOTHING = 0.3  # The weight of the latest turn.
-POWER, CALM = 1 / 3, 10
+POWER, CALM = 1 / 3, 4
 
 
 @dataclass
@@ -33,7 +33,7 @@ class Turns:
         moves, as the task network then needs the policy's own steps to correct its errors.
         """
         wanted: float = self.max_share * max(self.novelty_ahead, 0) ** POWER
-        return max(self.min_share, wanted / (1 + self.return_change / CALM))
+        return max(self.min_share, wanted / (1 + (self.return_change / CALM) ** 2))
 
     @property
     def longest_turn(self) -> int:

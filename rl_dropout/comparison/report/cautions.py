@@ -52,6 +52,7 @@ def cautions(analysis: Analysis) -> list[str]:
         _still_rising,
         _still_mostly_random,
         _of_the_cells,
+        _of_summed_bonuses,
     )
     return notes + [note for doubt in doubts if (note := doubt(analysis))]
 
@@ -89,6 +90,17 @@ def _of_no_success(analysis: Analysis) -> str:
     if not len(shares) or shares.any():
         return ""
     return "No run's final greedy policy ever succeeded, so the arms differ only in how they fail."
+
+
+def _of_summed_bonuses(analysis: Analysis) -> str:
+    settings = {arm: analysis.arms[arm][0].config.exploration for arm in analysis.learners}
+    summed = [arm for arm, each in settings.items() if each.bonus != "none" and not each.explorer]
+    if not summed:
+        return ""
+    return (
+        f"With explorer = false, a bonus is added to the rewards of {', '.join(summed)}. "
+        "So the greedy policy that is scored seeks the bonus too."
+    )
 
 
 def _still_mostly_random(analysis: Analysis) -> str:
