@@ -1,20 +1,26 @@
-"""What each ingredient of deep-thompson adds on Deep Sea 20. The same command again resumes."""
+"""What each part of the explorer and of planning adds. The same command again resumes."""
 
 import rl_dropout
 
 CHANGES = {
-    "the whole method": {},
-    "one acting member": {"acting_members": 1},
-    "a transition trains one member": {"train_all_members": False},
-    "no prior": {"prior_scale": 0},
-    "no masks": {"dropout": 0},
-    "drop half of the units": {"dropout": 0.5},
+    "defaults": {},
+    "no planning": {"plan": False},
+    "the bonus summed": {"explorer": False},
+    "gamma 0.9": {"explorer_kwargs": {"gamma": 0.9}},
+    "n_step 1": {"explorer_kwargs": {"n_step": 1}},
+    "half of the steps": {"explorer_kwargs": {"min_share": 0.5, "max_share": 0.5}},
+    "turns of 20 steps": {"explorer_kwargs": {"turn_steps": 20}},
+}
+TASKS = {
+    "RiverSwim 12": {"env": "rl_dropout/RiverSwim-v0", "env_kwargs": {"length": 12}},
+    "SixArms": {"env": "rl_dropout/SixArms-v0", "steps": 10_000},
+    "Decoy maze": {"env": "rl_dropout.envs.hard:decoy_maze", "steps": 30_000},
+    "MountainCar": {"env": "MountainCar-v0", "steps": 30_000},
 }
 
 if __name__ == "__main__":
-    arms = {name: {"policy": "deep-thompson"} | change for name, change in CHANGES.items()}
-    sea = {"size": 20, "mapping_seed": 1}
-    comparison = rl_dropout.compare(
-        "deep-sea", arms=arms, env_kwargs=sea, seeds=5, out="runs/ingredients"
-    )
-    print(comparison.verdict, *(" | ".join(row) for row in comparison.table), sep="\n")
+    arms = {name: {"policy": "count"} | change for name, change in CHANGES.items()}
+    for name, task in TASKS.items():
+        settings = {"steps": 20_000, "evaluate_every": 0, "metric": "greedy"} | task
+        study = rl_dropout.compare(arms=arms, seeds=10, out=f"runs/ingredients/{name}", **settings)
+        print(name, *(" | ".join(row) for row in study.table), sep="\n")

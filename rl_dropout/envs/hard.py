@@ -31,7 +31,7 @@ LOCKED_ROOMS = """
 """
 
 
-class Grid(gymnasium.Env[Any, int]):
+class Grid(gymnasium.Env[Any, Any]):
     """From S to G, which pays 1, past walls (#). It sees its coordinates, and if it has the key.
 
     The key K opens the door D. A decoy d pays 0.1 and a pit x nothing, and each ends the episode.
@@ -117,7 +117,7 @@ class Inventory(EndlessEnv):
         return left, -(10.0 * (action > 0) + 5 * action + left + 8 * lost)
 
 
-class Puck(gymnasium.Env[Any, int]):
+class Puck(gymnasium.Env[Any, Any]):
     """Push a sliding puck round two walls, to the far corner, which pays 1. A push costs 0.001."""
 
     observation_space = spaces.Box(-1, 1, (4,))  # Its place and its velocity.

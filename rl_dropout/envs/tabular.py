@@ -12,14 +12,12 @@ from rl_dropout.errors import UserError
 MAX_LENGTH = 1000
 
 
-class EndlessEnv(gymnasium.Env[int, int]):
+class EndlessEnv(gymnasium.Env[Any, Any]):
     """Numbered states, from a start at 0."""
 
     def __init__(self, states: int, actions: int) -> None:
-        self.observation_space, self.action_space = (
-            spaces.Discrete(states),
-            spaces.Discrete(actions),
-        )
+        self.observation_space = spaces.Discrete(states)
+        self.action_space = spaces.Discrete(actions)
         self.state, self.last_state = 0, states - 1
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[int, Info]:

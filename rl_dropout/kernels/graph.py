@@ -22,7 +22,7 @@ def keys_of_values(observations: NDArray[Any]) -> Integers:
     for row in range(len(keys)):
         for at in range(observations.shape[1]):
             if observations[row, at] != 0:
-                keys[row] ^= derive(np.float64(observations[row, at]).view(np.int64), at)
+                keys[row] ^= derive(int(np.float64(observations[row, at]).view(np.int64)), at)
     return keys
 
 

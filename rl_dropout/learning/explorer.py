@@ -80,9 +80,6 @@ class Explorer(Loggable):
         self._first_novelty = np.full_like(self._plan.best, np.nan)  # Of the step into each node.
         self._unrated: list[int] = []  # Rows of the replay.
         self._tries_in_turn: dict[int, list[int]] = {}  # By an observation's key, and action.
-        # Repeats that count as one. Places may look alike, as in a corridor of any length, so each
-        # turn draws it anew, to be n or more with chance 1 / n.
-        self._patience = 1
         # A batch's mean novelty, lately and at its highest. So a bonus may be of any size.
         self._batches, self._level, self._peak = 0, 0.0, 0.0
 
@@ -118,7 +115,7 @@ class Explorer(Loggable):
         legal = self._every_action if legal is None else legal
         if not (tries := self._tries_in_turn.get(keys_of(observation[None]).item())):
             return legal
-        counts = np.where(legal, np.array(tries) // self._patience, np.inf)
+        counts = np.where(legal, tries, np.inf)
         least: Mask = counts == counts.min()
         return least
 
@@ -131,13 +128,11 @@ class Explorer(Loggable):
         reward = 0.0 if self._graph.is_trusted else transition.reward / self._scales.reward
         self.turns.count_step(reward, transition.terminated or transition.truncated)
         self._count_try(transition)
-        if self.turns.steps == 0:
-            self._patience = int(1 / (1 - self._rng.random()))
 
     def _count_try(self, step: Transition) -> None:
-        # The graph knows which loops are worth going round. A policy's may be one that pays.
+        # The graph knows which loops are worth going round, and a policy's may be one that pays.
         may_pay = step.reward and not self.turns.is_explorers
-        if self.turns.steps == 0 or self._graph.is_trusted or may_pay:
+        if self.turns.steps == 0 or self.turns.is_unaided or self._graph.is_trusted or may_pay:
             self._tries_in_turn.clear()
         else:
             key, none = keys_of(step.observation[None]).item(), [0] * len(self._every_action)
@@ -208,7 +203,7 @@ class Explorer(Loggable):
             "rng": self._rng.bit_generator.state,
             "novelty": (self._novelty[:nodes], self._first_novelty[:nodes]),
             "unrated": list(self._unrated),
-            "tries_in_turn": (copy.deepcopy(self._tries_in_turn), self._patience),
+            "tries_in_turn": copy.deepcopy(self._tries_in_turn),
             "levels": (self._batches, self._level, self._peak),
         }
 
@@ -219,5 +214,5 @@ class Explorer(Loggable):
         nodes = len(self._graph)
         self._novelty[:nodes], self._first_novelty[:nodes] = state["novelty"]
         self._unrated = list(state["unrated"])
-        self._tries_in_turn, self._patience = copy.deepcopy(state["tries_in_turn"])
+        self._tries_in_turn = copy.deepcopy(state["tries_in_turn"])
         self._batches, self._level, self._peak = state["levels"]

@@ -170,7 +170,7 @@ class EzGreedy(EpsilonGreedy):
 class _WithExplorer(EpsilonGreedy):
     """Nearly greedy on its own turns. Its subclasses differ only in what drives the explorer."""
 
-    defaults: ClassVar = {"explorer": True, "epsilon_decay_steps": 0, "epsilon_end": 0.01}
+    defaults: ClassVar = {"epsilon_decay_steps": 0}
 
 
 class Count(_WithExplorer):
@@ -229,7 +229,7 @@ class Noisy(Thompson):
 class _WithMembers(_WithExplorer):
     """Without an explorer, the members learn the rewards, and it follows some that it holds."""
 
-    defaults: ClassVar = {"acting_members": 16, "redraw_in_loops": True}
+    defaults: ClassVar = {"explorer": True, "acting_members": 16, "redraw_in_loops": True}
 
     @property
     def reads(self) -> tuple[str, ...]:  # type: ignore[override]

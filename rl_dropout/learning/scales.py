@@ -51,7 +51,7 @@ class Scales:
             self._moments[NOT_BINARY, self._pixels] = 0
         return bool(self._size) and refit(self._moments, self._count, self._transform, is_settled)
 
-    def refit_reward(self, is_settled: bool, least: float) -> float:
+    def refit_reward(self, is_settled: bool, least: float = 0.0) -> float:
         """The factor by which the values learned so far must change, to mean what they did."""
         if not self._reward_squares:
             return 1.0

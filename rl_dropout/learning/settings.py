@@ -44,7 +44,7 @@ class Exploration(Settings):
         False, "held masks or members are also redrawn when an observation comes round again"
     )
     acting_members: int = setting(
-        1, "held members, of which the most hopeful value counts", at_least=1, at_most=10_000
+        1, "held members, of which the highest value counts", at_least=1, at_most=10_000
     )
     explorer: bool = setting(
         False, "the bonus, or else the Q-model's members, drive an explorer that takes turns"

@@ -68,8 +68,8 @@ class Trainer(Loggable):
         has_learned = self.began_trained or self.learner.updates > 0
         if self.scales.refit_inputs(has_learned) and has_learned:
             self._forget_inputs()
-        least = self._plan.best[: len(self.graph)].max() / LARGEST_VALUE if self.is_planning else 0
-        if (factor := self.scales.refit_reward(has_learned, least)) != 1:
+        largest = self._plan.best[: len(self.graph)].max().item() if self.is_planning else 0
+        if (factor := self.scales.refit_reward(has_learned, largest / LARGEST_VALUE)) != 1:
             # Q-values keep their meaning, as in PopArt (van Hasselt et al. 2016).
             multiply(self.learner, [*model.output_parameters(), *model.prior_parameters()], factor)
             self._average.load_state_dict({})
@@ -136,8 +136,9 @@ class Trainer(Loggable):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.began_trained = state["began_trained"]
-        for part, saved in zip((self.graph, self._plan), state["graph"], strict=False):
-            part.load_state_dict(saved)
+        if state["graph"]:
+            self.graph.load_state_dict(state["graph"][0])
+            self._plan.load_state_dict(state["graph"][1])
         if self.bonus is not None and state["bonus"] is not None:
             self.bonus.load_state_dict(state["bonus"])
         self.scales.load_state_dict(state["scales"])

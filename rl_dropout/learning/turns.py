@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 SMOOTHING = 0.3  # The weight of the latest turn.
-POWER, CALM = 1 / 3, 4
+POWER = 1 / 3  # Novelty falls as 1 / √visits, and the share far more slowly.
+CALM = 4  # The change in the policy's return, in typical rewards, that halves the share.
 
 
 @dataclass
@@ -14,6 +15,7 @@ class Turns:
 
     is_explorers: bool = True
     steps_owed: float = 0.0  # To the explorer.
+    turns_owed: float = 0.0
     episode_steps: int = 0
     longest_episode: int = 0  # Of those that have ended.
     novelty_ahead: float = 1.0  # As the explorer expects it, where 1 is the most so far.
@@ -27,7 +29,7 @@ class Turns:
 
     @property
     def share(self) -> float:
-        """The explorer's, of the steps.
+        """The most that the explorer gets of the steps, and of the turns, which may be short.
 
         It is high while there is novelty to reach. It is low while the policy's return still
         moves, as the task network then needs the policy's own steps to correct its errors.
@@ -38,6 +40,14 @@ class Turns:
     @property
     def longest_turn(self) -> int:
         return max(self.turn_steps, self.longest_episode)
+
+    @property
+    def is_unaided(self) -> bool:
+        """Whether the policy is left in any loop, as it is early in its turn.
+
+        It learns from the loop, which may also be a corridor whose places look alike.
+        """
+        return not self.is_explorers and self.steps < self.turn_steps
 
     def expect(self, novelty: float) -> None:
         self.expected_sum += novelty
@@ -67,4 +77,10 @@ class Turns:
             self.last_return = self.earned
         self.steps = self.expected_count = 0
         self.earned = self.expected_sum = 0.0
-        self.is_explorers = self.steps_owed >= 0
+        self.turns_owed += self.share
+        if self.is_explorers:
+            self.turns_owed -= 1
+        # What one bound kept it from taking is not saved up under the other.
+        self.steps_owed = min(self.steps_owed, self.longest_turn)
+        self.turns_owed = min(self.turns_owed, 1)
+        self.is_explorers = self.steps_owed >= 0 and self.turns_owed >= 0

@@ -168,7 +168,10 @@ def _checkpoint_to_4(content: Table) -> Table:
             training["agent"]["bonus"] = None
     if training:
         logged = training.pop("recorder", {"logged_updates": 0})
-        training["agent"] |= logged | {"tallies": [{}] * 4, "graph": (), "explorer": None}
+        unlogged = training["agent"]["learner"]["updates"] - logged["logged_updates"]
+        total = training["agent"].get("bonus_total")
+        tallies = [{"bonus": (total, unlogged)} if total else {}, {}, {}, {}]
+        training["agent"] |= logged | {"tallies": tallies, "graph": (), "explorer": None}
         if settings["bonus"] == "count":  # It counted observations, and not actions.
             training["agent"]["bonus"] = None
         for runner in filter(None, [training["agent"], training["agent"]["greedy"]]):

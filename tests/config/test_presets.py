@@ -161,8 +161,11 @@ def test_every_candidate_is_checked_before_any_run():
         ("thompson", "--dropout 0.3 --passes 2", 0),
         ("thompson", "--ucb-beta 2 --members 3 --hold-steps 5", 3),
         ("thompson", "--hold-mask --hold-steps 5", 0),
-        ("deep-thompson", "--no-sample-targets --epsilon-end 0 --members 3", 2),
-        ("deep-thompson", "--no-redraw-in-loops --hold-steps 5", 1),
+        ("deep-thompson", "--no-sample-targets --epsilon-end 0 --members 3", 1),
+        ("deep-thompson", "--no-explorer --epsilon-end 0 --members 3", 1),
+        ("deep-thompson", "--no-redraw-in-loops --hold-steps 5", 2),
+        ("count", "--bonus-scale 2", 1),
+        ("count", "--bonus-scale 2 --no-explorer", 0),
         ("deep-thompson", "--no-redraw-in-loops --no-explorer", 0),
     ],
 )

@@ -29,6 +29,7 @@ from rl_dropout.training.environments import make_env
 FIXTURES = ROOT / "tests/fixtures"
 RUNS = sorted(str(path.parent.relative_to(FIXTURES)) for path in FIXTURES.glob("*/*/config.toml"))
 CONTINUED = [name for name in RUNS if (FIXTURES / name / "continued.csv").exists()]
+SUPERSEDED = ["format-2/count", "format-3/explorer"]  # They go on with today's algorithm.
 VALUES = {
     f"{path.parent.name}/{name}": values
     for path in sorted(FIXTURES.glob("*/values.json"))
@@ -102,7 +103,7 @@ def test_a_run_is_watched_compares_and_resumes(name):
     require_its_environment(name)
     shutil.copytree(FIXTURES / name, "run")
     steps = VALUES[f"{name}/checkpoint.pt"]["steps"]
-    if name in CONTINUED:  # The others' environments have no picture to show.
+    if name in CONTINUED + SUPERSEDED:  # The others' environments have no picture to show.
         assert watch_agent(["run", "--steps", "1", "--record", "run.gif"]) == 0
     [result] = rl_dropout.compare(runs=["run"]).results
     greedy = [value for key, value in summary("run").items() if key.startswith("greedy_")]

@@ -21,11 +21,11 @@ from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from rl_dropout import Config, Policy, UserError, load_agent
-from rl_dropout.agent.building import runner_for, trainer_for
+from rl_dropout.agent.building import runner_for
 from rl_dropout.cli.train import main
 from rl_dropout.learning import devices
 from rl_dropout.learning.bonuses.base import Bonus
-from rl_dropout.learning.build import make_learner, make_q_function
+from rl_dropout.learning.build import make_learner, make_q_function, make_trainer
 from rl_dropout.learning.devices import pack, place, unpack
 from rl_dropout.learning.learners.reference import TorchLearner
 from rl_dropout.learning.policies import POLICIES
@@ -87,7 +87,7 @@ def test_a_step_makes_two_uploads_and_one_read(policy):
     config = config_of(env="any", policy=policy, **settings)
     learner = make_learner(make_model(config, POLICIES[policy].q_model, PROBLEM), META, "torch")
     q = make_q_function(learner)
-    runner, trainer = runner_for(config, q, seed=0, burn_in=0), trainer_for(config, q)
+    runner, trainer = runner_for(config, q, seed=0, burn_in=0), make_trainer(q)
     with Transfers() as transfers:  # Any other read of a value would raise.
         for step, transition in enumerate(transitions(PROBLEM, 3, masked=True)):
             runner.act(transition.observation, None, step)

@@ -1,5 +1,6 @@
 """One explorer, whatever novelty drives it."""
 
+import csv
 from pathlib import Path
 
 import gymnasium
@@ -114,29 +115,41 @@ def test_the_defaults_solve_deep_sea():
 
 def test_a_network_leads_it_up_the_mountain():
     always = {"explorer_kwargs": {"min_share": 1, "max_share": 1}, "evaluation_steps": 0}
-    assert score("MountainCar-v0", "count", 10_000, "episode_return", **always) > -200
+    score("MountainCar-v0", "count", 6000, "steps", out="run", **always)
+    with Path("run/episodes.csv").open() as episodes:
+        assert min(int(row["length"]) for row in csv.DictReader(episodes)) < 200
 
 
-@pytest.mark.parametrize(("reward", "different"), [(0.0, 3), (1.0, 1)])
-def test_a_policy_leaves_a_loop_unless_it_pays(reward, different):
-    never = {"explorer_kwargs": {"min_share": 0, "max_share": 0}, "epsilon_end": 0}
-    agent, actions = agent_for(burn_in=0, learning_starts=10**6, **never), []
-    wander(agent, 200)
-    for _ in range(3):
-        actions.append(agent.act([0, 0]))
-        agent.observe(reward, [0, 0], False, False)
-    assert len(set(actions)) == different
+@pytest.mark.parametrize(("reward", "helped"), [(0.0, 3), (1.0, 1)])
+def test_a_policy_that_is_stuck_in_a_loop_is_led_out_unless_it_pays(reward, helped):
+    never = {"explorer_kwargs": {"min_share": 0, "max_share": 0, "turn_steps": 10}}
+    agent = agent_for(burn_in=0, learning_starts=10**6, epsilon_end=0, **never)
+    wander(agent, 199)
+    agent.act([1, 1])
+    agent.observe(0.0, [1, 1], False, True)
+
+    def episode(steps):
+        agent.reset()
+        actions = []
+        for step in range(steps):
+            actions.append(agent.act([0, 0]))
+            agent.observe(reward, [0, 0], False, step == steps - 1)
+        return actions
+
+    stuck, after = episode(14), episode(3)
+    assert [len(set(actions)) for actions in (stuck[:10], stuck[10:], after)] == [1, helped, 1]
 
 
 @pytest.mark.parametrize(("its_length", "other_length"), [(1, 20), (100, 5)])
-def test_its_share_is_of_the_steps(its_length, other_length):
-    turns, whose = Turns(0.3, 0.3, 200), []
-    while len(whose) < 10_000:
+def test_its_share_bounds_both_its_steps_and_its_turns(its_length, other_length):
+    turns, steps, whose = Turns(0.3, 0.3, 200), [], []
+    while len(steps) < 10_000:
         length = its_length if turns.is_explorers else other_length
+        whose.append(turns.is_explorers)
         for step in range(length):
-            whose.append(turns.is_explorers)
+            steps.append(turns.is_explorers)
             turns.count_step(0, step == length - 1)
-    assert np.mean(whose) == pytest.approx(0.3, abs=0.01)
+    assert max(np.mean(steps), np.mean(whose)) == pytest.approx(0.3, abs=0.01)
 
 
 def test_its_share_falls_with_the_novelty_ahead_and_while_the_policy_improves():

@@ -12,7 +12,7 @@ from rl_dropout.kernels.bits import derive
 from rl_dropout.kernels.draws import MEAN, PREDICTION, TARGET
 from rl_dropout.learning.build import make_learner
 from rl_dropout.learning.learners.protocol import multiply
-from rl_dropout.learning.learners.reference import td_loss, td_targets
+from rl_dropout.learning.learners.reference import best_next_values, td_loss
 from rl_dropout.learning.replay import Replay
 from rl_dropout.learning.types import Problem, Transition
 
@@ -202,11 +202,10 @@ def test_the_noisy_update_by_hand():
 
 def test_td_maths():
     values, ranking = torch.tensor([[1.0, 4], [1, 4]]), torch.tensor([[9.0, 0], [0, 9]])
-    rewards, discounts, every = torch.tensor([1.0, 2]), torch.tensor([0.5, 0]), torch.empty(0)
-    assert td_targets(rewards, discounts, values, values, every).tolist() == [3, 2]
-    assert td_targets(rewards, discounts, values, ranking, every).tolist() == [1.5, 2]
-    legal = torch.tensor([[True, False]] * 2)
-    assert td_targets(rewards, discounts, values, values, legal).tolist() == [1.5, 2]
+    every, legal = torch.empty(0), torch.tensor([[True, False]] * 2)
+    assert best_next_values(values, values, every).tolist() == [4, 4]
+    assert best_next_values(values, ranking, every).tolist() == [1, 4]
+    assert best_next_values(values, values, legal).tolist() == [1, 1]
     assert td_loss(torch.tensor([3.0]), torch.zeros(1), "squared") == 4.5
     assert td_loss(torch.tensor([3.0]), torch.zeros(1), "huber") == 2.5
 

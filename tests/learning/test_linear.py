@@ -58,8 +58,8 @@ def test_a_linear_agents_values_are_the_ridge_regression_of_all_that_it_saw():
 def test_no_network_trains_beside_a_linear_policy():
     weights = saved(train(env=Toy, policy="linear-thompson"))["weights"]
     assert {name.partition(".")[0] for name in weights} == {"posterior"}
-    with pytest.raises(UserError, match="takes no bonus"):
-        train(env=Toy, policy="linear-ucb", bonus="count")
+    with pytest.raises(UserError, match="adds no bonus"):
+        train(env=Toy, policy="linear-ucb", bonus="count", explorer=False)
 
 
 def test_neural_linear_learns_an_episodic_task():

@@ -17,7 +17,7 @@ from rl_dropout.agent.building import spec_of
 from rl_dropout.cli.train import main
 from rl_dropout.learning.bonuses.count import CountBonus
 from rl_dropout.learning.bonuses.rnd import RndBonus
-from rl_dropout.learning.types import Problem, Transition
+from rl_dropout.learning.types import Problem, Steps, Transition
 from rl_dropout.storage.logs import read_log
 
 
@@ -205,7 +205,7 @@ def test_a_part_resumes_exactly_loads_and_is_unsure(parts, backend):
 
 
 def test_a_bonus_is_logged_and_never_scored():
-    result = train(env=Toy, policy=Fixed, burn_in=0, bonus="count", bonus_scale=100)
+    result = train(env=Toy, policy=Fixed, burn_in=0, bonus="count", bonus_scale=100, explorer=False)
     assert read_log(result.folder / "metrics.csv")["bonus"].min() > 10
     assert result.summary["average_reward"] == result.summary["episode_return"] == 0
 
@@ -277,7 +277,12 @@ def fed(kind, observations):
     bonus = kind(spec_of(Config(), Problem((2,), 2)))
     for observation in np.float32(observations):
         bonus.observe(Transition(observation, 0, 0.0, observation, False, False, {}))
-    return lambda rows: bonus.rewards(None, np.zeros(len(rows)), np.float32(rows))
+
+    def rewards(rows):
+        rows, actions = np.float32(rows), np.zeros(len(rows), int)
+        return bonus.rewards_of(Steps(rows, actions, rows, None, None, 1.0, None, None))
+
+    return rewards
 
 
 def test_the_count_bonus_on_known_visits():

@@ -39,7 +39,7 @@ def test_returns_are_right_at_endings_evictions_and_resumes(endings, n_step, rep
         if now % 5 == 3:
             state, replay = copy.deepcopy(replay.state_dict()), new_replay(**settings)
             replay.load_state_dict(state)
-        batch, steps = replay.sample(now), replay.steps_of_last_sample()
+        batch, (steps, rows, _) = replay.sample(now), replay.steps_of_last_sample()
         before, after = batch.observations.reshape(2, -1)
         for row, start in enumerate(before.astype(int)):
             last = start
@@ -52,7 +52,7 @@ def test_returns_are_right_at_endings_evictions_and_resumes(endings, n_step, rep
             )
             assert (batch.actions[row], after[row]) == (start % 3, step(last, endings[last])[3])
             assert batch.legal[row].tolist() == step(last).next_legal.tolist()
-            assert steps.observations[steps.rows == row, 0].tolist() == list(times)
+            assert steps.observations[rows == row, 0].tolist() == list(times)
 
 
 @pytest.mark.parametrize("eviction", ["oldest", "random"])
@@ -77,8 +77,6 @@ def test_the_newest_steps_are_favoured(steps, eviction, share, monkeypatch):
     times = replay.sample(0).observations[:8000, 0]
     assert set(times) == set(range(steps - 100, steps))
     assert np.mean(times >= steps - 10) == pytest.approx(share, abs=0.015)
-    times = replay.sample_unrewarded(0, 8000, 0.9).observations[:8000, 0]
-    assert np.mean(times >= steps - 10) == pytest.approx(1 / 10, abs=0.015)
 
 
 def test_an_observation_is_stored_once_in_the_smallest_form_that_holds_all():

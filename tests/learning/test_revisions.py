@@ -23,8 +23,11 @@ from rl_dropout.storage.logs import read_log
 
 FINGERPRINTS = ROOT / "tests/fixtures/revisions.json"
 MODULES = {
-    "learner": ["learning.averaging", "learning.replay", "learning.scales", "kernels.scaling"],
-    "explorer": ["learning.explorer"],
+    "learner": [
+        *("learning.averaging", "learning.replay", "learning.scales", "kernels.scaling"),
+        *("learning.graph", "learning.trainer"),
+    ],
+    "explorer": ["learning.explorer", "learning.turns", "learning.bonuses.members"],
     "epsilon-greedy": ["learning.policies"],
     "count bonus": ["learning.bonuses.count", "learning.bonuses.features"],
     "rnd bonus": ["learning.bonuses.rnd", "learning.bonuses.features"],
@@ -45,7 +48,8 @@ def fingerprint(policy, folder):
     for part in [part for part in MODULES if part in key_of(policy)]:
         for module in MODULES[part]:
             names = vars(importlib.import_module(f"rl_dropout.{module}"))
-            figures |= {k: v for k, v in names.items() if k.isupper() and type(v) in (int, float)}
+            constants = {k: v for k, v in names.items() if k.isupper() and type(v) in (int, float)}
+            figures |= {f"{part} {name}": value for name, value in constants.items()}
     return {name: [float(f"{x:.6g}") for x in np.ravel(each)] for name, each in figures.items()}
 
 
@@ -60,7 +64,7 @@ def test_an_algorithm_is_that_of_its_revision(policy):
 
 @pytest.mark.parametrize(
     ("name", "changed"),
-    [("LAST_SHARE", 0.2), ("derive", lambda key, count: count)],  # A late constant, and code.
+    [("LEVEL_MEMORY", 200), ("best_action", lambda values, rng: 0)],  # A late constant, and code.
 )
 def test_a_change_to_the_explorer_is_caught(name, changed, monkeypatch):
     monkeypatch.setattr(explorer, name, changed)

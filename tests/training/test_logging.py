@@ -69,10 +69,11 @@ def test_the_q_value_and_the_explorers_share_are_those_of_the_run():
     def pays_five():
         return Toy(on_step=lambda env: {"reward": 5.0})
 
-    train("run", env=pays_five, policy="deep-thompson", gamma=0.0, steps=1000, update_every=1)
+    settings = {"explorer_kwargs": {"min_share": 0.6, "max_share": 0.6}, "update_every": 1}
+    train("run", env=pays_five, policy="deep-thompson", gamma=0.0, steps=1000, **settings)
     log = read_log(Path("run/metrics.csv"))
     assert log["q_value"][-1] == pytest.approx(5, abs=0.3)
-    assert log["explorer_share"].mean() == pytest.approx(0.89, abs=0.03)
+    assert log["explorer_share"].mean() == pytest.approx(0.6, abs=0.03)
 
 
 def test_only_a_number_can_be_logged():
@@ -95,7 +96,7 @@ def test_members_gives_each_member_once(explorer, policy, backend):
             seen.append((q.members(), q.samples(200)))
             return 0
 
-    train(env=Toy, policy=Voting, explorer=explorer, backend=backend, steps=25)
+    train(env=Toy, policy=Voting, explorer=explorer, backend=backend, steps=100)
     members, samples = seen[0]
     assert members.shape == (3, 3)
     nearest = np.abs(samples[:, None] - members).max(axis=2)

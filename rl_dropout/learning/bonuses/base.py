@@ -44,7 +44,7 @@ class Bonus(Loggable):
             )
         if not np.isfinite(rewards).all():
             raise UserError(f"{name} returned a NaN or infinite value.")
-        return rewards.astype(float) * steps.bonus_weights
+        return np.asarray(rewards * steps.bonus_weights, float)
 
     def written_out(self, observations: Array) -> Array:
         return dense(observations, self.spec.input_shape[0])

@@ -63,7 +63,7 @@ class CountBonus(Bonus):
     def _keys(self, observations: Array, actions: Array) -> Array:
         """[steps, grids]. Whole numbers that overflow wrap around, which suits a hash."""
         if self.is_exact:
-            return (keys_of(observations) + actions)[:, None]  # type: ignore[no-any-return]
+            return (keys_of(observations) + actions)[:, None]
         places = (observations - self.centre) / self.spread @ self.directions + self.offsets
         cells = np.floor(places.clip(-1e15, 1e15)).astype(np.int64)
         cells = cells.reshape(len(actions), len(self.codes), AXES)
