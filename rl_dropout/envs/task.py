@@ -28,6 +28,9 @@ class SharedArena(Protocol):
         """Each agent's reward and info."""
 
 
+DEFAULT_POLICIES = ("thompson", "epsilon-greedy", "deep-thompson", "count", "noveld")
+
+
 class Task:
     """The plain task, which an unknown environment gets. Others override what they know better."""
 
@@ -37,7 +40,7 @@ class Task:
     config: ClassVar[str] = "general"  # The default config, by its name in configs/,
     defaults: ClassVar[Mapping[str, Any]] = {}  # and the settings that override it.
     metric: ClassVar[str] = "exploring"  # What a study is judged on by default,
-    policies: ClassVar[tuple[str, ...]] = ("thompson", "epsilon-greedy")  # and its default arms.
+    policies: ClassVar[tuple[str, ...]] = DEFAULT_POLICIES  # and its default arms.
     holds_out: ClassVar[bool] = False  # Whether `hold_out` does anything.
     counters: ClassVar[Mapping[str, str]] = {}  # Keys of `info` to total, with their colours.
     action_names: ClassVar[Sequence[str]] = ()

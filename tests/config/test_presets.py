@@ -198,3 +198,10 @@ def test_the_flat_view_holds_each_setting_under_its_own_name():
     expected |= {"evaluate_every": 20_000, "env_kwargs": {}, "weight_decay": 0.00015625}
     assert {name: config.flat()[name] for name in expected} == expected
     assert not {"learning", "model", "exploration", "monitoring"} & config.flat().keys()
+
+
+@pytest.mark.parametrize("config", [None, "general", "hard"])
+def test_with_no_policies_named_a_study_has_five_arms(config):
+    arms, _ = plan_arms(read_config(config), None, None, {"env": "CartPole-v1"})
+    names = ["thompson", "epsilon-greedy", "deep-thompson", "count", "noveld"]
+    assert [arm.name for arm in arms] == names

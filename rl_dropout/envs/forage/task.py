@@ -19,6 +19,7 @@ class ForageTask(Task):
     id_prefixes = ("rl_dropout/Forage",)
     modules = ("rl_dropout.envs.forage",)
     config = "paper"
+    policies = ("thompson", "epsilon-greedy")
     counters: ClassVar = {"red_eaten": "#e0362c", "yellow_eaten": "#f2c200"}
     action_names = ACTION_NAMES
     is_endless = True
