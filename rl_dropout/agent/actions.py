@@ -79,10 +79,15 @@ class Actions:
         return checked_mask(mask, self.count, may_be_empty)
 
     def allowed_by(self, flat: Array) -> Mask:
-        """Gymnasium masks a switch with one number: 0 or 1 fixes it, and 2 leaves it free."""
+        """As in Gymnasium, a choice with no legal option takes its first.
+
+        And a switch may have one number: 0 or 1 fixes it, and 2 leaves it free.
+        """
         if self.is_binary and 2 * len(flat) == self.mask_width:
             flat = np.column_stack([flat != 1, flat != 0]).ravel()
-        return np.asarray((flat != 0)[self.places].all(axis=1))
+        allowed = (flat != 0)[self.places]
+        is_fallback = ~allowed.any(axis=0) & (self.places == self.places[0])
+        return np.asarray((allowed | is_fallback).all(axis=1) & flat.any())
 
 
 class Combinations(Actions):
@@ -105,6 +110,11 @@ class Combinations(Actions):
         flat, lengths = np.concatenate(parts), [len(part) for part in parts]
         by_switch = self.is_binary and 2 * len(flat) == self.mask_width
         is_joined = len(parts) in (1, len(flat)) and (by_switch or len(flat) == self.mask_width)
+        if by_switch and flat.dtype == bool:
+            raise UserError(
+                "A mask with one boolean for each switch is ambiguous. Give numbers, as Gymnasium "
+                "does: 0 keeps a switch off, 1 keeps it on, and 2 leaves it free."
+            )
         codes = {0, 1, 2} if by_switch else {0, 1}
         if not (is_joined or lengths == self._sizes) or not codes >= set(flat.tolist()):
             raise unfit_mask(mask, f"the choices' options, which number {self._sizes}")

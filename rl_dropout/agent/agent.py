@@ -1,6 +1,7 @@
 """`rl_dropout.Agent`. It takes raw observations, and never steps an environment itself."""
 
 import logging
+import threading
 import warnings
 from collections.abc import Iterable, Mapping, Sized
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 from gymnasium import Space
 
-from rl_dropout.agent.building import new_parts
+from rl_dropout.agent.building import new_parts, saved_parts
 from rl_dropout.agent.controller import (
     CHOOSING,
     ENDED,
@@ -20,7 +21,7 @@ from rl_dropout.agent.controller import (
     Position,
     Statistics,
 )
-from rl_dropout.agent.dqn import Dqn
+from rl_dropout.agent.dqn import Dqn, DqnWithoutCode
 from rl_dropout.agent.encoding import Encoder, describe
 from rl_dropout.agent.export import export
 from rl_dropout.agent.logs import steps_of
@@ -28,7 +29,7 @@ from rl_dropout.agent.module import GreedyModule
 from rl_dropout.agent.warm_start import warm_start
 from rl_dropout.config.notices import notices
 from rl_dropout.config.resolve import resolve
-from rl_dropout.config.tree import Config
+from rl_dropout.config.tree import CODE_SETTINGS, Config
 from rl_dropout.errors import UserError
 from rl_dropout.files import PathLike, expanded, make_writable_folder
 from rl_dropout.learning.q_function import QFunction
@@ -92,6 +93,21 @@ class Agent:
         self.config, self.encoder, self.problem = config, encoder, encoder.problem
         self._controller, self._seed = controller, seed
         self.steps, self.position, self.explores = 0, Position(), True
+        self._lock = threading.RLock()  # A network's passes share their buffers.
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        """Compiled parts cannot be pickled, so a copy is loaded from what `save` would write."""
+        has_code = not isinstance(self._controller, DqnWithoutCode)
+        state = self.state_dict() if has_code else None
+        return self.config, self._seed, self.explores, self.acting_state(), state
+
+    def __setstate__(self, pickled: tuple[Any, ...]) -> None:
+        config, seed, explores, saved, state = pickled
+        allowed = CODE_SETTINGS if state else ("network", "q_model")
+        self._hold(config, *saved_parts(saved, config, allowed, seed), seed)
+        self.steps, self.explores = saved["step"], explores
+        if state:
+            self.load_state_dict(state)
 
     def warm_start(self) -> dict[str, str]:
         """From any `init_from`. Returns its digest, which is part of a run's identity."""
@@ -130,7 +146,8 @@ class Agent:
 
     def reset(self) -> None:
         """Call before each episode. It clears the memory, and held masks are drawn anew."""
-        self.position = Position()
+        with self._lock:
+            self.position = Position()
 
     def act(self, observation: Any, explore: bool | None = None, mask: Any = None) -> Any:
         """The action to take. Unless `observe` follows, nothing is learned from it.
@@ -141,8 +158,9 @@ class Agent:
         """
         if isinstance(explore, Sized):
             raise UserError("explore must be True or False. Pass a mask by name, as mask=.")
-        self.see(observation, mask)
-        return self.choose(explore)
+        with self._lock:
+            self.see(observation, mask)
+            return self.choose(explore)
 
     def see(self, observation: Any, mask: Any) -> None:
         """The first half of `act`. After `observe`, the agent has seen the observation already."""
@@ -243,8 +261,9 @@ class Agent:
         """
         if samples not in range(1, MAX_SAMPLES + 1):
             raise UserError(f"samples must be from 1 to {MAX_SAMPLES:,}, not {samples}.")
-        inputs = self._encoded(observation)
-        return self._sampled(self._q, inputs, Stream.MONITORING.key(self._seed), samples)
+        with self._lock:
+            inputs = self._encoded(observation)
+            return self._sampled(self._q, inputs, Stream.MONITORING.key(self._seed), samples)
 
     def values_at(self, inputs: Array, draw: int, samples: int) -> QValues | None:
         """For an observation that is already encoded. None for a fixed rule."""

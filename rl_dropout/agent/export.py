@@ -53,6 +53,10 @@ def export(
             program = torch.export.export(
                 GreedyModule(encoder, q), (), example, dynamic_shapes=free
             )
+            # torch would write a Dict's keys into its checks' source code, unescaped.
+            program.example_inputs = None
+            for node in program.graph.nodes:  # It holds this machine's paths.
+                node.meta.pop("stack_trace", None)
             content, run = writers[path.suffix.lower()](program, example, json.dumps(about))
     except Exception as error:
         cause = next(iter(str(error).strip().splitlines()), "")[:300]
@@ -77,6 +81,9 @@ def _as_onnx(program: Any, example: Inputs, about: str) -> tuple[bytes, Runner]:
     names = _names(example)
     converted = torch.onnx.export(program, input_names=names, output_names=OUTPUTS, verbose=False)
     assert converted
+    passes = import_extra("onnx_ir.passes.common", "export")
+    passes.NameFixPass()(converted.model)  # A value inside may have an input's name.
+    passes.ClearMetadataAndDocStringPass()(converted.model)
     converted.model.metadata_props["rl_dropout"] = about
     content: bytes = converted.model_proto.SerializeToString()
     session = import_extra("onnxruntime", "export").InferenceSession(content)
@@ -90,12 +97,12 @@ def _as_onnx(program: Any, example: Inputs, about: str) -> tuple[bytes, Runner]:
 
 def _names(inputs: Inputs) -> list[str]:
     """A Dict's parts go by their keys, and any others by their path, as in `observation.0`."""
-    names = []
+    taken, names = {*OUTPUTS, *inputs} - {"observation"}, []
     for path, _ in pytree.tree_flatten_with_path(inputs)[0]:
         keys = [str(getattr(step, "key", getattr(step, "idx", ""))) for step in path]
         is_a_dicts = keys[0] == "observation" and isinstance(inputs["observation"], dict)
-        names.append(".".join(keys[1:] if is_a_dicts else keys))
-    return [f"observation.{name}" if name in OUTPUTS else name for name in names]
+        names.append(".".join(keys[1:] if is_a_dicts and keys[1] not in taken else keys))
+    return names
 
 
 def _random_inputs(

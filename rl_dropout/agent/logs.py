@@ -28,12 +28,24 @@ def steps_of(
         raise UserError(
             f"It has {counts}. Give one more observation than the rest, and a step or more."
         )
-    legal = (_field(episode, "infos") or {}).get(masks.KEY)
-    if legal is None or not reads_masks:
+    legal = _masks(_field(episode, "infos"), encoder) if reads_masks else None
+    if legal is None:
         legal = [None] * (steps + 1)
+    if len(legal) != steps + 1:
+        raise UserError(f"It has {len(legal)} masks. Give one for each of its observations.")
     rewards, *ends = outcomes
     later = zip(actions, rewards, observations[1:], *ends, legal[1:], strict=True)
     return (observations[0], legal[0]), later
+
+
+def _masks(infos: Any, encoder: Encoder) -> Any:
+    """By step, from a list of infos, or from one that holds them all."""
+    if isinstance(infos, list | tuple):
+        by_step = [info.get(masks.KEY) for info in infos]
+        return by_step if any(mask is not None for mask in by_step) else None
+    given = (infos or {}).get(masks.KEY)
+    is_by_choice = isinstance(given, tuple) and encoder.actions.table.ndim > 1
+    return list(zip(*given, strict=True)) if is_by_choice else given
 
 
 def _field(episode: Any, name: str) -> Any:
@@ -42,6 +54,11 @@ def _field(episode: Any, name: str) -> Any:
 
 def _by_step(observations: Any, space: dict[str, Any]) -> Any:
     """Minari keeps a Dict's or a Tuple's observations by part, and not by step."""
+    if space["kind"] != "parts" and isinstance(observations, Mapping):
+        raise UserError(
+            f"Its observations have the parts {', '.join(map(str, observations))}, but this agent "
+            "takes one array. Give it what training gave it, such as MiniGrid's image."
+        )
     if space["kind"] != "parts" or not isinstance(observations, Mapping | tuple):
         return observations
     parts = {key: _by_step(observations[key], part) for key, part in space["parts"].items()}

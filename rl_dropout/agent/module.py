@@ -30,6 +30,7 @@ class GreedyModule(nn.Module):
     deviations: Tensor
     transform: Tensor
     actions: Tensor
+    no_action: Tensor
     places: Tensor
 
     def __init__(self, encoder: Encoder, q: QFunction) -> None:
@@ -47,6 +48,7 @@ class GreedyModule(nn.Module):
         self.register_buffer("deviations", torch.tensor(deviations, dtype=torch.float64))
         self.register_buffer("transform", torch.tensor(q.scales.state_dict()["transform"]))
         self.register_buffer("actions", torch.tensor(encoder.actions.table))
+        self.register_buffer("no_action", torch.tensor(encoder.actions.table[0] - 1))
         self.register_buffer("places", torch.tensor(encoder.actions.places))
         self.requires_grad_(False).eval()
 
@@ -61,29 +63,37 @@ class GreedyModule(nn.Module):
         """[rows, actions] in the environment's units, and the actions. Inputs have rows first.
 
         The last three are for a history or the one-step memory: see `ABOUT_HISTORY` and
-        `ABOUT_MEMORY`. With the memory, they may be left out at an episode's start.
+        `ABOUT_MEMORY`. With the memory, they may be left out at an episode's start. A row that the
+        agent would refuse, as for a NaN or an empty mask, gets the first action less 1.
         """
         if self._settings.history > 1:
             inputs = self._history(observation, previous_action, previous_reward)
             observation = pytree.tree_map(lambda steps: steps[:, -1], observation)
         else:
             inputs = self._inputs(observation, previous_observation, previous_action)
+        has_answer = inputs.isfinite().flatten(1).all(dim=1)
         if self.transform.numel():
             inputs = ((inputs - self.transform[SHIFT]) * self.transform[GAIN]).clamp(-CLIP, CLIP)
         with torch.no_grad():  # With gradients, a pass would move BatchNorm's statistics.
             values: Tensor = self.model.forward(inputs.float(), None) * self._reward_scale
         if mask is None and self._reads_mask:
             mask = masks.observed(observation, self._space, self._mask_width)
-        legal = values if mask is None else values.masked_fill(self._illegal(mask), -torch.inf)
-        return values, self.actions[legal.argmax(dim=1)]
+        ranked = values
+        if mask is not None:
+            legal = self._legal(mask)
+            ranked, has_answer = values.where(legal, -torch.inf), has_answer & legal.any(dim=1)
+        best = self.actions[ranked.argmax(dim=1)]
+        return values, best.where(has_answer.reshape(-1, *[1] * (best.ndim - 1)), self.no_action)
 
-    def _illegal(self, mask: Any) -> Tensor:
+    def _legal(self, mask: Any) -> Tensor:
         flat = torch.cat([part.flatten(1) for part in pytree.tree_leaves(mask)], dim=1)
         if self._is_binary and 2 * flat.shape[1] == self._mask_width:
             flat = torch.stack([flat != 1, flat != 0], dim=2).flatten(1).long()
         if flat.shape[1] != self._mask_width:
             raise UserError(f"A mask needs {self._mask_width} values a row, not {flat.shape[1]}.")
-        return (flat[:, self.places] == 0).any(dim=2)
+        allowed = flat[:, self.places] != 0
+        is_fallback = ~allowed.any(dim=1, keepdim=True) & (self.places == self.places[0])
+        return (allowed | is_fallback).all(dim=2) & (flat != 0).any(dim=1, keepdim=True)
 
     def _inputs(self, observation: Any, before: Any, action: Tensor | None) -> Tensor:
         inputs = self._encoded(observation)
@@ -95,7 +105,7 @@ class GreedyModule(nn.Module):
         if action is None:
             return nn.functional.pad(inputs, (0, inputs.shape[1] + len(self.actions)))
         taken = self._one_hot(action)
-        earlier = self._encoded(before) * taken.sum(dim=1, keepdim=True)
+        earlier = self._encoded(before).where(taken.sum(dim=1, keepdim=True) > 0, 0)
         return torch.cat([inputs, earlier, taken * self._settings.memory_action_scale], dim=1)
 
     def _history(self, observation: Any, action: Tensor | None, reward: Tensor | None) -> Tensor:
@@ -130,4 +140,5 @@ class GreedyModule(nn.Module):
             values[:, index, None] == torch.arange(start, start + size, device=raw.device).double()
             for index, (start, size) in enumerate(zip(space["starts"], space["sizes"], strict=True))
         ]
-        return torch.cat([one_hot.double() for one_hot in one_hots], dim=1)
+        # A value outside its space gives 0 / 0.
+        return torch.cat([hot.double() / hot.sum(dim=1, keepdim=True) for hot in one_hots], dim=1)

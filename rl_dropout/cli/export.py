@@ -25,3 +25,6 @@ def main(arguments: Sequence[str] | None) -> None:
 
     load_agent(parsed.run, trust=parsed.trust).export(parsed.file, mask=parsed.mask)
     print(f"Wrote {parsed.file}, and checked it against the agent.")
+    if parsed.file.lower().endswith(".pt2"):
+        call = f"torch.export.load({parsed.file!r}).module()(observation=rows)"
+        print(f"Give its inputs by name, as in {call}.")

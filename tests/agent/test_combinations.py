@@ -49,6 +49,7 @@ def test_a_run_resumes_exactly():
     [
         (DIALS, (np.int8([0, 1]), np.int8([1, 0, 1])), {(6, -1), (6, 1)}),
         (DIALS, [True, True, False, True, False], {(5, 0), (6, 0)}),
+        (DIALS, [0, 0, 0, 1, 1], {(5, 0), (5, 1)}),
         (spaces.MultiBinary(3), np.int8([0, 2, 1]), {(0, 0, 1), (0, 1, 1)}),
         (spaces.MultiBinary(2), np.int8([1, 1, 1, 0]), {(0, 0), (1, 0)}),
     ],
@@ -66,10 +67,12 @@ def test_a_bad_mask_and_too_many_combinations_are_refused():
     for mask, message in [
         ([1] * 6, r"number \[2, 3\]"),
         ((np.ones(3), np.ones(2)), r"number \[2, 3\]"),
-        ([0, 0, 1, 1, 1], "is empty"),
+        ([0] * 5, "is empty"),
     ]:
         with pytest.raises(UserError, match=message):
             Agent(SEEN, DIALS).act(np.zeros(3), mask=mask)
+    with pytest.raises(UserError, match="one boolean for each switch"):
+        Agent(SEEN, spaces.MultiBinary(2)).act(np.zeros(3), mask=[True, False])
     with pytest.raises(UserError, match="more than 4,096 combinations"):
         Agent(SEEN, spaces.MultiBinary(100))
 

@@ -97,3 +97,33 @@ def test_what_would_be_wrong_is_refused(kind, message):
     with pytest.raises(UserError, match=message):
         trained(policy="greedy", network=kind(3, 3)).export("agent.pt2")
     assert not Path("agent.pt2").exists()
+
+
+def served(path, **inputs):
+    """The actions that an exported file gives, for the parts of a Dict and any mask."""
+    mask = {"mask": inputs.pop("legal")} if "legal" in inputs else {}
+    if path.endswith(".onnx"):
+        import onnxruntime
+
+        session = onnxruntime.InferenceSession(path)
+        batches = [*inputs.values(), *mask.values()]
+        names = [each.name for each in session.get_inputs()]
+        return session.run(["action"], dict(zip(names, batches, strict=True)))[0].tolist()
+    observation, mask = ({k: torch.tensor(v) for k, v in each.items()} for each in (inputs, mask))
+    return torch.export.load(path).module()(observation=observation, **mask)[1].tolist()
+
+
+@pytest.mark.parametrize("path", ["agent.onnx", "agent.pt2"])
+def test_a_file_takes_any_keys_holds_no_paths_and_gives_no_action_for_a_bad_row(path):
+    box = spaces.Box(0, 1, (2,))
+    space = spaces.Dict({"driver's age": box, "mask": box, "view": spaces.Discrete(3)})
+    rl_dropout.Agent(space, spaces.Discrete(3), **QUICK).export(path, mask=True)
+    for package in (rl_dropout, torch):
+        assert str(Path(package.__file__).parent).encode() not in Path(path).read_bytes()
+
+    rows = {"driver's age": np.ones((5, 2), np.float32), "mask": np.ones((5, 2), np.float32)}
+    rows |= {"view": np.array([0, 0, 0, 3, 0]), "legal": np.tile([False, False, True], (5, 1))}
+    rows["mask"][1, 0], rows["mask"][2, 1], rows["legal"][4] = np.nan, np.inf, False
+    assert served(path, **rows) == [2, -1, -1, -1, -1]
+    with pytest.raises(Exception, match=r"(?i)expected"):
+        served(path, **rows | {"mask": np.ones((5, 3), np.float32)})

@@ -71,3 +71,25 @@ def test_a_bad_episode_is_named_and_nothing_is_learned(changes, message):
     with pytest.raises(UserError, match=f"Episode 1 .*{message}"):
         agent.learn_from([episode(), episode(**changes)])
     assert agent.steps == len(agent._controller.trainer.replay) == 0
+
+
+@pytest.mark.parametrize("form", ["by step", "by choice", "a list of infos"])
+def test_masks_are_read_in_any_form(form):
+    dials, levers = np.int8([[1, 0], [0, 1], [1, 1]]), np.int8([[1, 1], [1, 0], [0, 1]])
+    infos = {
+        "by step": {"action_mask": np.hstack([dials, levers])},
+        "by choice": {"action_mask": (dials, levers)},
+        "a list of infos": [{"action_mask": each} for each in zip(dials, levers, strict=True)],
+    }[form]
+    agent = Agent(SPACE, spaces.MultiDiscrete([2, 2]), **QUICK)
+    log = episode(2, actions=[[0, 0], [1, 0]], terminations=[False] * 2, truncations=[False, True])
+    agent.learn_from([log | {"infos": infos}])
+    legal = agent._controller.trainer.replay.steps_at(np.arange(2)).next_legal
+    assert legal.tolist() == [[False, False, True, False], [False, True, False, True]]
+
+
+def test_too_few_masks_and_parts_that_the_agent_never_saw_are_named():
+    with pytest.raises(UserError, match="It has 30 masks"):
+        new_agent().learn_from([episode(infos=[{"action_mask": [1, 1]}] * 30)])
+    with pytest.raises(UserError, match="have the parts x, kind"):
+        Agent(SPACE["x"], spaces.Discrete(2, start=1), **QUICK).learn_from([episode()])
