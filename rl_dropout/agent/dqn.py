@@ -109,6 +109,7 @@ class Dqn(FrozenDqn):
             self.trainer.replay.start_episode()  # No return may span a step that went unobserved.
         elif position.legal is not None:
             self.trainer.replay.mask_latest(position.legal)
+            self.trainer.graph.note_mask(position.inputs, position.legal)
 
     def observe(self, transition: Transition, step: int) -> None:
         self.runner.observe(transition)

@@ -7,6 +7,7 @@ Those come from the graph of the steps so far while that is trusted, and otherwi
 
 import copy
 import dataclasses
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -64,10 +65,12 @@ class Explorer(Loggable):
         min_share: float = 0.05,
         turn_steps: int = 200,
     ) -> None:
-        if not (0 < gamma < 1 and 0 <= min_share <= max_share <= 1 and turn_steps >= 1):
-            raise ValueError(
-                "it needs 0 < gamma < 1, 0 ≤ min_share ≤ max_share ≤ 1, turn_steps ≥ 1"
-            )
+        if not all(isinstance(each, Real) for each in (gamma, max_share, min_share, turn_steps)):
+            raise ValueError("each must be a number")
+        if not (0 < gamma < 1 and turn_steps >= 1):
+            raise ValueError("it needs 0 < gamma < 1 and turn_steps ≥ 1")
+        if not 0 <= min_share <= max_share <= 1:
+            raise ValueError(f"it needs 0 ≤ min_share ({min_share}) ≤ max_share ({max_share}) ≤ 1")
         if n_step not in range(1, BATCH_SIZE + 1):
             raise ValueError(f"n_step must be a whole number from 1 to {BATCH_SIZE}")
         self._bonus, self._network, self._gamma, self._n_step = bonus, network, gamma, int(n_step)
@@ -82,6 +85,7 @@ class Explorer(Loggable):
         self._tries_in_turn: dict[int, list[int]] = {}  # By an observation's key, and action.
         # A batch's mean novelty, lately and at its highest. So a bonus may be of any size.
         self._batches, self._level, self._peak = 0, 0.0, 0.0
+        self._lowest = 0.0
 
     def act(self, observation: Array, legal: Mask | None) -> int | None:
         """None on the policy's turns, and until the bonus has called anything new."""
@@ -143,7 +147,10 @@ class Explorer(Loggable):
         steps = self._replay.steps_at(self._draw_rows(length))
         novelty = self._bonus.rewards_of(steps)
         self.log("bonus", novelty.mean())
-        size = float(np.abs(novelty).mean())
+        # An episode's end is worth 0, so it would beat any novelty below that.
+        self._lowest = min(self._lowest, float(novelty.min()))
+        novelty = novelty - self._lowest
+        size = float(novelty.mean())
         self._batches += 1
         self._level += (size - self._level) / min(self._batches, LEVEL_MEMORY)
         self._peak = max(self._peak, size)
@@ -204,7 +211,7 @@ class Explorer(Loggable):
             "novelty": (self._novelty[:nodes], self._first_novelty[:nodes]),
             "unrated": list(self._unrated),
             "tries_in_turn": copy.deepcopy(self._tries_in_turn),
-            "levels": (self._batches, self._level, self._peak),
+            "levels": (self._batches, self._level, self._peak, self._lowest),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -215,4 +222,4 @@ class Explorer(Loggable):
         self._novelty[:nodes], self._first_novelty[:nodes] = state["novelty"]
         self._unrated = list(state["unrated"])
         self._tries_in_turn = copy.deepcopy(state["tries_in_turn"])
-        self._batches, self._level, self._peak = state["levels"]
+        self._batches, self._level, self._peak, self._lowest = state["levels"]

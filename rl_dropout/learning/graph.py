@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from rl_dropout.kernels.graph import EDGE, keys_of_ones, keys_of_values, sweep
+from rl_dropout.learning.markov import MarkovTest
 from rl_dropout.learning.types import Array, Mask, Transition
 
 OUTSIDE = 0  # The node of an episode's end, and of any observation that is not in the graph.
 RECURRENCE = 4  # Steps for each node, from which it is trusted.
 MOST_AHEAD = 4096  # Nodes beyond those that it could be trusted with. Then it gives up,
-MOST_EDGES = 65_536  # as it does past this many edges, or pairs of a node and an action,
-MOST_DEVIATIONS = 5  # and once outcomes repeat this much more or less often than chance has it.
+MOST_EDGES = 65_536  # as it does past this many edges, or pairs of a node and an action.
 REWARD_MEMORY = 1000  # Tries of an action. So its mean follows a world that changes.
 EDGES_PER_STEP = 1024  # The work of value iteration.
 
@@ -34,9 +34,9 @@ class Graph:
         shape = MOST_EDGES // n_actions, n_actions
         self.edges, self.first_edges = np.zeros(MOST_EDGES, EDGE), np.zeros(shape, np.int32)
         self._counts = self.edges["count"]
-        self._pairs = np.zeros((4, *shape))
-        self.rewards, self._tries, self._last_edges, self._is_illegal = self._pairs
-        self._surplus_repeats = self._variance = 0.0
+        self._pairs = np.zeros((3, *shape))
+        self.rewards, self._tries, self._is_illegal = self._pairs
+        self._test = MarkovTest()
 
     def __len__(self) -> int:
         return len(self._nodes) + 1
@@ -64,22 +64,31 @@ class Graph:
             return
         pair = self._node(step.observation), step.action
         target = OUTSIDE if step.terminated else self._node(step.next_observation)
-        if step.next_legal is not None:
-            self._is_illegal[target] = ~step.next_legal
         edge, tries = self._edge(*pair, target), self._tries.item(pair)
-        if tries:  # If the observation is all that matters, outcomes come in no order.
-            chance = self._counts.item(edge) / tries
-            self._surplus_repeats += (self._last_edges.item(pair) == edge) - chance
-            self._variance += chance * (1 - chance)
+        chance = self._counts.item(edge) / max(tries, 1)
+        self._test.add(pair, edge, step.reward, chance)
         self._counts[edge] += 1
-        self._tries[pair], self._last_edges[pair] = tries + 1, edge
+        self._tries[pair] = tries + 1
         self.rewards[pair] += (step.reward - self.rewards[pair]) / min(tries + 1, REWARD_MEMORY)
         self.steps += 1
         self.is_given_up = (
             len(self) > min(self.steps / RECURRENCE + MOST_AHEAD, len(self._tries) - 2)
             or self.n_edges == MOST_EDGES
-            or self._surplus_repeats**2 > MOST_DEVIATIONS**2 * (self._variance + 1)
+            or self._test.has_failed
         )
+        if step.next_legal is not None:
+            self.note_mask(step.next_observation, step.next_legal)
+
+    def note_mask(self, observation: Array, legal: Mask) -> None:
+        """A plan counts on its actions, so it gives up if a node's mask ever changes."""
+        if not self.is_given_up and (node := self.nodes_of(observation[None]).item()) != OUTSIDE:
+            self.is_given_up = bool(
+                np.where(legal, self._is_illegal[node], self._tries[node]).any()
+            )
+            self._is_illegal[node] = ~legal
+
+    def start_episode(self) -> None:
+        self._test.start_episode()
 
     def _node(self, observation: Array) -> int:
         return self._nodes.setdefault(keys_of(observation[None]).item(), len(self))
@@ -93,7 +102,8 @@ class Graph:
 
     def state_dict(self) -> dict[str, Any]:
         return {
-            "totals": (self.steps, self.is_given_up, self._surplus_repeats, self._variance),
+            "totals": (self.steps, self.is_given_up),
+            "test": self._test.state_dict(),
             "keys": np.array(list(self._nodes), np.int64),
             "edges": np.array(list(self._edge_of), np.int32),
             "counts": self._counts[: self.n_edges].copy(),
@@ -101,7 +111,8 @@ class Graph:
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.steps, self.is_given_up, self._surplus_repeats, self._variance = state["totals"]
+        self.steps, self.is_given_up = state["totals"]
+        self._test.load_state_dict(state["test"])
         self._nodes = {key: node for node, key in enumerate(state["keys"].tolist(), 1)}
         self._edge_of, self.first_edges[:], self._pairs[:] = {}, 0, 0
         for node, action, target in state["edges"].tolist():

@@ -37,6 +37,8 @@ class Trainer(Loggable):
         has_explorer = bonus is not None and bonus_scale is None
         self.graph = Graph(spec.n_actions, is_wanted=self._may_plan or has_explorer)
         self._plan = Plan(self.graph)
+        has_prior = any(True for _ in q.learner.model.prior_parameters())
+        self._is_optimistic = has_prior or (bonus is not None and bonus_scale is not None)
         self.began_trained = False  # Its weights came without the replay that they learned from.
 
     @property
@@ -45,6 +47,7 @@ class Trainer(Loggable):
 
     def start_episode(self) -> None:
         self.replay.start_episode()
+        self.graph.start_episode()
         if self.bonus is not None:
             self.bonus.start_episode()
 
@@ -91,21 +94,26 @@ class Trainer(Loggable):
         if self.bonus is not None and self._bonus_scale is not None:
             bonuses = self._bonus_returns(self.bonus, self._bonus_scale)
             batch = batch._replace(rewards=batch.rewards + bonuses)
+        if self._may_plan:
+            self.log("planning", self.is_planning)
         learner.update(batch, draw)
         if self._averages:
             self._average.follow()
 
     def _planned(self, batch: Batch) -> Batch:
-        """A target is the graph's value, plus whatever more the network expects of the next node.
+        """A target is the graph's value, with its gap from the best action's widened.
 
-        That surplus is how a prior or a bonus leads a policy on. An action's gap from the best is
-        widened, by a typical reward at most, as in advantage learning (Bellemare et al. 2016).
+        That is advantage learning (Bellemare et al. 2016), by a typical reward at most. A prior or
+        a bonus leads a policy on by whatever more the network expects of the next node. Without
+        them, that surplus would only pass on the network's upward errors.
         """
         graph, plan, scale = self.graph, self._plan, self.scales.reward
         plan.iterate(graph.rewards, np.full(len(graph), -np.inf), self._learning.gamma)
         nodes, next_nodes = graph.nodes_of(batch.observations).reshape(2, -1)
         values, next_values = plan.values[nodes, batch.actions], plan.best[next_nodes]
         widening = np.minimum(WIDER_GAPS * (plan.best[nodes] - values), scale)
+        if not self._is_optimistic:
+            return batch._replace(rewards=values - widening, discounts=0 * batch.discounts)
         rewards = values - widening - batch.discounts * next_values
         return batch._replace(rewards=rewards, floors=(next_values / scale).astype(np.float32))
 

@@ -76,6 +76,24 @@ def test_the_size_of_a_bonus_changes_nothing():
     assert actions(2.0**-20) == actions(2.0**20)
 
 
+def test_a_negative_bonus_does_not_make_it_end_its_episodes():
+    class Rarity(rl_dropout.Bonus):
+        def __init__(self, spec):
+            super().__init__(spec)
+            self.visits = np.ones(99)
+
+        def observe(self, transition):
+            self.visits[int(transition.next_observation[1])] += 1
+
+        def rewards(self, observations, actions, next_observations):
+            return -np.log(self.visits[next_observations[:, 1].astype(int)])
+
+    def corridor():
+        return gymnasium.wrappers.TimeLimit(Grid("d.S" + "." * 20 + "G"), 60)
+
+    assert score(corridor, "count", 5000, "greedy_episode_return", bonus=Rarity) == 1
+
+
 def test_a_bonus_of_nothing_leaves_every_step_to_the_policy():
     fixed_epsilon = {"policy": "epsilon-greedy", "epsilon_decay_steps": 0}
     with_it = agent_for(bonus=Visits, bonus_kwargs={"size": 0}, **fixed_epsilon)

@@ -62,6 +62,34 @@ def test_it_gives_up_where_something_unseen_decides_the_outcome(order):
     assert graph.is_given_up
 
 
+@pytest.mark.parametrize("depends_on_the_start", [True, False])
+@pytest.mark.parametrize("noise", [0, 0.5])
+def test_it_gives_up_where_a_reward_depends_on_the_way_there(depends_on_the_start, noise):
+    graph, rng = Graph(1, True), np.random.default_rng(0)
+    for start, luck in rng.integers(2, size=(2000, 2)).tolist():
+        reward = (start if depends_on_the_start else luck) + noise * rng.normal()
+        graph.start_episode()
+        for each in (step(start, 0, 0, 2), step(2, 0, 0, 3), step(3, 0, reward, 0, True)):
+            graph.add(each)
+    assert graph.is_given_up == depends_on_the_start
+
+
+@pytest.mark.parametrize("gives_masks_late", [False, True])
+def test_it_does_not_count_on_an_action_that_is_seldom_legal(gives_masks_late):
+    """Take 0.5 now, or go to a shop whose action pays 1, and is legal one time in five."""
+    two, rng = gymnasium.spaces.Discrete(2), np.random.default_rng(0)
+    agent = rl_dropout.Agent(two, two, policy="epsilon-greedy")
+    for is_legal in rng.random(2000) < 0.2:
+        agent.reset()
+        if agent.act(0, mask=[1, 1]) == 0:
+            agent.observe(0.5, 0, True, False)
+        else:
+            mask = [True, is_legal]
+            agent.observe(0, 1, False, False, mask=None if gives_masks_late else mask)
+            agent.observe(agent.act(1, mask=mask), 1, True, False)
+    assert agent.q_values(0).mean == pytest.approx([0.5, 0.2], abs=0.1)
+
+
 def test_an_illegal_action_is_not_waiting_to_be_tried():
     graph = Graph(2, True)
     graph.add(step(0, 0, 0, 1, legal=np.array([True, False])))
