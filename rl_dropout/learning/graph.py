@@ -56,8 +56,9 @@ class Graph:
     def is_tried(self, node: int) -> Mask:
         return self._tries[node] > 0  # type: ignore[no-any-return]
 
-    def has_untried_actions(self) -> Array:
-        return (self._tries[: len(self)] + self._is_illegal[: len(self)]).min(axis=1) == 0  # type: ignore[no-any-return]
+    def fewest_tries(self, nodes: Array | slice) -> Array:
+        """Of any legal action, at each node."""
+        return np.asarray(np.where(self._is_illegal[nodes], np.inf, self._tries[nodes]).min(axis=1))
 
     def add(self, step: Transition) -> None:
         if self.is_given_up:

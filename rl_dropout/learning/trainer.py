@@ -15,6 +15,7 @@ from rl_dropout.learning.types import Array, Batch, Stream, Transition
 
 WIDER_GAPS = 20  # A step's delay costs 1% of a value, which is less than a network's error.
 LARGEST_VALUE = 30  # In scaled rewards. A network is slow to grow to more.
+WELL_KNOWN = 10  # Tries of each action at a node, which halve what the network may add there.
 
 
 class Trainer(Loggable):
@@ -101,21 +102,22 @@ class Trainer(Loggable):
             self._average.follow()
 
     def _planned(self, batch: Batch) -> Batch:
-        """A target is the graph's value, with its gap from the best action's widened.
+        """A target is the graph's value, plus whatever more the network expects of the next node.
 
-        That is advantage learning (Bellemare et al. 2016), by a typical reward at most. A prior or
-        a bonus leads a policy on by whatever more the network expects of the next node. Without
-        them, that surplus would only pass on the network's upward errors.
+        That surplus is how an untried action, a prior or a bonus leads a policy on. An action's gap
+        from the best is widened by a typical reward at most, as in Bellemare et al. (2016).
         """
         graph, plan, scale = self.graph, self._plan, self.scales.reward
         plan.iterate(graph.rewards, np.full(len(graph), -np.inf), self._learning.gamma)
         nodes, next_nodes = graph.nodes_of(batch.observations).reshape(2, -1)
         values, next_values = plan.values[nodes, batch.actions], plan.best[next_nodes]
         widening = np.minimum(WIDER_GAPS * (plan.best[nodes] - values), scale)
-        if not self._is_optimistic:
-            return batch._replace(rewards=values - widening, discounts=0 * batch.discounts)
-        rewards = values - widening - batch.discounts * next_values
-        return batch._replace(rewards=rewards, floors=(next_values / scale).astype(np.float32))
+        discounts = batch.discounts
+        if not self._is_optimistic:  # At a node that is well known, a surplus is only an error.
+            discounts = discounts / (1 + graph.fewest_tries(next_nodes) / WELL_KNOWN)
+        rewards = values - widening - discounts * next_values
+        floors = (next_values / scale).astype(np.float32)
+        return batch._replace(rewards=rewards, discounts=discounts, floors=floors)
 
     def scaled(self, batch: Batch) -> Batch:
         scales = self.scales

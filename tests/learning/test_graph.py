@@ -94,7 +94,7 @@ def test_an_illegal_action_is_not_waiting_to_be_tried():
     graph = Graph(2, True)
     graph.add(step(0, 0, 0, 1, legal=np.array([True, False])))
     graph.add(step(1, 0, 0, 0))
-    assert graph.has_untried_actions()[1:].tolist() == [True, False]
+    assert graph.fewest_tries(np.array([1, 2])).tolist() == [0, 1]
 
 
 def test_a_list_of_ones_has_the_key_of_what_it_stands_for():
