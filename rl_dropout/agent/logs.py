@@ -44,8 +44,9 @@ def _masks(infos: Any, encoder: Encoder) -> Any:
         by_step = [info.get(masks.KEY) for info in infos]
         return by_step if any(mask is not None for mask in by_step) else None
     given = (infos or {}).get(masks.KEY)
-    is_by_choice = isinstance(given, tuple) and encoder.actions.table.ndim > 1
-    return list(zip(*given, strict=True)) if is_by_choice else given
+    if isinstance(given, tuple) and encoder.actions.table.ndim > 1:  # One array for each choice.
+        return list(zip(*given, strict=True))
+    return given
 
 
 def _field(episode: Any, name: str) -> Any:
