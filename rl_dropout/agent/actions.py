@@ -52,6 +52,7 @@ class Actions:
         self.table: Array = (choices + description["starts"]).reshape(
             self.count, *description.get("shape", ())
         )
+        self.no_action: Array = np.asarray(self.table[0] - 1)
         self.places: Array = choices + np.cumsum([0, *sizes[:-1]])
         self.every: Mask = np.ones(self.count, bool)
         self._first: int = description["starts"][0]

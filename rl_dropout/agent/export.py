@@ -109,7 +109,7 @@ def _random_inputs(
     encoder: Encoder, q: QFunction, takes_mask: bool, rows: int, rng: np.random.Generator
 ) -> Inputs:
     space, actions = encoder.description["observations"], encoder.actions
-    steps, no_action = encoder.model.history, actions.table[:1] - 1
+    steps, no_action = encoder.model.history, actions.no_action[None]
     inputs = {"observation": _random_batch(space, rows * steps, rng)}
     if takes_mask:
         legal = rng.random((rows, actions.mask_width)) < 0.5

@@ -48,7 +48,7 @@ class GreedyModule(nn.Module):
         self.register_buffer("deviations", torch.tensor(deviations, dtype=torch.float64))
         self.register_buffer("transform", torch.tensor(q.scales.state_dict()["transform"]))
         self.register_buffer("actions", torch.tensor(encoder.actions.table))
-        self.register_buffer("no_action", torch.tensor(encoder.actions.table[0] - 1))
+        self.register_buffer("no_action", torch.tensor(encoder.actions.no_action))
         self.register_buffer("places", torch.tensor(encoder.actions.places))
         self.requires_grad_(False).eval()
 

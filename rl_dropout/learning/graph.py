@@ -78,14 +78,18 @@ class Graph:
             or self._test.has_failed
         )
         if step.next_legal is not None:
-            self.note_mask(step.next_observation, step.next_legal)
+            self._note_mask(target, step.next_legal)
 
     def note_mask(self, observation: Array, legal: Mask) -> None:
+        """One that came after the step to this observation."""
+        if not self.is_given_up:
+            self._note_mask(self.nodes_of(observation[None]).item(), legal)
+
+    def _note_mask(self, node: int, legal: Mask) -> None:
         """A plan counts on its actions, so it gives up if a node's mask ever changes."""
-        if not self.is_given_up and (node := self.nodes_of(observation[None]).item()) != OUTSIDE:
-            self.is_given_up = bool(
-                np.where(legal, self._is_illegal[node], self._tries[node]).any()
-            )
+        if node != OUTSIDE:
+            has_changed = np.where(legal, self._is_illegal[node], self._tries[node]).any()
+            self.is_given_up |= bool(has_changed)
             self._is_illegal[node] = ~legal
 
     def start_episode(self) -> None:
