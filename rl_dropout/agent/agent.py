@@ -254,7 +254,7 @@ class Agent:
             )
         return self._controller.q
 
-    def q_values(self, observation: Any, samples: int = 100) -> QValues:
+    def q_values(self, observation: Any, samples: int = 100, mask: Any = None) -> QValues:
         """The values that `act` would choose by. Illegal actions have values too.
 
         This changes nothing, and repeats exactly.
@@ -262,8 +262,8 @@ class Agent:
         if samples not in range(1, MAX_SAMPLES + 1):
             raise UserError(f"samples must be from 1 to {MAX_SAMPLES:,}, not {samples}.")
         with self._lock:
-            inputs = self._encoded(observation)
-            return self._sampled(self._q, inputs, Stream.MONITORING.key(self._seed), samples)
+            inputs, legal = self._encoded(observation), self._legal(observation, mask, is_last=True)
+            return self._sampled(self._q, inputs, Stream.MONITORING.key(self._seed), samples, legal)
 
     def values_at(self, inputs: Array, draw: int, samples: int) -> QValues | None:
         """For an observation that is already encoded. None for a fixed rule."""
@@ -278,10 +278,12 @@ class Agent:
         return bool(values[step.action] == values.max())
 
     @staticmethod
-    def _sampled(q: QFunction, inputs: Array, draw: int, samples: int) -> QValues:
-        drawn = q.values(inputs, draw, samples)
+    def _sampled(
+        q: QFunction, inputs: Array, draw: int, samples: int, legal: Mask | None = None
+    ) -> QValues:
+        drawn = q.values(inputs, draw, samples, legal)
         spread = drawn.std(axis=0) if q.is_stochastic else np.zeros_like(drawn[0])
-        return QValues(q.greedy_values(inputs), spread, drawn)
+        return QValues(q.greedy_values(inputs, legal), spread, drawn)
 
     def learn_from(self, episodes: Iterable[Any]) -> None:
         """Learn from whole episodes as if it had played them. If one is bad, it learns from none.

@@ -173,12 +173,12 @@ def _require_agreement(encoder: Encoder, q: QFunction, run: Runner, inputs: Inpu
     for row, found in enumerate(values):
         given = pytree.tree_map(lambda batch: batch[row].numpy(), inputs)  # noqa: B023
         newest, encoded = _as_played(encoder, given)
-        expected, ranked = q.greedy_values(encoded), found
-        mask = given.get("mask", encoder.mask_in(newest))
+        mask, legal = given.get("mask", encoder.mask_in(newest)), encoder.actions.every
         if mask is not None:
             flat = np.concatenate([part.ravel() for part in pytree.tree_leaves(mask)])
-            ranked = np.where(encoder.actions.allowed_by(flat), found, -np.inf)
-        is_best = encoder.actions.index(actions[row]) == ranked.argmax()
+            legal = encoder.actions.allowed_by(flat)
+        expected, taken = q.greedy_values(encoded, legal), encoder.actions.index(actions[row])
+        is_best = taken is not None and legal[taken] and found[taken] == found[legal].max()
         tolerance = 1e-3 * max(np.abs(expected).max(), q.scales.reward)
         if not (is_best and np.abs(found - expected).max() <= tolerance):
             raise UserError(

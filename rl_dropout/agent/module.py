@@ -41,7 +41,7 @@ class GreedyModule(nn.Module):
         self._space = encoder.description["observations"]
         self._is_binary, self._mask_width = encoder.actions.is_binary, encoder.actions.mask_width
         self._settings, self._reward_scale = self.model.spec.model, q.scales.reward
-        self._reads_mask = encoder.reads_mask
+        self._reads_mask, self._widening = encoder.reads_mask, q.scales.widening
         self.register_buffer("divisors", torch.tensor(encoder.divisors, dtype=torch.float64))
         means, deviations = encoder.normaliser or (0.0, 1.0)
         self.register_buffer("means", torch.tensor(means, dtype=torch.float64))
@@ -75,7 +75,7 @@ class GreedyModule(nn.Module):
         if self.transform.numel():
             inputs = ((inputs - self.transform[SHIFT]) * self.transform[GAIN]).clamp(-CLIP, CLIP)
         with torch.no_grad():  # With gradients, a pass would move BatchNorm's statistics.
-            values: Tensor = self.model.forward(inputs.float(), None) * self._reward_scale
+            values: Tensor = self.model.forward(inputs.float(), None)
         if mask is None and self._reads_mask:
             mask = masks.observed(observation, self._space, self._mask_width)
         ranked = values
@@ -83,6 +83,10 @@ class GreedyModule(nn.Module):
             legal = self._legal(mask)
             ranked, has_answer = values.where(legal, -torch.inf), has_answer & legal.any(dim=1)
         best = self.actions[ranked.argmax(dim=1)]
+        if self._widening:
+            gaps = ranked.amax(dim=1, keepdim=True) - values
+            values = values + (gaps * self._widening / (self._widening + 1)).clamp(0, 1)
+        values = values * self._reward_scale
         return values, best.where(has_answer.reshape(-1, *[1] * (best.ndim - 1)), self.no_action)
 
     def _legal(self, mask: Any) -> Tensor:

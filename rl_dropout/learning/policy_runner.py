@@ -41,7 +41,7 @@ class _View:
         return self._q.scales.reward
 
     def greedy(self) -> Array:
-        values = self._q.greedy_values(self.observation)
+        values = self._q.greedy_values(self.observation, self.mask)
         return values if self.mask is None else np.where(self.mask, values, ILLEGAL_VALUE)
 
     def mean(self) -> Array:
@@ -81,7 +81,7 @@ class _View:
 
     def _values(self, draw: int, count: int) -> Array:
         self.was_asked = True
-        values = self._q.values(self.observation, draw, count)
+        values = self._q.values(self.observation, draw, count, self.mask)
         return values if self.mask is None else np.where(self.mask, values, ILLEGAL_VALUE)
 
 

@@ -6,7 +6,7 @@ from rl_dropout.kernels.draws import MEAN
 from rl_dropout.learning.averaging import Average
 from rl_dropout.learning.learners.protocol import Learner
 from rl_dropout.learning.scales import Scales
-from rl_dropout.learning.types import Array
+from rl_dropout.learning.types import Array, Mask
 
 
 class QFunction:
@@ -18,19 +18,17 @@ class QFunction:
         self.is_stochastic = learner.model.is_stochastic
         self.sampled = learner  # Whose noise makes the samples differ.
         self.n_actions = learner.model.spec.n_actions
-        # With nothing to scale, a call is saved on every step.
-        self.values = self._scaled_values if scales.is_active else learner.values
 
-    def _scaled_values(self, inputs: Array, draw: int, count: int) -> Array:
+    def values(self, inputs: Array, draw: int, count: int, legal: Mask | None = None) -> Array:
         values = self.learner.values(self.scales.inputs(inputs), draw, count)
-        return values if self.scales.reward == 1 else values * self.scales.reward
+        return self.scales.returns(values, legal)
 
-    def greedy_values(self, inputs: Array) -> Array:
+    def greedy_values(self, inputs: Array, legal: Mask | None = None) -> Array:
         """[actions]: what the greedy policy ranks."""
         learner = self.average.learner()
         with learner.model.unlogged():
             values: Array = learner.values(self.scales.inputs(inputs), MEAN, 1)[0]
-        return values * self.scales.reward
+        return self.scales.returns(values, legal)
 
     def state_dict(self) -> dict[str, Any]:
         """All that it takes to act."""
@@ -48,13 +46,12 @@ class QWithMembers(QFunction):
     def __init__(self, task: QFunction, members: Learner) -> None:
         super().__init__(task.learner, task.scales, task.average, task.kind)
         self.sampled, self.is_stochastic = members, members.model.is_stochastic
-        self.values = self._values_with_errors
 
-    def _values_with_errors(self, inputs: Array, draw: int, count: int) -> Array:
+    def values(self, inputs: Array, draw: int, count: int, legal: Mask | None = None) -> Array:
         if draw == MEAN:
-            return self._scaled_values(inputs, MEAN, count)
+            return super().values(inputs, MEAN, count, legal)
         errors = self.sampled.values(self.scales.inputs(inputs), draw, count)
-        return self._scaled_values(inputs, MEAN, 1) + errors * self.scales.reward
+        return super().values(inputs, MEAN, 1, legal) + errors * self.scales.reward
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {"members": self.sampled.state_dict() | {"moments": {}}}

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rl_dropout.kernels.scaling import DRIFT, GAIN, NOT_BINARY, accumulate, refit, standardised
-from rl_dropout.learning.types import Array, Problem, Transition
+from rl_dropout.learning.types import Array, Mask, Problem, Transition
 
 LONGEST_HORIZON = 100
 
@@ -28,6 +28,7 @@ class Scales:
         self._reward_squares, self._reward_count, self._has_reward = 0.0, 0, False
         self._last_reward: float | None = None
         self._reward_changes = 0.0
+        self.widening = 0.0  # How many times its own size was added to a gap, in the last update.
 
     def observe(self, transition: Transition) -> None:
         if self._size:
@@ -76,6 +77,14 @@ class Scales:
             return standardised(observations, self._transform)
         return observations
 
+    def returns(self, values: Array, legal: Mask | None) -> Array:
+        """The network's [..., actions] in the environment's units, with their true gaps."""
+        if self.widening:
+            ranked = values if legal is None else np.where(legal, values, -np.inf)
+            gaps = ranked.max(axis=-1, keepdims=True) - values
+            values = values + (gaps * self.widening / (self.widening + 1)).clip(0, 1)
+        return values if self.reward == 1 else values * self.reward
+
     def version(self) -> tuple[float, bytes]:
         """Changes whenever a scale does."""
         return self.reward, self._transform.tobytes()
@@ -84,12 +93,14 @@ class Scales:
         return {
             "moments": self._moments,
             "count": self._count,
+            "widening": self.widening,
             "transform": self._transform,
             "rewards": (self.reward, self._reward_squares, self._reward_count, self._has_reward),
             "reward_changes": (self._last_reward, self._reward_changes),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.widening = state["widening"]
         if self.is_active:
             self._moments[:], self._transform[:] = state["moments"], state["transform"]
             self._count = state["count"]

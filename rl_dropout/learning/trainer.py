@@ -14,7 +14,7 @@ from rl_dropout.learning.tally import Loggable
 from rl_dropout.learning.types import Array, Batch, Stream, Transition
 
 WIDER_GAPS = 20  # A step's delay costs 1% of a value, which is less than a network's error.
-LARGEST_VALUE = 30  # In scaled rewards. A network is slow to grow to more.
+LARGEST_VALUE = 3  # In scaled rewards, so that a widened gap stands out from it.
 WELL_KNOWN = 10  # Tries of each action at a node, which halve what the network may add there.
 
 
@@ -95,6 +95,7 @@ class Trainer(Loggable):
         if self.bonus is not None and self._bonus_scale is not None:
             bonuses = self._bonus_returns(self.bonus, self._bonus_scale)
             batch = batch._replace(rewards=batch.rewards + bonuses)
+        self.scales.widening = WIDER_GAPS * self.is_planning
         if self._may_plan:
             self.log("planning", self.is_planning)
         learner.update(batch, draw)

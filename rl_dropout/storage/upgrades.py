@@ -166,7 +166,9 @@ def _checkpoint_to_4(content: Table) -> Table:
         settings["preprocess"] &= shape[1:] != (210, 160, 3)  # Atari's whole screen, in colour.
         if training and settings["bonus"] == "rnd":  # Its inputs were the whole picture.
             training["agent"]["bonus"] = None
+    content["scales"]["widening"] = 0
     if training:
+        training["agent"]["scales"]["widening"] = 0
         logged = training.pop("recorder", {"logged_updates": 0})
         unlogged = training["agent"]["learner"]["updates"] - logged["logged_updates"]
         total = training["agent"].get("bonus_total")

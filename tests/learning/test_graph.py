@@ -5,6 +5,7 @@ import itertools
 import gymnasium
 import numpy as np
 import pytest
+import torch
 
 import rl_dropout
 from rl_dropout.learning.graph import MOST_AHEAD, Graph, Plan, keys_of
@@ -124,3 +125,25 @@ def test_a_prize_that_was_reached_once_is_kept(plan, is_kept):
     agent.reset()
     played = dive(lambda _, observation: agent.act(observation, explore=False))
     assert (sum(played["rewards"]) > 0.9) == is_kept
+
+
+@pytest.mark.parametrize("mask", [None, [0, 1, 1, 1]])
+def test_values_are_returns_although_the_network_learns_wider_gaps(mask):
+    spaces, pay = (gymnasium.spaces.Discrete(1), gymnasium.spaces.Discrete(4)), [0, 0.5, 0.9, 1]
+    agent = rl_dropout.Agent(*spaces, policy="epsilon-greedy", epsilon_end=1.0)
+    for _ in range(4000):
+        agent.reset()
+        agent.observe(pay[agent.act(0, mask=mask)], 0, True, False)
+    assert agent._controller.trainer.is_planning
+    agent.save("agent.pt")
+    for each in (agent, rl_dropout.load_agent("agent.pt")):
+        values = each.q_values(0, mask=mask)
+        served, _ = each.to_module()(torch.tensor([0]), mask and torch.tensor([mask]))
+        for found in (values.mean, values.samples[0], served[0]):
+            np.testing.assert_allclose(found[1:], pay[1:], atol=0.02)
+
+
+def test_a_prize_is_kept_where_most_rewards_are_tiny_costs():
+    settings = {"policy": "count", "steps": 20_000, "seed": 102, "evaluate_every": 0}
+    run = rl_dropout.train(env="rl_dropout.envs.hard:locked_rooms", progress=False, **settings)
+    assert run.summary["greedy_episode_return"] > 0.6
