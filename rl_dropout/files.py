@@ -25,6 +25,8 @@ TOO_LARGE = "has a whole number of more than 64 bits"
 # The parser's time and memory grow with the square of the number of parts in a dotted key.
 _KEY_PART = r"""\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
 _LONG_KEY = re.compile(f"(?:{_KEY_PART}){{{MAX_DEPTH}}}")
+# The last reads any bytes, so no two texts merge, and no detector that is installed gets to guess.
+_ENCODINGS = ["utf-8", "cp1252", "latin-1"]
 _LOOKALIKES = {"\xa0": "a no-break space", "“": "a curly quote", "”": "a curly quote"}
 
 
@@ -65,7 +67,7 @@ def find(name_or_path: PathLike, folder: str, suffix: str, kind: str) -> Path:
 
 def decoded(content: bytes) -> str:
     """Text as editors and spreadsheets save it: UTF-8, UTF-16 with its mark, or Windows-1252."""
-    return UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+    return UnicodeDammit(content, user_encodings=_ENCODINGS).unicode_markup or ""
 
 
 def read_toml(path: Path) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Between an environment's actions and a network's outputs. Each combination is one output."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -43,8 +44,8 @@ class Actions:
 
     is_binary = False
 
-    def __init__(self, description: dict[str, Any]) -> None:
-        sizes = description["sizes"]
+    def __init__(self, description: dict[str, Any], names: Sequence[str] = ()) -> None:
+        sizes, self._names = description["sizes"], list(names)
         self.count: int = math.prod(sizes)
         self.mask_width: int = sum(sizes)
         choices = np.indices(sizes).reshape(len(sizes), -1).T
@@ -61,16 +62,19 @@ class Actions:
         return index + self._first
 
     def names(self) -> list[str]:
-        return [f"action {number}" for number in self.table]
+        return self._names or [f"action {number}" for number in self.table]
 
     def required_index(self, action: Any, subject: str) -> int:
         if (index := self.index(action)) is None:
             first, last = self.table[[0, -1]].tolist()
-            raise UserError(f"{subject} {action!r}, but the actions are {first} to {last}.")
+            named = f": {', '.join(self._names)}" if self._names else ""
+            raise UserError(f"{subject} {action!r}, but the actions are {first} to {last}{named}.")
         return index
 
     def index(self, action: Any) -> int | None:
         """None if it is none of the actions."""
+        if isinstance(action, str):
+            return self._names.index(action) if action in self._names else None
         given, rows = np.ravel(action), self.table.reshape(self.count, -1)
         if given.shape != rows[0].shape:
             return None
@@ -128,5 +132,5 @@ def _parts(mask: Any) -> list[Array]:
     return [np.ravel(mask)]
 
 
-def actions_of(description: dict[str, Any]) -> Actions:
-    return (Combinations if "shape" in description else Actions)(description)
+def actions_of(description: dict[str, Any], names: Sequence[str] = ()) -> Actions:
+    return Combinations(description) if "shape" in description else Actions(description, names)

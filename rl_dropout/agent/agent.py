@@ -10,7 +10,9 @@ from typing import Any, Self
 
 import numpy as np
 from gymnasium import Space
+from gymnasium.spaces import Discrete
 
+from rl_dropout.agent.actions import describe_actions
 from rl_dropout.agent.building import new_parts, saved_parts
 from rl_dropout.agent.controller import (
     CHOOSING,
@@ -24,9 +26,10 @@ from rl_dropout.agent.controller import (
 from rl_dropout.agent.dqn import Dqn, DqnWithoutCode
 from rl_dropout.agent.encoding import Encoder, describe
 from rl_dropout.agent.export import export
-from rl_dropout.agent.logs import steps_of
+from rl_dropout.agent.logs import is_table, steps_of, table_steps
 from rl_dropout.agent.module import GreedyModule
-from rl_dropout.agent.warm_start import warm_start
+from rl_dropout.agent.serving import Serving
+from rl_dropout.agent.warm_start import for_actions, warm_start
 from rl_dropout.config.notices import notices
 from rl_dropout.config.resolve import resolve
 from rl_dropout.config.tree import CODE_SETTINGS, Config
@@ -36,6 +39,7 @@ from rl_dropout.learning.q_function import QFunction
 from rl_dropout.learning.types import Array, Mask, Stream, Transition
 from rl_dropout.storage import checkpoint
 from rl_dropout.storage.upgrades import read_config
+from rl_dropout.tables.cells import tidy
 
 MAX_SAMPLES = 100_000
 LARGEST_REWARD = 1e38  # What the replay can hold.
@@ -53,12 +57,12 @@ class QValues:
     samples: Array  # [samples, actions]
 
 
-class Agent:
+class Agent(Serving):
     """A DQN that explores by a policy, or a fixed rule, for a loop of your own.
 
     Call `reset` before each episode, and `act` and then `observe` for each step. Those, with
-    `learn_from`, `q_values`, `save`, `to_module`, `export`, `config`, `problem`, `steps` and
-    `env_seed`, are public. The rest is not.
+    `decide`, `probabilities`, `learn_from`, `add_action`, `q_values`, `save`, `to_module`,
+    `export`, `config`, `problem`, `steps` and `env_seed`, are public. The rest is not.
 
     Args:
         observation_space, action_space: as a Gymnasium environment has them.
@@ -241,10 +245,6 @@ class Agent:
         self._controller.observe(transition, self.steps)
         return transition
 
-    def _legal(self, observation: Any, mask: Any, is_last: bool) -> Mask | None:
-        mask = self.encoder.mask_in(observation) if mask is None else mask
-        return None if mask is None else self.encoder.actions.legal(mask, is_last)
-
     @property
     def _q(self) -> QFunction:
         if self._controller.q is None:
@@ -285,12 +285,24 @@ class Agent:
         spread = drawn.std(axis=0) if q.is_stochastic else np.zeros_like(drawn[0])
         return QValues(q.greedy_values(inputs, legal), spread, drawn)
 
-    def learn_from(self, episodes: Iterable[Any]) -> None:
+    def learn_from(self, episodes: Any, action: str = "", reward: str = "") -> None:
         """Learn from whole episodes as if it had played them. If one is bad, it learns from none.
 
         Each has `observations` (one more than the rest), `actions`, `rewards`, `terminations` and
         `truncations`, as attributes or keys. The agent's own episode is left where it was.
+
+        An agent of a table also takes a log, whose `action` and `reward` may have other names.
         """
+        if self.encoder.schema and is_table(episodes):
+            logged = [[step] for step in table_steps(episodes, self.encoder, action, reward)]
+        else:
+            logged = self._followed(episodes)
+        for episode in logged:
+            with self._lock:  # Requests are answered between episodes.
+                self._controller.learn_from(episode, self.steps)
+                self.steps += len(episode)
+
+    def _followed(self, episodes: Iterable[Any]) -> list[list[Transition]]:
         if isinstance(episodes, Mapping) or hasattr(episodes, "actions"):
             raise UserError("Give a list of episodes, even if there is only one.")
         logged = []
@@ -299,8 +311,7 @@ class Agent:
                 logged.append(self.follower()._follow(episode))
             except (ValueError, TypeError, LookupError) as error:
                 raise UserError(f"Episode {number} (counting from 0): {error}") from error
-        self._controller.learn_from(logged, self.steps)
-        self.steps += sum(map(len, logged))
+        return logged
 
     def _follow(self, episode: Any) -> list[Transition]:
         """So that a logged step gets the checks of a live one."""
@@ -313,6 +324,26 @@ class Agent:
             self.take(self.encoder.actions.required_index(action, f"Its action at step {step} is"))
             transitions.append(self.observe(*outcome))
         return transitions
+
+    def add_action(self, name: str) -> None:
+        """For an agent of a table. It keeps what it has learned, and the action starts untried."""
+        schema, before = self.encoder.schema, self._controller
+        if not (schema and isinstance(before, Dqn)):
+            raise UserError("Only an agent of a table that can learn takes a new action.")
+        if not (name := tidy(name)) or name in schema.actions:
+            raise UserError(f"{name!r} is empty, or an action already.")
+        with self._lock:
+            saved, actions = self.acting_state(), [*schema.actions, name]
+            saved.pop("members", None)
+            saved["weights"] = for_actions(saved, actions, before.q, self.config)
+            saved["spaces"] = saved["spaces"] | {
+                "actions": describe_actions(Discrete(len(actions))),
+                "table": schema.as_dict() | {"actions": actions},
+            }
+            self.encoder, after = saved_parts(saved, self.config, CODE_SETTINGS, self._seed)
+            assert isinstance(after, Dqn)
+            after.trainer.replay.load_state_dict(before.trainer.replay.state_dict())
+            self._controller, self.problem = after, self.encoder.problem
 
     def to_module(self) -> GreedyModule:
         """A copy of the greedy policy: a batch of raw observations to (q_values, action)."""

@@ -11,7 +11,7 @@ from typing import Any
 from rl_dropout.agent.controller import Controller
 from rl_dropout.agent.dqn import Dqn, DqnWithoutCode
 from rl_dropout.agent.encoding import Description, Encoder, require_same_spaces
-from rl_dropout.agent.fixed import FixedDqn, OneAction, RandomPlay, Rule, SavedAgent
+from rl_dropout.agent.fixed import FixedDqn, OneAction, RandomPlay, Reference, Rule, SavedAgent
 from rl_dropout.config.tree import CODE_SETTINGS, RANDOM, Config
 from rl_dropout.config.trust import refuse_imports
 from rl_dropout.config.user_code import (
@@ -25,6 +25,7 @@ from rl_dropout.config.user_code import (
     recorded,
     require_present,
 )
+from rl_dropout.envs.task import BEST_ACTION, LOGGED
 from rl_dropout.errors import UserError
 from rl_dropout.learning import build
 from rl_dropout.learning.bonuses.base import Bonus
@@ -42,6 +43,7 @@ from rl_dropout.storage.run_folder import agent_file
 
 Parts = tuple[Encoder, Controller]
 Saved = dict[str, Any]
+_NO_PATHS = ("", RANDOM, LOGGED, BEST_ACTION)
 
 logger = logging.getLogger(__name__)
 
@@ -52,7 +54,7 @@ def new_parts(config: Config, spaces: Description, seed: int | None = None) -> P
         encoder = Encoder(spaces, config.model, config.exploration.action_masks)
         for notice in encoder.notices:
             logger.warning(notice)
-        q = _with_any_members(config, _q_function(config, encoder, _task_model_of(config)))
+        q = _with_any_members(config, _q_function(config, encoder, task_model_of(config)))
         runner = runner_for(config, q, seed, config.exploration.burn_in)
         return encoder, Dqn(q, seed, runner, *_learning_parts(config, q), config)
     fixed = loaded("fixed", with_saved_agent(config).fixed)
@@ -67,6 +69,8 @@ def new_parts(config: Config, spaces: Description, seed: int | None = None) -> P
         return encoder, Rule(fixed, encoder.actions)
     if isinstance(fixed, str) and fixed == RANDOM:
         return encoder, RandomPlay(encoder.actions, seed)
+    if fixed in (LOGGED, BEST_ACTION):
+        return encoder, Reference(encoder.actions)
     return encoder, OneAction(fixed, encoder.actions)
 
 
@@ -74,7 +78,7 @@ def with_saved_agent(config: Config) -> Config:
     """With any agent that `fixed` names read now, so that workers need no file."""
     source = config.fixed
     require_present("fixed", source)
-    is_path = isinstance(source, str) and source not in ("", RANDOM) and not names_module(source)
+    is_path = isinstance(source, str) and source not in _NO_PATHS and not names_module(source)
     if hasattr(source, "acting_state"):  # An Agent.
         content, own = source.acting_state(), source.config
     elif is_path or (hasattr(source, "__fspath__") and not isinstance(source, SavedAgent)):
@@ -149,7 +153,7 @@ def spec_of(config: Config, problem: Problem, pictures: tuple[Picture, ...] = ()
     return Spec(*problem, model, config.learning, config.seed, pictures)
 
 
-def _task_model_of(config: Config) -> Any:
+def task_model_of(config: Config) -> Any:
     """The Q-model that learns from rewards, and gives the greedy policy."""
     return "plain" if config.exploration.explores_by_members else q_model_of(config)
 

@@ -57,10 +57,14 @@ class Controller:
     def act_greedily(self, position: Position, step: int) -> int:
         return self.act(position, step)
 
+    def chances(self, position: Position, step: int, explores: bool) -> Array:
+        """Of each action. Asking changes nothing."""
+        raise NotImplementedError
+
     def observe(self, transition: Transition, step: int) -> None:
         """`step` counts this one."""
 
-    def learn_from(self, episodes: list[list[Transition]], step: int) -> None:
+    def learn_from(self, episode: list[Transition], step: int) -> None:
         raise UserError("A fixed agent learns nothing, so it takes no episodes.")
 
     def frozen(self, seed: int, explores: bool) -> "Controller":

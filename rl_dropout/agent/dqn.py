@@ -14,13 +14,14 @@ from rl_dropout.kernels.bits import derive
 from rl_dropout.kernels.draws import MEAN
 from rl_dropout.learning.attributes import LOST
 from rl_dropout.learning.build import warm_up
+from rl_dropout.learning.chances import chances_of
 from rl_dropout.learning.devices import need_for_gpu
 from rl_dropout.learning.explorer import Explorer
 from rl_dropout.learning.policy_runner import BestKnown, PolicyRunner
 from rl_dropout.learning.q_function import QFunction
 from rl_dropout.learning.tally import Tally
 from rl_dropout.learning.trainer import Trainer
-from rl_dropout.learning.types import Stream, Transition
+from rl_dropout.learning.types import Array, Stream, Transition
 from rl_dropout.storage.checkpoint import require_savable
 
 VALUE_EVERY = 23  # Steps between looks at the Q-values. A prime keeps out of step with episodes.
@@ -46,6 +47,14 @@ class FrozenDqn(Controller):
 
     def act_greedily(self, position: Position, step: int) -> int:
         return self.greedy.act(position.inputs, position.legal, step)
+
+    def chances(self, position: Position, step: int, explores: bool) -> Array:
+        inputs, legal = position.inputs, position.legal
+        if explores and step < self.runner.burn_in:
+            allowed = np.ones(self.q.n_actions) if legal is None else legal
+            return np.asarray(allowed / allowed.sum())
+        policy = (self.runner if explores else self.greedy).policy
+        return chances_of(policy, self.q, inputs, legal, step)
 
     def observe(self, transition: Transition, step: int) -> None:
         self.runner.observe(transition)
@@ -122,12 +131,10 @@ class Dqn(FrozenDqn):
                 raise self._diverged("The Q-values became NaN or infinite")
             self._tallies[0].add("q_value", value)
 
-    def learn_from(self, episodes: list[list[Transition]], step: int) -> None:
-        for transitions in episodes:
-            self.trainer.start_episode()
-            for transition in transitions:
-                step += 1
-                self.observe(transition, step)
+    def learn_from(self, episode: list[Transition], step: int) -> None:
+        self.trainer.start_episode()
+        for count, transition in enumerate(episode, step + 1):
+            self.observe(transition, count)
         self.trainer.replay.start_episode()
 
     def warm_up(self) -> None:
@@ -210,6 +217,11 @@ class DqnWithoutCode(FrozenDqn):
 
     def act(self, position: Position, step: int) -> int:
         return self._refuse() if self.runner is self.greedy else super().act(position, step)
+
+    def chances(self, position: Position, step: int, explores: bool) -> Array:
+        if explores and self.runner is self.greedy:
+            self._refuse()
+        return super().chances(position, step, explores)
 
     def frozen(self, seed: int, explores: bool) -> Controller:
         if explores and self.runner is self.greedy:

@@ -4,7 +4,7 @@ A space is first described in plain types, so that a saved agent can act without
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from rl_dropout.kernels.jit import kernel
 from rl_dropout.learning.history import History
 from rl_dropout.learning.settings import Model
 from rl_dropout.learning.types import Array, Picture, Problem
+from rl_dropout.tables.schema import RowSpace, Schema
 
 Description = dict[str, Any]
 Encode = Callable[[Any], Array]
@@ -33,7 +34,12 @@ def describe(observations: spaces.Space[Any], actions: spaces.Space[Any]) -> Des
     for space in (actions, observations):
         if type(space).__module__.startswith("gym."):
             raise UserError(f"The space {space} is from the package gym. {OLD_API}")
-    return {"actions": describe_actions(actions), "observations": _describe(observations)}
+    description = {"actions": describe_actions(actions), "observations": _describe(observations)}
+    if isinstance(observations, RowSpace) and actions == spaces.Discrete(
+        len(observations.schema.actions)
+    ):
+        description["table"] = observations.schema.as_dict()
+    return description
 
 
 def _describe(space: spaces.Space[Any]) -> Description:
@@ -62,11 +68,21 @@ def _describe(space: spaces.Space[Any]) -> Description:
     )
 
 
-def require_same_spaces(agent: object, theirs: Description, ours: Description) -> None:
-    for part in ("observations", "actions"):
+def require_same_spaces(
+    agent: object,
+    theirs: Description,
+    ours: Description,
+    parts: Sequence[str] = ("observations", "actions"),
+) -> None:
+    for part in parts:
         before, now = _outline(theirs[part]), _outline(ours[part])
         if before != now:
             raise UserError(f"{agent} was trained on the {part} {before}, and these are {now}.")
+    if "table" in theirs and "table" in ours:
+        tables = [Schema.from_dict(each["table"]) for each in (theirs, ours)]
+        names = [each.features + each.actions * ("actions" in parts) for each in tables]
+        if names[0] != names[1]:
+            raise UserError(f"{agent} is of another table. {tables[0]} This one has: {tables[1]}")
 
 
 def _outline(space: Description) -> Any:
@@ -199,7 +215,10 @@ class Encoder:
         self.description, self.model = description, model
         self.normalisation: Normalisation | None = None
         self.normaliser: tuple[Array, Array] | None = None  # What to subtract, and divide by.
-        self.actions = actions_of(description["actions"])
+        self.schema = Schema.from_dict(description["table"]) if "table" in description else None
+        self.actions = actions_of(
+            description["actions"], self.schema.actions if self.schema else ()
+        )
         n_actions, space = self.actions.count, description["observations"]
         self.reads_mask = obeys_masks and masks.KEY in space.get("parts", ())
         self._memory = self._history = None

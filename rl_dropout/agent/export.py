@@ -15,10 +15,12 @@ from torch.utils import _pytree as pytree
 
 from rl_dropout.agent.encoding import Description, Encoder
 from rl_dropout.agent.module import ABOUT_HISTORY, ABOUT_MEMORY, GreedyModule
+from rl_dropout.agent.table_export import require_same_answers, with_columns
 from rl_dropout.errors import UserError, import_extra
 from rl_dropout.files import make_writable_folder, replacing
 from rl_dropout.learning.q_function import QFunction
 from rl_dropout.learning.types import Array
+from rl_dropout.tables.schema import Schema
 
 OUTPUTS = ["q_values", "action"]
 Inputs = dict[str, Any]  # By the module's argument: a batch, or a dict or a tuple of them.
@@ -66,8 +68,25 @@ def export(
         ) from error
     for rows in (1, 32):
         _require_agreement(encoder, q, run, _random_inputs(encoder, q, takes_mask, rows, rng))
+    if path.suffix.lower() == ".onnx" and encoder.schema and encoder.schema.inputs:
+        content = _for_a_table(content, encoder.schema, run, example, about)
     with replacing(path) as file:
         file.write(content)
+
+
+def _for_a_table(
+    content: bytes, schema: Schema, run: Runner, example: Inputs, about: Inputs
+) -> bytes:
+    content, names = with_columns(content, schema, about)
+    others = [batch.numpy() for batch in pytree.tree_leaves(example)[1:]]
+    require_same_answers(
+        content,
+        names,
+        schema,
+        lambda rows: run(example | {"observation": torch.tensor(rows)}),
+        others,
+    )
+    return content
 
 
 def _as_pt2(program: Any, example: Inputs, about: str) -> tuple[bytes, Runner]:

@@ -17,12 +17,25 @@ from rl_dropout.errors import UserError
 from rl_dropout.learning.attributes import LOST, restore_attributes, savable_attributes
 from rl_dropout.learning.policies import random_action
 from rl_dropout.learning.q_function import QFunction
-from rl_dropout.learning.types import Stream
+from rl_dropout.learning.types import Array, Stream
+
+
+class _Certain(Controller):
+    """One that draws nothing, as far as is known."""
+
+    _actions: Actions
+
+    def chances(self, position: Position, step: int, explores: bool) -> Array:
+        return np.eye(1, self._actions.count, self.act(position, step)).ravel()
 
 
 class RandomPlay(Controller):
     def __init__(self, actions: Actions, seed: int) -> None:
         self._actions, self._rng = actions, np.random.default_rng(Stream.RULE.key(seed))
+
+    def chances(self, position: Position, step: int, explores: bool) -> Array:
+        legal = self._actions.every if position.legal is None else position.legal
+        return np.asarray(legal / legal.sum())
 
     def act(self, position: Position, step: int) -> int:
         legal = position.legal
@@ -38,15 +51,27 @@ class RandomPlay(Controller):
         self._rng.bit_generator.state = state["rng"]
 
 
-class OneAction(Controller):
+class Reference(_Certain):
+    """A log's own policy, or a table's best single action. The table allows it no other."""
+
+    def __init__(self, actions: Actions) -> None:
+        self._actions = actions
+
+    def act(self, position: Position, step: int) -> int:
+        if position.legal is None:
+            raise UserError("This arm plays only in a run on its table, with action_masks on.")
+        return int(position.legal.argmax())
+
+
+class OneAction(_Certain):
     def __init__(self, action: Any, actions: Actions) -> None:
-        self._index = actions.required_index(action, "fixed is")
+        self._actions, self._index = actions, actions.required_index(action, "fixed is")
 
     def act(self, position: Position, step: int) -> int:
         return self._index
 
 
-class Rule(Controller):
+class Rule(_Certain):
     """The user's function. Its action is taken even if a mask forbids it: the score is its own."""
 
     def __init__(self, function: Any, actions: Actions) -> None:

@@ -1,13 +1,18 @@
 """`init_from`: starting from a saved agent's weights and scales. None of its code is run."""
 
+import dataclasses
 import hashlib
+from typing import Any
 
 import numpy as np
 
+from rl_dropout.agent.building import task_model_of
 from rl_dropout.agent.encoding import Encoder, require_same_spaces
 from rl_dropout.config.identity import METHOD, differences
 from rl_dropout.config.tree import Config
+from rl_dropout.config.user_code import loaded
 from rl_dropout.errors import UserError
+from rl_dropout.learning.build import make_model
 from rl_dropout.learning.q_function import QFunction
 from rl_dropout.storage import checkpoint
 from rl_dropout.storage.run_folder import agent_file
@@ -25,7 +30,11 @@ def warm_start(q: QFunction, encoder: Encoder, config: Config) -> str:
     with checkpoint.interpreting(path):
         if "weights" not in saved:
             raise UserError(f"{path} is of a fixed run, so there is nothing to start from.")
-        require_same_spaces(path, saved["spaces"], encoder.description)
+        if encoder.schema and "table" in saved["spaces"]:
+            require_same_spaces(path, saved["spaces"], encoder.description, ["observations"])
+            saved["weights"] = for_actions(saved, encoder.schema.actions, q, config)
+        else:
+            require_same_spaces(path, saved["spaces"], encoder.description)
         encoder.carry(saved["normalisation"])
         state, changes = (
             q.learner.state_dict(),
@@ -51,3 +60,26 @@ def warm_start(q: QFunction, encoder: Encoder, config: Config) -> str:
         q.scales.load_state_dict(saved["scales"])
     content = b"".join(np.asarray(value).tobytes() for value in fitting.values())
     return f"{METHOD}:{hashlib.sha256(content).hexdigest()[:8]}"
+
+
+def for_actions(saved: dict[str, Any], actions: list[str], like: QFunction, config: Config) -> Any:
+    """A table's saved weights, by its actions' names. A new action has those of a new model."""
+    known, weights = saved["spaces"]["table"]["actions"], dict(saved["weights"])
+    if known == actions:
+        return weights
+    kind, spec = loaded("q_model", task_model_of(config)), like.learner.model.spec
+    # Whatever the model, an axis is that of the actions if it grows with them.
+    fresh, wider = (
+        make_model(kind, dataclasses.replace(spec, n_actions=len(actions) + more)).state_dict()
+        for more in (0, 1)
+    )
+    kept = [at for at, name in enumerate(actions) if name in known]
+    sources = [known.index(actions[at]) for at in kept]
+    for name in fresh.keys() & weights.keys():
+        for axis in np.flatnonzero(np.not_equal(fresh[name].shape, wider[name].shape)).tolist():
+            new = fresh[name].movedim(axis, -1).unflatten(-1, (-1, len(actions))).clone()
+            old = weights[name].movedim(axis, -1).unflatten(-1, (-1, len(known)))
+            if new.shape[:-1] == old.shape[:-1]:  # Or it is of another size, and will not fit.
+                new[..., kept] = old[..., sources]
+                weights[name] = new.flatten(-2).movedim(-1, axis).contiguous()
+    return weights

@@ -10,11 +10,13 @@ import numpy as np
 from rl_dropout.comparison.floor import Floor, floor_of
 from rl_dropout.comparison.metrics import METRICS, Metric, Scope, tracked_key, tracked_metrics
 from rl_dropout.comparison.question import Question
+from rl_dropout.comparison.row_errors import RowErrors
 from rl_dropout.comparison.settings import Study
 from rl_dropout.comparison.statistics import Doubles, interquartile_mean, interval
 from rl_dropout.config.identity import differences
 from rl_dropout.config.layers import Table
 from rl_dropout.config.user_code import short_name
+from rl_dropout.envs.task import LOGGED
 from rl_dropout.envs.tasks import task_named
 from rl_dropout.errors import UserError
 from rl_dropout.storage.stored_run import StoredRun
@@ -47,6 +49,7 @@ class Analysis:
         self.configs = {name: runs[0].config for name, runs in arms.items()}
         self.learners = [name for name, config in self.configs.items() if not config.is_fixed]
         fixed = [arm for arm in arms if arm not in self.learners]
+        fixed.sort(key=lambda arm: self.configs[arm].fixed != LOGGED)
         usual = [arm for arm in arms if self.configs[arm].policy == "epsilon-greedy"]
         self.baseline = study.baseline or next(iter([*fixed, *usual, *arms]))
         self.whole = {name: [run for run in arms[name] if not run.failure] for name in arms}
@@ -94,6 +97,10 @@ class Analysis:
         """The steps for which all the arms that learn play at random."""
         return min((self.configs[arm].burn_in for arm in self.learners), default=0)
 
+    def facts(self, name: str) -> list[str]:
+        """The different things that the runs' task says of itself under this name."""
+        return list(dict.fromkeys(run.summary[name] for run in self._runs if name in run.summary))
+
     def _chosen_metric(self) -> Metric:
         name, key = self.study.metric, tracked_key(self.study.metric)
         metric = tracked_metrics(key, name)[1] if key else METRICS[name]
@@ -106,11 +113,14 @@ class Analysis:
     def _scope(self, runs: list[StoredRun]) -> Scope:
         """If any run fell short, all are measured over what all reached."""
         last_step = min(run.steps for run in runs) if self.shorter else self.longest
+        # A row that comes again can be remembered, which says nothing of new ones.
+        new_rows = [run.summary.get("new_rows", math.inf) for run in runs if run.can_judge(False)]
+        last_step = min([last_step, *new_rows])
         unsolved = [run for run in self.shorter if not run.summary.get("episodes_to_solve")]
         episodes = [run.summary.get("episodes", math.inf) for run in unsolved]
         first, last = self.study.window or (0, last_step)
         window = first if first < last_step else 0, min(last, last_step)
-        shortest = min((run.steps for run in runs), default=0)
+        shortest = min([*new_rows, min((run.steps for run in runs), default=0)])
         last_episode = min(episodes, default=math.inf)
         return Scope(self.curve, window, last_step, shortest, last_episode, self._level())
 
@@ -127,6 +137,7 @@ class Analysis:
     def figure(self, run: StoredRun, metric: Metric) -> float:
         """One run's value of a metric: NaN if unknown, and infinite if it never got there."""
         is_unknown = run.failure or (metric.is_evaluated and run.folder in self._unscored)
+        is_unknown = is_unknown or not run.can_judge(metric.is_evaluated)
         return math.nan if is_unknown else metric.measure(run, self.scope)
 
     def figures(self, arm: str, metric: Metric) -> Doubles:
@@ -148,6 +159,7 @@ class Analysis:
                 self._limits(metric, metric.direction * scores),
                 self.random_level(metric),
                 [arm for arm in self.arms if self._has_learned(arm, metric)],
+                RowErrors(self.whole, metric, self.scope),
             )
         return self._asked[metric.name]
 
@@ -158,7 +170,8 @@ class Analysis:
         """
         runs = self.arms[arm]
         scores = np.array([metric.direction * self.figure(run, metric) for run in runs])
-        if metric.unit == "cells" and not self.coverage_tells:
+        can_judge = all(run.can_judge(metric.is_evaluated) for run in runs)
+        if not can_judge or (metric.unit == "cells" and not self.coverage_tells):
             return np.full(len(runs), math.nan)
         is_broken = all(run.failure and run.failure.status == "failed" for run in runs)
         is_unscored = np.isnan(scores).all() and self.whole[arm]
@@ -264,6 +277,8 @@ class Analysis:
 
 
 def _applies(metric: Metric, runs: list[StoredRun]) -> bool:
+    if metric.name == "greedy" and any(run.rows_for(is_evaluated=True) for run in runs):
+        return True  # Also if the log can judge none of them.
     return not metric.needs or any(metric.needs in run.summary for run in runs)
 
 

@@ -55,6 +55,8 @@ def keep_best_agent(analysis: Analysis, out: Path, may_play: bool) -> BestAgent 
     tracker = saved.pop("training")["tracker"]
     checkpoint.write(out / BEST, saved)
     best = BestAgent(arm, run.config.seed, question.metric.direction * score)
+    if run.rows_for(is_evaluated=True):
+        return best._replace(trouble="the table has no fresh rows")
     if not may_play:  # A stranger's run may name a module, and importing that runs its code.
         return best._replace(trouble="these runs were only read")
     try:

@@ -117,6 +117,8 @@ def compare(
         is_loose = cost.evaluation and not all(task.time_limit for task in tasks.values())
         hint = " Evaluation takes far fewer unless episodes run on." if is_loose else ""
         logger.info("It takes at most %s.%s", cost, hint)
+        for inputs in dict.fromkeys(plan.inputs for plan in plans if plan.inputs):
+            logger.info(inputs)
         for note in dict.fromkeys(note for task in tasks.values() for note in task.notes):
             logger.warning(note)
         dispatcher = Dispatcher(pool, progress)
@@ -141,7 +143,7 @@ def plan_study(
     """By task. A study of one environment has one plan, with no name. Nothing is built yet."""
     plans = {}
     for task, each in (_files_by_task(file, envs, flatten(settings)) or {"": file}).items():
-        planned, notes = plan_arms(each, policies, arms, settings, fixed)
+        planned, notes = plan_arms(each, policies, arms, settings, fixed, with_references=not task)
         names = [arm.name for arm in planned]
         study = _study_of(names, each.study, asked, chose_arms=bool(policies or arms))
         require_bounded(planned, study)

@@ -5,7 +5,7 @@ need no further split (an intersection-union test). Dropping one arm early does 
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -20,6 +20,7 @@ from rl_dropout.comparison.statistics import (
     mean_p_value,
     probability_of_improvement,
     seeds_to_tell,
+    shared_error_p_value,
     stratified_p_value,
     unequal_spreads_p_value,
 )
@@ -33,6 +34,8 @@ ROUNDING = 2e-7  # Scores that differ by this share are the same: rewards are of
 # An arm's scores: [tasks, seeds], more is better. NaN is unknown, and −∞ never got there.
 Scores = Mapping[str, Doubles]
 Tasks = list[tuple[Doubles, Doubles]]  # Two arms' known scores in each.
+# Of the gap between two arms: a standard error that all seeds share, as they do a table's rows.
+SharedErrors = Callable[[str, str], float]
 Kind = Literal["winner", "equal", "undecided", "nothing learned"]
 
 
@@ -47,6 +50,7 @@ class Decision:
     seeds_needed: int = 0  # In all, if it is undecided.
     is_level: bool = False  # The first two have the same figure, so neither leads.
     better_on_average: str = ""  # An unsettled arm whose mean is ahead of the leader's.
+    needs_rows: bool = False  # No number of seeds would settle it.
 
 
 def merit(scores: Doubles) -> tuple[float, float, float]:
@@ -110,7 +114,17 @@ def looks_for(cap: int) -> tuple[int, ...]:
     return tuple(sorted({round(seeds) for seeds in np.geomspace(first, cap, LOOKS)}))
 
 
-def decide(scores: Scores, margin: float, looks: Sequence[int] = (), by: str = "ranks") -> Decision:
+def _none(ours: str, theirs: str) -> float:
+    return 0.0
+
+
+def decide(
+    scores: Scores,
+    margin: float,
+    looks: Sequence[int] = (),
+    by: str = "ranks",
+    shared: SharedErrors = _none,
+) -> Decision:
     """Without `looks`, there is one look at all the seeds."""
     scores = _without_rounding(scores)
     looks = looks or [max(each.shape[1] for each in scores.values())]
@@ -118,7 +132,7 @@ def decide(scores: Scores, margin: float, looks: Sequence[int] = (), by: str = "
     for index, seeds in enumerate(looks):
         if len(left) == 1 or (index and any(scores[arm].shape[1] < seeds for arm in left)):
             break
-        beaten = beaten_arms({arm: scores[arm][:, :seeds] for arm in left}, level, judge)
+        beaten = beaten_arms({arm: scores[arm][:, :seeds] for arm in left}, level, judge, shared)
         left = [arm for arm in left if arm not in beaten]
         largest_p = max([largest_p, *beaten.values()])
 
@@ -127,7 +141,9 @@ def decide(scores: Scores, margin: float, looks: Sequence[int] = (), by: str = "
 
     leader, *others = ranking = sorted(scores, key=standing, reverse=True)
     equals = [
-        arm for arm in others if _are_equal(scores[leader], scores[arm], margin, level, judge)
+        arm
+        for arm in others
+        if _are_equal(scores[leader], scores[arm], margin, level, judge, shared(leader, arm))
     ]
     unsettled = [arm for arm in others if arm in left and arm not in equals]
     best = [arm for arm in ranking if arm in left or arm in equals]
@@ -140,9 +156,20 @@ def decide(scores: Scores, margin: float, looks: Sequence[int] = (), by: str = "
         _seeds_to_settle(scores[leader], scores[arm], margin, level, judge) for arm in unsettled
     ]
     steadier = next((arm for arm in unsettled if _judges_differ(scores[leader], scores[arm])), "")
-    return Decision(
-        "undecided", ranking, left, best, margin, p_value, max(needed), is_level, steadier
+    needs_rows = any(
+        _is_hidden_by(shared(leader, arm), _tasks(scores[leader], scores[arm]), margin, level)
+        for arm in unsettled
     )
+    advice = max(needed), is_level, steadier, needs_rows
+    return Decision("undecided", ranking, left, best, margin, p_value, *advice)
+
+
+def _is_hidden_by(error: float, tasks: Tasks, margin: float, level: float) -> bool:
+    """Whether this error alone rules out both a win and equality."""
+    if not error:
+        return False
+    gap = sum(ours.mean() - theirs.mean() for ours, theirs in tasks)
+    return bool(max(gap, len(tasks) * margin - abs(gap)) < error * special.ndtri(1 - level / 2))
 
 
 def _without_rounding(scores: Scores) -> Scores:
@@ -168,11 +195,15 @@ def _judges_differ(leader: Doubles, other: Doubles) -> bool:
     return is_behind and Ranks().chance_of_better(tasks) > USUALLY
 
 
-def beaten_arms(scores: Scores, level: float, judge: Ranks) -> dict[str, float]:
+def beaten_arms(
+    scores: Scores, level: float, judge: Ranks, shared: SharedErrors = _none
+) -> dict[str, float]:
     """The arms that the leader beats at this look, each with its p-value."""
     leader = max(scores, key=lambda arm: judge.standing(scores[arm]))
     rivals = {
-        arm: _p_of_better(scores[leader], scores[arm], judge) for arm in scores if arm != leader
+        arm: _p_of_better(scores[leader], scores[arm], judge, shared(leader, arm))
+        for arm in scores
+        if arm != leader
     }
     if max(rivals.values()) <= level:
         return rivals
@@ -186,19 +217,22 @@ def _tasks(ours: Doubles, theirs: Doubles) -> Tasks:
     return [(a, b) for a, b in pairs if min(len(a), len(b)) > 1]
 
 
-def _p_of_better(ours: Doubles, theirs: Doubles, judge: Ranks) -> float:
-    tasks = _tasks(ours, theirs)
-    return judge.p_value(tasks) if tasks and judge.chance_of_better(tasks) > 0.5 else 1.0
+def _p_of_better(ours: Doubles, theirs: Doubles, judge: Ranks, error: float) -> float:
+    if not (tasks := _tasks(ours, theirs)) or judge.chance_of_better(tasks) <= 0.5:
+        return 1.0
+    return max(judge.p_value(tasks), shared_error_p_value(tasks, error) if error else 0.0)
 
 
-def _are_equal(leader: Doubles, other: Doubles, margin: float, level: float, judge: Ranks) -> bool:
+def _are_equal(
+    leader: Doubles, other: Doubles, margin: float, level: float, judge: Ranks, error: float
+) -> bool:
     """Whether each would beat the other if the margin were added to its scores."""
     ours, theirs = (judge.standing(each)[0] for each in (leader, other))
     margin = max(margin, _rounding(ours))
     if not (math.isfinite(ours) and abs(ours - theirs) <= margin):
         return False
     pairs = (other + margin, leader), (leader + margin, other)
-    return all(_p_of_better(*pair, judge) <= level for pair in pairs)
+    return all(_p_of_better(*pair, judge, error) <= level for pair in pairs)
 
 
 def _seeds_to_settle(

@@ -56,7 +56,15 @@ class NormalisedScores:
         ]
         scores = {arm: self.scores(arm) for arm in self.arms}
         judge = next(iter(self.tasks.values())).study.judge
-        return decide(scores, min([USUAL_MARGIN, *margins]), by=judge)
+        return decide(scores, min([USUAL_MARGIN, *margins]), by=judge, shared=self._row_error)
+
+    def _row_error(self, *arms: str) -> float:
+        """Of the sum over the tasks."""
+        errors = [
+            self.tasks[task].row_errors(*arms) / (one - zero)
+            for task, (zero, one, _) in self.scales.items()
+        ]
+        return math.hypot(*errors)
 
 
 def _scale(question: Question, reference: float | None) -> Scale | None:

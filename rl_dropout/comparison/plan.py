@@ -69,12 +69,17 @@ def plan_arms(
     tables: Mapping[str, Table] | None,
     overrides: Table,
     fixed: Sequence[Any] = (),
+    with_references: bool = False,
 ) -> tuple[list[PlannedArm], list[str]]:
     """The arms, and notices about their settings."""
     overrides = flatten(overrides)
     if "policy" in overrides:
         raise UserError("Each arm has its own policy. List them with --policies.")
     arms = _chosen_arms(file, policies, tables or {}, fixed, overrides)
+    world = merged(file.settings, overrides)
+    for name in task_named(world.get("env")).references(world.get("env_kwargs", {})):
+        if with_references and name not in arms:
+            arms[name] = parse_arm(name, {"fixed": name})
     shared = _shared_arguments(arms, file, overrides)
     planned, notes, unused_by_each = [], [], []
     for (name, arm), folder in zip(arms.items(), arm_folders(list(arms)), strict=True):

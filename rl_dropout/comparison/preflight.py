@@ -39,6 +39,7 @@ class RunPlan:
     time_limit: int = 0  # The most that an episode can outlast an evaluation by. 0 is unknown.
     tuned: frozenset[str] = frozenset()  # The settings in which its sweep's candidates differ.
     is_reported: bool = True
+    inputs: str = ""  # Of a table, in words.
 
     def with_settings(self, **settings: Any) -> "RunPlan":
         return dataclasses.replace(self, config=self.config.replace(**settings))
@@ -109,6 +110,7 @@ class Preflight:
                 resumes_exactly=not keeps_statistics(world.env),
                 reference=world.task.reference_score,
                 time_limit=world.task.time_limit or int(world.task.is_endless),
+                inputs=world.task.facts.get("inputs", ""),
             )
             return plan, getattr(world.env.unwrapped.spec, "id", "")
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from rl_dropout.comparison.decision import Decision, decide, merit
 from rl_dropout.comparison.metrics import Metric
+from rl_dropout.comparison.row_errors import RowErrors
 from rl_dropout.comparison.settings import Study
 from rl_dropout.comparison.statistics import (
     Centre,
@@ -17,6 +18,7 @@ from rl_dropout.comparison.statistics import (
     gap_interval,
     interquartile_mean,
     interval,
+    widened,
 )
 
 USUAL_MARGIN = 0.05
@@ -33,6 +35,7 @@ class Question:
     limits: tuple[float, float]  # Of the figures that are possible.
     random: float | None  # Random play's figure, where that is known.
     learned: list[str]  # The arms that are, or may be, better than random play.
+    row_errors: RowErrors
 
     def scores(self, arm: str) -> Doubles:
         return np.compress(~np.isnan(self.by_seed[arm]), self.by_seed[arm])
@@ -56,8 +59,9 @@ class Question:
     def estimate(self, arm: str) -> Estimate:
         if not len(figures := self._figures(arm)):
             return Estimate(math.nan)
-        ends = np.clip(interval(figures, self._centre), *self.limits)
-        return Estimate(self.figure(arm), *ends.tolist())
+        over_seeds = Estimate(self.figure(arm), *interval(figures, self._centre))
+        centre, *ends = widened(over_seeds, self.row_errors(arm))
+        return Estimate(centre, *np.clip(ends, *self.limits).tolist())
 
     def gap(self, arm: str, baseline: str) -> Estimate:
         """NaN if either has no figure, or a mean that counts a stand-in."""
@@ -67,7 +71,8 @@ class Question:
         )
         if is_made_up or not math.isfinite(gap):
             return Estimate(math.nan)
-        ends = gap_interval(self._figures(arm), self._figures(baseline), self._centre)
+        over_seeds = gap_interval(self._figures(arm), self._figures(baseline), self._centre)
+        ends = widened(Estimate(gap, *over_seeds), self.row_errors(arm, baseline))[1:]
         span = self.limits[1] - self.limits[0]
         return Estimate(gap, *np.clip(ends, -span, span).tolist())
 
@@ -75,7 +80,7 @@ class Question:
     def decision(self) -> Decision:
         scores = {arm: self._judged(each)[None] for arm, each in self.by_seed.items()}
         looks = self.study.looks if self.study.seeds == "auto" else ()
-        decision = decide(scores, self._margin(), looks, self.study.judge)
+        decision = decide(scores, self._margin(), looks, self.study.judge, self.row_errors)
         if not self.learned and all(len(self.scores(arm)) for arm in self.by_seed):
             return dataclasses.replace(decision, kind="nothing learned", best=decision.ranking)
         return decision

@@ -54,6 +54,14 @@ def gap_interval(ours: Doubles, theirs: Doubles, centre: Centre) -> tuple[float,
     return gap - margin, gap + margin
 
 
+def widened(estimate: Estimate, error: float) -> Estimate:
+    """With a further standard error, which is independent of its own."""
+    if not error:
+        return estimate
+    margin = math.hypot(estimate.high - estimate.centre, _t(math.inf) * error)
+    return Estimate(estimate.centre, estimate.centre - margin, estimate.centre + margin)
+
+
 def _standard_error(scores: Doubles, centre: Centre) -> Any:
     seeds = len(scores)
     if seeds < 2 or not np.isfinite(scores).all():
@@ -71,9 +79,9 @@ def _t(freedom: float) -> float:
     return float(special.stdtrit(freedom, 1 - ALPHA / 2))
 
 
-def _freedom(variances: Sequence[float], sizes: Sequence[int]) -> float:
+def _freedom(variances: Sequence[float], sizes: Sequence[float]) -> float:
     shares = np.array(variances) / sum(variances)
-    return float(1 / np.sum(shares**2 / np.maximum(np.array(sizes) - 1, 1)))
+    return float(1 / max(np.sum(shares**2 / np.maximum(np.array(sizes) - 1, 1)), 1e-9))
 
 
 def stratified_interval(tasks: Sequence[Doubles]) -> tuple[float, float]:
@@ -157,6 +165,14 @@ def mean_p_value(tasks: Sequence[tuple[Doubles, Doubles]]) -> float:
     return max(_welch(gap, [sample for pair in tasks for sample in pair]), 2 / relabellings)
 
 
+def shared_error_p_value(tasks: Sequence[tuple[Doubles, Doubles]], error: float) -> float:
+    """That our means are ahead, where the sum of the gaps also has an error that seeds share."""
+    gap = sum(ours.mean() - theirs.mean() for ours, theirs in tasks)
+    if not math.isfinite(gap):  # Runs failed, which no rows explain.
+        return 0.0
+    return _welch(gap, [sample for pair in tasks for sample in pair], error) if gap > 0 else 1.0
+
+
 def is_mean_ahead(tasks: Sequence[tuple[Doubles, Doubles]]) -> bool:
     """Whether our mean is clearly the better, although our bad seeds count in full.
 
@@ -180,12 +196,12 @@ def is_mean_ahead(tasks: Sequence[tuple[Doubles, Doubles]]) -> bool:
     return False
 
 
-def _welch(gap: float, samples: Sequence[Doubles]) -> float:
+def _welch(gap: float, samples: Sequence[Doubles], further_error: float = 0.0) -> float:
     """Two-sided, for a gap whose error is that of these samples' means together."""
-    variances = [sample.var(ddof=1) / len(sample) for sample in samples]
+    variances = [*(sample.var(ddof=1) / len(sample) for sample in samples), further_error**2]
     if not (total := sum(variances)):
         return 0.0 if gap else 1.0
-    freedom = _freedom(variances, [len(sample) for sample in samples])
+    freedom = _freedom(variances, [*map(len, samples), math.inf])
     return float(2 * special.stdtr(freedom, -abs(gap) / math.sqrt(total)))
 
 

@@ -28,6 +28,8 @@ class SharedArena(Protocol):
         """Each agent's reward and info."""
 
 
+# As the setting `fixed`: a log's own policy, and a table's best single action.
+LOGGED, BEST_ACTION = "logged", "best-action"
 DEFAULT_POLICIES = ("thompson", "epsilon-greedy", "deep-thompson", "count", "noveld")
 
 
@@ -41,7 +43,6 @@ class Task:
     defaults: ClassVar[Mapping[str, Any]] = {}  # and the settings that override it.
     metric: ClassVar[str] = "exploring"  # What a study is judged on by default,
     policies: ClassVar[tuple[str, ...]] = DEFAULT_POLICIES  # and its default arms.
-    holds_out: ClassVar[bool] = False  # Whether `hold_out` does anything.
     counters: ClassVar[Mapping[str, str]] = {}  # Keys of `info` to total, with their colours.
     action_names: ClassVar[Sequence[str]] = ()
     is_endless: ClassVar[bool] = False  # Without a time limit it has no episodes.
@@ -53,6 +54,8 @@ class Task:
         self.env = env
         self.time_limit: int = (env.spec and env.spec.max_episode_steps) or 0
         self.step: Callable[[Any], Any] = env.step
+        # For a task that may have no outcome for an action. That episode then never took place.
+        self.rejects: Callable[[Any], bool] | None = None
 
     @classmethod
     def register(cls) -> None:
@@ -65,6 +68,34 @@ class Task:
     @classmethod
     def preprocessed(cls, env: Env) -> Env:
         return env
+
+    @classmethod
+    def references(cls, arguments: Mapping[str, Any]) -> tuple[str, ...]:
+        """The fixed arms that stand beside those of any study."""
+        return ()
+
+    def start_run(self, fixed: object) -> None:
+        """Called once, when a run has made the environment."""
+        if fixed in (LOGGED, BEST_ACTION):
+            raise UserError(f"fixed = {fixed!r} is for tables only.")
+
+    def read_by(self, schema: Mapping[str, Any]) -> None:
+        """Give the observations that an agent of a table with this schema knows."""
+
+    @property
+    def rows(self) -> int:
+        """If it deals a table's rows, how many. Each step's `info` then has any new `row`."""
+        return 0
+
+    @property
+    def doubt(self) -> float:
+        """An error of the mean reward of those rows that they do not show. It may be infinite."""
+        return 0.0
+
+    @property
+    def facts(self) -> dict[str, str]:
+        """For a run's summary. A report gives any "inputs", and its verdict what it "assumes"."""
+        return {}
 
     def is_success(self, reward: float, terminated: bool, info: Info) -> bool | None:
         """From an episode's last step. None if the task does not say what success is."""

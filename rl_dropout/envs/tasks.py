@@ -13,7 +13,7 @@ from rl_dropout.envs.suites import (
     ReachingTask,
 )
 from rl_dropout.envs.swingup import SwingupTask
-from rl_dropout.envs.table.env import TableTask
+from rl_dropout.envs.table.task import TableTask
 from rl_dropout.envs.task import Env, Task
 
 TASKS: tuple[type[Task], ...] = (

@@ -125,14 +125,14 @@ class EpsilonGreedy(Policy):
     reads = ("epsilon_start", "epsilon_end", "epsilon_decay_steps")
 
     def act(self, q: QView, step: int, rng: np.random.Generator) -> int:
-        if rng.random() < self._epsilon(step):
+        if rng.random() < self.epsilon(step):
             return random_action(q.legal, rng)
         return best_action(q.mean(), rng)
 
     def schedule(self, step: int) -> dict[str, float]:
-        return {"epsilon": 1.0 if step < self.settings.burn_in else self._epsilon(step)}
+        return {"epsilon": 1.0 if step < self.settings.burn_in else self.epsilon(step)}
 
-    def _epsilon(self, step: int) -> float:
+    def epsilon(self, step: int) -> float:
         settings, since = self.settings, self._since_reward
         if settings.epsilon_decay_steps < 0:  # Fast at first, for a short run, with a long tail.
             left = 1 / (1 + max(since.steps / HALVING_STEPS, since.episodes / HALVING_EPISODES))

@@ -21,7 +21,7 @@ ILLEGAL_VALUE = -(2.0**60)
 logger = logging.getLogger(__name__)
 
 
-class _View:
+class View:
     """The `QView` that a policy is handed."""
 
     def __init__(self, q: QFunction, seed: int) -> None:
@@ -101,7 +101,7 @@ class BestKnown(Policy):
 class PolicyRunner:
     def __init__(self, policy: Policy, q: QFunction, seed: int, burn_in: int = 0) -> None:
         self.policy, self.burn_in = policy, burn_in
-        self._view, self._actions = _View(q, seed), range(q.n_actions)
+        self._view, self._actions = View(q, seed), range(q.n_actions)
         self._rng = np.random.default_rng(Stream.RULE.key(seed))
         self._steps_held = 0
         self._seen_while_held: set[int] = set()  # Checksums of observations.

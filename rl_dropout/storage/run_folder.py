@@ -21,6 +21,7 @@ from rl_dropout.files import PathLike, decoded, find, quoted, replacing, write_t
 from rl_dropout.storage import checkpoint
 from rl_dropout.storage.events import EVENT_FILES
 from rl_dropout.storage.logs import EPISODES, EVALUATIONS, METRICS, read_log
+from rl_dropout.storage.rows import ROWS
 from rl_dropout.storage.upgrades import FORMAT, read_config, upgraded
 from rl_dropout.storage.visits import VISITS
 
@@ -29,7 +30,7 @@ PROVENANCE, FIGURE = "run.json", "reward.png"
 ERROR = "error.txt"  # Its first line is "failed: CAUSE" or "diverged: CAUSE".
 STUDY = "study.json"  # Marks a study's folder.
 _LOGS = (METRICS, EPISODES, EVALUATIONS)
-RUN_FILES = (CHECKPOINT, CONFIG, BEST, SUMMARY, *_LOGS, FIGURE, PROVENANCE, VISITS)
+RUN_FILES = (CHECKPOINT, CONFIG, BEST, SUMMARY, *_LOGS, FIGURE, PROVENANCE, VISITS, ROWS)
 
 
 class Failure(NamedTuple):

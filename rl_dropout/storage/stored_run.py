@@ -22,6 +22,7 @@ from rl_dropout.storage.logs import (
     read_log,
     tracked_column,
 )
+from rl_dropout.storage.rows import GREEDY, REGRET, TRAINING, RowScores, read_rows
 from rl_dropout.storage.run_folder import CHECKPOINT, CONFIG, Failure, Provenance, RunFolder
 from rl_dropout.storage.study_folder import UNREPORTED
 from rl_dropout.storage.visits import Visits
@@ -86,6 +87,17 @@ class StoredRun:
         logged = read_log(self.folder / EPISODES)
         return logged if logged.keys() >= none.keys() else none
 
+    @functools.cached_property
+    def _rows(self) -> dict[str, RowScores]:
+        return read_rows(self.folder) if "new_rows" in self.summary else {}
+
+    def rows_for(self, is_evaluated: bool) -> RowScores | None:
+        """Of the final policy, or of training. None unless the run is of a table."""
+        return self._rows.get(GREEDY if is_evaluated else TRAINING)
+
+    def can_judge(self, is_evaluated: bool) -> bool:
+        return not (rows := self.rows_for(is_evaluated)) or math.isfinite(rows.doubt)
+
     def visits(self) -> Visits | None:
         """None without a chart, and for a run that was killed."""
         return Visits.read(self.folder) if "coverage" in self.summary else None
@@ -96,6 +108,8 @@ class StoredRun:
         return float(counts[-1]) if len(counts) else math.nan
 
     def regret_at(self, step: int) -> float:
+        if rows := self.rows_for(is_evaluated=False):
+            return float(rows.steps[:step, REGRET].sum())
         if step >= self.steps:
             return float(self.summary.get("regret", math.nan))
         return float(np.interp(step, [0, *self.metrics["step"]], [0, *self.heights("regret")]))

@@ -180,7 +180,7 @@ def _checkpoint_to_4(content: Table) -> Table:
             runner["was_asked"] = True
     if "tracker" in training:
         training["recorder"] = {"actions": [], "lengths": []}
-        training["tracker"] |= {"totals": {}, "episode_totals": {}, "unusable": {}}
+        training["tracker"] |= {"totals": {}, "episode_totals": {}, "unusable": {}, "rows": []}
         training["tracker"]["follows_greedy"] = False
     if training.get("coverage"):
         phase = training["agent"]["position"].get("phase", "starting")

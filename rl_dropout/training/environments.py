@@ -156,6 +156,7 @@ def make_env(config: Config, rendered: bool = False) -> Env:
         raise UserError(f"The env function returned {env!r}, which is not a gymnasium.Env.")
     if rendered and "rgb_array" not in env.metadata.get("render_modes", ()):
         raise cannot_render
+    task_of(env).start_run(config.fixed)
     return task_of(env).preprocessed(env) if config.model.preprocess else env
 
 

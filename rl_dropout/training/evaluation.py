@@ -16,6 +16,7 @@ from rl_dropout.errors import UserError
 from rl_dropout.learning.settings import Model
 from rl_dropout.learning.types import Stream, Transition
 from rl_dropout.storage.logs import INFO, tracked_column
+from rl_dropout.storage.rows import RowScores
 from rl_dropout.training.environments import keeps_statistics, make_env, share_normalisation
 from rl_dropout.training.generators import Generators
 from rl_dropout.training.listeners.tracker import Tracker
@@ -88,6 +89,7 @@ class GreedyEvaluation:
         self._agent, self._config = agent, agent.config
         self._training, self._closing = training, closing.enter_context(contextlib.ExitStack())
         self._task: Task | None = None  # Made when it is first needed.
+        self.row_scores: RowScores | None = None  # Of the last score, on a table.
 
     def _own_task(self) -> Task:
         if self._task is None:
@@ -103,7 +105,7 @@ class GreedyEvaluation:
     def has_drifted(self, seed: int) -> bool:
         """Whether training's environment now differs from a new one. This ends its episode."""
         trained_in = self._training.task
-        is_held_out = self._config.evaluation_env_kwargs or trained_in.holds_out
+        is_held_out = self._config.evaluation_env_kwargs or trained_in.rows
         if is_held_out or keeps_statistics(trained_in.env):
             return False
         new, again, used = (
@@ -120,9 +122,12 @@ class GreedyEvaluation:
         world = GymWorld(task, seed, self._config.exploration.action_masks)
         return play(world, [self._agent.frozen(seed)])
 
-    def score(self, seed: int, budget: int) -> Score:
+    def score(self, seed: int, budget: int, is_final: bool = True) -> Score:
+        """The final score of a table is of every held-out row, once."""
         trained_in = self._training.task.env
         task = self._own_task()
+        if task.rows:
+            budget = task.rows if is_final else min(task.rows, budget)
         share_normalisation(task.env, self._agent.encoder, keeps_learning=False)
         # The two may share their spaces, as attributes of one class.
         with Generators(trained_in).seeded(seed), Generators(task.env).seeded(seed):
@@ -133,6 +138,7 @@ class GreedyEvaluation:
         tracker, training = Tracker(task, track=self._config.track), self._training
         tracker.reports_returns = training.reports_returns
         episodes = list(self._episodes(tracker, seed, budget))
+        self.row_scores = tracker.row_scores if task.rows else None
         # Cutting an episode off can only flatter it if a step can cost something.
         is_cut_off = tracker.step > tracker.episode_start
         is_unknown = is_cut_off and (tracker.has_cost or training.has_cost)

@@ -23,12 +23,17 @@ def play(
     `actions` are those of the first step, if the agents have chosen them already.
     """
     lead, numbered, chosen = agents[0], list(enumerate(agents)), list(actions)
+    rejects = world.task.rejects
     while True:
         if lead.position.phase in (STARTING, ENDED):
             start_episode(world, agents)
         if not chosen:
             for agent in agents:
                 chosen.append(agent.choose())
+        if rejects and rejects(chosen[0]):
+            lead.reset()
+            chosen = []
+            continue
         outcomes, chosen, transitions = world.step(chosen), [], []
         for index, agent in numbered:
             reward, observation, terminated, truncated, mask, info = outcomes[index]

@@ -11,6 +11,7 @@ from rl_dropout.config.user_code import name_of
 from rl_dropout.config.user_modules import imported_modules, source_digests
 from rl_dropout.storage.figures import draw_run
 from rl_dropout.storage.logs import Logs
+from rl_dropout.storage.rows import GREEDY, TRAINING, write_rows
 from rl_dropout.storage.run_folder import Provenance, RunFolder
 from rl_dropout.training.environments import wrapper_cautions
 from rl_dropout.training.listeners.coverage import Coverage
@@ -107,6 +108,19 @@ class Run:
             provenance.sources = found | provenance.sources
             self.folder.write_provenance(provenance)
 
+    def _keep_rows(self) -> None:
+        scores = {TRAINING: self.tracker.row_scores}
+        if self.evaluator.final_rows:
+            scores[GREEDY] = self.evaluator.final_rows
+        with self.folder.writing():
+            write_rows(self.folder.path, scores)
+        for phase, each in scores.items():
+            if math.isinf(each.doubt) and len(each.steps) and self.is_finished:
+                what = "final policy" if phase == GREEDY else "reward while learning"
+                self.caution(
+                    f"The log cannot judge its {what}: too few rows took the same actions."
+                )
+
     def summarise(self, seconds: float, is_race: bool, draws: bool) -> dict[str, Any]:
         """Write the summary and, if it `draws`, the figure. Returns the summary."""
         config, tracker, statistics = self.config, self.tracker, self.agent.statistics
@@ -137,6 +151,8 @@ class Run:
             )
         for text in tracker.cautions():
             self.caution(text)
+        if tracker.task.rows:
+            self._keep_rows()
         summary |= self.coverage.summary()
         title = f"{summary['policy']} on {summary['env']}, seed {config.seed}"
         with self.folder.writing():

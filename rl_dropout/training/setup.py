@@ -4,17 +4,21 @@ import contextlib
 from collections.abc import Sequence
 from typing import Any
 
+import gymnasium
 import torch
 
 from rl_dropout.agent.agent import Agent
-from rl_dropout.agent.building import new_parts
+from rl_dropout.agent.building import new_parts, with_saved_agent
 from rl_dropout.agent.encoding import describe
+from rl_dropout.agent.fixed import SavedAgent
 from rl_dropout.config.tree import Config
 from rl_dropout.envs.task import Task
 from rl_dropout.envs.tasks import no_puzzle, task_of
 from rl_dropout.errors import UserError
 from rl_dropout.learning.types import Stream
-from rl_dropout.training.environments import exits_as_failures, make_env
+from rl_dropout.storage import checkpoint
+from rl_dropout.storage.run_folder import agent_file
+from rl_dropout.training.environments import exits_as_failures, make_env, wrappers_of
 from rl_dropout.training.generators import Generators
 from rl_dropout.training.worlds import World, make_world
 
@@ -36,13 +40,24 @@ def world_and_agents(
     task = seeded_task(first, first.seed, closing, rendered)
     if first.until_solved and not task.puzzle:
         raise UserError(f"{no_puzzle('until_solved')} Pass --no-until-solved.")
+    if task.rows and (schema := (saved or _agent_behind(first)).get("spaces", {}).get("table")):
+        task.read_by(schema)
     spaces = describe(task.env.observation_space, task.env.action_space)
+    if any(isinstance(layer, gymnasium.ObservationWrapper) for layer in wrappers_of(task.env)):
+        spaces.pop("table", None)  # A raw row would lack what the wrapper does.
     if saved:
         spaces["observations"] = saved["spaces"]["observations"]
     with Generators().seeded(Stream.GLOBALS.key(first.seed)):
         agents = [Agent.from_parts(each, *new_parts(each, spaces), each.seed) for each in configs]
     seed = Stream.WORLD.key(first.seed)
     return make_world(task, len(agents), seed, first.exploration.action_masks), agents
+
+
+def _agent_behind(config: Config) -> dict[str, Any]:
+    """Any saved one that this run plays, or starts from."""
+    if isinstance(fixed := with_saved_agent(config).fixed, SavedAgent):
+        return fixed.content
+    return checkpoint.read(agent_file(config.init_from)) if config.init_from else {}
 
 
 def seeded_task(config: Config, seed: int, closing: contextlib.ExitStack, rendered: bool) -> Task:

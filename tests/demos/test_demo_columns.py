@@ -2,7 +2,7 @@
 
 import pytest
 
-from rl_dropout.demos.columns import MAX_LINES, read_columns
+from rl_dropout.demos.columns import LIMITS, read_columns
 from rl_dropout.errors import UserError
 
 CLEAN = "time,cost\n0.5,-1.25\n2,1200.5\n3.5,4\n"
@@ -89,6 +89,11 @@ def test_a_column_of_text_costs_no_point(read, content):
     assert read(content) == ([1, 3], [2, 4], ("x", "y"))
 
 
+def test_signs_are_read_as_in_any_table(read):
+    content = "5%;10%\n$1;$2\n-€4;(5)\nSource: our books"
+    assert read(content)[:2] == ([5, 1, -4], [10, 2, -5])
+
+
 def test_flags_settle_what_is_ambiguous(read):
     assert read("a,b,c\n1,2,3\n4,5,6", ["c", "1"]) == ([3, 6], [1, 4], ("c", "a"))
     assert read("1;1,500\n2;2,250", None, "comma")[1] == [1.5, 2.25]
@@ -98,26 +103,23 @@ def test_flags_settle_what_is_ambiguous(read):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("x,y\n1,2\n3,4o\n5,6", "line 3: '4o'"),
-        ("1,2o\n3,4\n5,6", "line 1: '2o'"),
-        ("5%,10%\n1,2\n3,4", "line 1: '5%'"),
-        ("x,y\n5 kg,10 kg\n1,2\n3,4", "line 2: '5 kg'"),
-        ("x,y\n1,2\n3,4\n$4,$5", r"line 4: '\$4'"),
-        ("1;2\n3;4\n-€4;(5)\nSource: our books", "line 3: '-€4'"),
-        ("1,2\n3,4\n#DIV/0!,#REF!", "line 3: '#DIV/0!'"),
+        ("x,y\n1,2\n3,4o\n5,6", "line 3: .* but has '4o'"),
+        ("1,2o\n3,4\n5,6", "line 1: .* but has '2o'"),
+        ("x,y\n5 kg,10 kg\n1,2\n3,4", "line 2: .* but has '5 kg'"),
+        ("1,2\n3,4\n#DIV/0!,#REF!", "line 3: .* but has '#DIV/0!'"),
         ("1,2\n3,4\nTotal,6", "line 3: 'Total'"),
         ("site,x,y\nOslo,1,2\nBern,3,4\nTotal,4,6", "line 4: 'Total' looks like a summary"),
-        ('"two\nlines",1,2\nBern,3,4o\nOslo,5,6', "line 3: '4o'"),
-        ("1,2\n3,4\n5,1e999", "line 3: '1e999' is too large"),
-        ("1,2\n3,4\n5,6,5", "line 3: '5' is one number too many"),
-        ("1;2,5\n2;3,5\n3;4.5", "line 3: '4.5'"),
+        ('"two\nlines",1,2\nBern,3,4o\nOslo,5,6', "line 3: .* but has '4o'"),
+        ("1,2\n3,4\n5,1e999", "line 3: 'column 2' is too large"),
+        ("1,2\n3,4\n5,6,5", "line 3: it has 3 cells, and most have 2"),
+        ("1;2,5\n2;3,5\n3;4.5", "line 3: .* but has '4.5'"),
         ("1;1,500\n2;2,250", "line 1: '1,500' could be 1500 or 1.5"),
         ("1,2,3\n4,5,6", "--columns 1 2"),
-        ("2020-01-01,4\n2020-01-02,5", "Line 2 reads"),
+        ("2020-01-01,4\n2020-01-02,5", "line 1: .*'2020-01-01'"),
         ("1,2\n1,3", "two different values of x"),
-        ("", "no line with two numbers"),
+        ("", "is not a table"),
         (b"PK\x03\x04\0\0", "Save it as CSV"),
-        pytest.param("1,2\n" * (MAX_LINES + 1), "over the limit", id="long"),
+        pytest.param("1,2\n" * (LIMITS.lines + 1), "over the limit", id="long"),
     ],
 )
 def test_a_doubtful_file_is_refused_with_its_line(read, content, message):

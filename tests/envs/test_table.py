@@ -4,6 +4,7 @@ import gzip
 import lzma
 import zipfile
 from pathlib import Path
+from unittest.mock import ANY
 
 import gymnasium
 import numpy as np
@@ -71,7 +72,7 @@ def test_a_compressed_file_a_frame_and_a_file_without_a_header():
     assert_is_the_clean_table(table(CLEAN, label=-1))
     headless = table("\n".join(ROWS), label=3)
     assert_is_the_clean_table(headless)
-    assert len(headless._cells) == 20
+    assert len(headless.cases.cells) == 20
 
 
 def test_two_spellings_of_a_value_get_a_notice(caplog):
@@ -95,7 +96,7 @@ def test_a_new_row_is_encoded_as_the_tables_are():
 def test_reward_columns_pay_and_are_never_observed():
     env = table("x,a,b\n" + "0.5,1,4\n" * 10 + "0.5,,9\n", rewards=["a", "b"])
     assert env.reset(seed=0)[0].tolist() == [0.5]
-    assert env.step(0)[1:] == (1, True, False, {"regret": 3})
+    assert env.step(0)[1:] == (1, True, False, {"row": ANY, "regret": 3})
 
 
 def test_the_greedy_policy_is_scored_on_rows_that_training_never_saw():
@@ -123,10 +124,10 @@ def numbered(line):
         (numbered("1,1,{n}"), {}, "The label 'offer' has 600 different values"),
         (CLEAN, {"label": "ofer"}, "'ofer'. Did you mean 'offer'"),
         (CLEAN, {"ignore": ["cty"]}, "Did you mean 'city'"),
-        (CLEAN, {"rewards": ["price", "city"]}, "rewards in 'city' are not numbers"),
-        (CLEAN.replace("-3", "3o", 1), {}, "'price' is of numbers .* but holds '3o'"),
+        (CLEAN, {"rewards": ["price", "city"]}, "'city' should hold numbers .* 'Oslo', 'Bern'"),
+        (CLEAN.replace("-3", "3o", 1), {}, "line 5: the column 'price' .* but has '3o'.*gaps"),
         (CLEAN.replace("Bern", "Bern,CH", 1), {}, "line 3: it has 4 cells, and most have 3"),
-        (CLEAN + "Total,9,9\n", {}, "line 22: this looks like a summary"),
+        (CLEAN + "Total,9,9\n", {}, "line 22: 'Total' looks like a summary"),
         ("x;offer\n" + "1,500;a\n2,250;b\n" * 6, {}, "'1,500' could be 1500 or 1.5"),
         ("", {}, "is not a table"),
     ],
@@ -149,20 +150,17 @@ def test_a_study_of_a_table_is_judged_on_regret(started):
     for row in result.results:  # The right action pays 1.
         assert row["regret"] == pytest.approx(400 * (1 - row["exploring"]))
     assert float(result.summary[-1][2]) == pytest.approx(300, abs=30)
-    assert Path("study/curves.csv").read_text().splitlines()[-1].startswith("uniform,400,")
+    assert Path("study/curves.csv").read_text().splitlines()[-1].startswith("best-action,400,")
 
 
-def test_another_table_is_scored_in_full_and_only_if_its_columns_mean_the_same():
+def test_another_table_is_scored_in_full_by_the_first_ones_schema():
     def cities(*names):
         return pd.DataFrame({"city": names * 5, "is_paris": [n == "Paris" for n in names] * 5})
 
-    trained = {"data": cities("Paris", "Rome", "Wien"), "label": "is_paris"}
-    settings = {"env": TABLE, "env_kwargs": trained, "steps": 100}
-    with pytest.raises(UserError, match="differ in city = Bern, city = Wien"):
-        compare(evaluation_env_kwargs={"data": cities("Bern", "Paris", "Rome")}, **settings)
-    other = TableEnv(cities("Wien", "Rome", "Paris"), label="is_paris")
-    other.hold_out(TableEnv(**trained))
-    assert sorted(other._rows) == list(range(15))
+    other = TableEnv(cities("Bern", "Rome", "Paris"), label="is_paris")
+    other.hold_out(TableEnv(cities("Paris", "Rome", "Wien"), label="is_paris"))
+    assert sorted(other.dealer.rows) == list(range(15))
+    assert seen(other) == {(0, 0, 0, 1), (0, 1, 0, 1), (1, 0, 0, 0)}
 
 
 @pytest.mark.parametrize(
@@ -183,4 +181,4 @@ def test_a_frame_keeps_its_names_and_types():
 @pytest.mark.parametrize("first", ["0,1\n", "x,gift\n", "0.5,rare\n"])
 def test_a_header_is_told_from_a_row(first):
     env = table(first + "0.5,gift\n1.5,post\n" * 6, label=-1)
-    assert len(env._cells) == 12 + ("rare" in first)
+    assert len(env.cases.cells) == 12 + ("rare" in first)

@@ -11,6 +11,7 @@ from rl_dropout.comparison.metrics import METRICS
 from rl_dropout.comparison.report.advice import advice, is_rising
 from rl_dropout.comparison.report.tables import number
 from rl_dropout.config.identity import LEARNER
+from rl_dropout.envs.task import BEST_ACTION
 from rl_dropout.storage.stored_run import StoredRun
 
 HIGH_EPSILON = 0.2
@@ -44,7 +45,9 @@ def cautions(analysis: Analysis) -> list[str]:
         )
     if len({analysis.arms[arm][0].provenance.code.get(LEARNER) for arm in analysis.learners}) > 1:
         notes.append("The arms had different revisions of the learner, so the test is not fair.")
+    notes += analysis.facts("inputs")
     doubts = (
+        _of_the_rows,
         _of_the_floor,
         _of_the_leader,
         _of_no_success,
@@ -55,6 +58,18 @@ def cautions(analysis: Analysis) -> list[str]:
         _of_summed_bonuses,
     )
     return notes + [note for doubt in doubts if (note := doubt(analysis))]
+
+
+def _of_the_rows(analysis: Analysis) -> str:
+    notes = []
+    if any(config.fixed == BEST_ACTION for config in analysis.configs.values()):
+        notes += [f"{BEST_ACTION} always takes {name!r}." for name in analysis.facts("best_action")]
+    if analysis.facts("inputs") and analysis.scope.last_step < analysis.longest:
+        notes.append(
+            f"Training's figures cover its first {analysis.scope.last_step:,} steps, as rows then "
+            "come again. The final policies learned from all steps."
+        )
+    return " ".join(notes)
 
 
 def _of_the_floor(analysis: Analysis) -> str:
@@ -158,7 +173,7 @@ def _trouble(analysis: Analysis, run: StoredRun) -> str:
             troubles.append(f"is shorter: {run.steps:,} of {analysis.longest:,} steps")
         else:
             troubles.append("has not finished")
-    if math.isnan(figure):
+    if math.isnan(figure) and run.can_judge(analysis.metric.is_evaluated):
         has_none = analysis.curve == "episode_return" and not len(run.episodes["step"])
         troubles.append("ended no episode, so " * has_none + "lacks the deciding metric")
     if math.isinf(figure) and not analysis.metric.goal:

@@ -29,6 +29,7 @@ def verdict(analysis: Analysis, best: BestAgent | None) -> list[str]:
         lines += filter(None, [_against_the_baseline(analysis, arm) for arm in others])
     if analysis.learner:
         lines.append(f"Tuning gave all arms the learner {described(analysis.learner)}.")
+    lines += analysis.facts("assumes")
     return [*lines, *filter(None, [_handed_over(analysis, best)])]
 
 
@@ -71,6 +72,8 @@ def headline(decision: Decision, seeds: int) -> str:
     advice = f"About {how_many} would tell: --seeds {decision.seeds_needed}."
     if not 0 < decision.seeds_needed < MOST_SEEDS:
         advice = "More seeds are unlikely to tell. Say with --margin what gap would not matter."
+    if decision.needs_rows:
+        advice = "It takes more rows to tell, and not more seeds."
     if decision.is_level:
         return f"Undecided: none of {names} is shown to be best. {advice}{rest}"
     close = _listed(decision.best[1:])

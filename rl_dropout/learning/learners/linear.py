@@ -127,11 +127,14 @@ class LinearTrainer(Trainer):
             self.learner.add(self.scaled(self._as_batch(transition)))
 
     def _is_due(self, transition: Transition) -> bool:
-        """Only moving features or TD targets go out of date."""
+        """Only moving features, TD targets and steps that the replay has dropped go out of date."""
         steps = self.replay.added
-        period = min(max(2 ** steps.bit_length() // (2 * FITS_PER_DOUBLING), SOONEST), LATEST)
+        kept = len(self.replay)
+        period = min(max(2 ** kept.bit_length() // (2 * FITS_PER_DOUBLING), SOONEST), LATEST)
         looks_ahead = self._learning.gamma > 0 and not transition.terminated
-        return steps % period == 0 and (self.learner.inner is not None or looks_ahead)
+        return steps % period == 0 and (
+            self.learner.inner is not None or looks_ahead or kept < steps
+        )
 
     def _as_batch(self, step: Transition) -> Batch:
         discount = 0.0 if step.terminated else self._learning.gamma

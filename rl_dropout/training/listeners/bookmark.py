@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rl_dropout.agent.agent import Agent
-from rl_dropout.agent.controller import CHOOSING, ENDED, STARTING, WAITING
+from rl_dropout.agent.controller import ENDED, STARTING, WAITING
 from rl_dropout.learning.types import Transition
 from rl_dropout.training.generators import Generators, rng_state, set_rng_state
 from rl_dropout.training.worlds import World
@@ -43,7 +43,7 @@ class Bookmark:
             "generators": self._generators.state(),
             "actions": np.array(self._actions, np.int32),
         }
-        if self._can_snapshot and self._agent.position.phase in (CHOOSING, WAITING):
+        if self._can_snapshot and (self._agent.steps or self._agent.position.phase != STARTING):
             world = self._world
             state |= {"snapshot": world.task.snapshot(), "rng": rng_state(world.env.np_random)}
             state["observation"] = self._agent.position.observation
@@ -66,15 +66,15 @@ class Bookmark:
         if generators := state["generators_before_episode"]:
             self._generators.restore(generators)
             self._generators_before_episode = generators
-        if self._agent.position.phase in (STARTING, ENDED):
-            return True
         if self._can_snapshot and "snapshot" in state:
             world.reset()
             world.task.restore(state["snapshot"])
             set_rng_state(world.env.np_random, state["rng"])
             self._agent.position.observation = state.get("observation")
             return True
-        if self._replay(state["actions"].tolist()):
+        if self._agent.position.phase in (STARTING, ENDED) or self._replay(
+            state["actions"].tolist()
+        ):
             return True
         logger.warning(
             "Replaying the unfinished episode gave another observation, so a new episode "

@@ -1,5 +1,6 @@
 """The listener that evaluates the greedy policy now and then, and keeps its best weights."""
 
+import math
 import time
 from contextlib import ExitStack
 from typing import Any
@@ -8,6 +9,7 @@ from rl_dropout.agent.agent import Agent
 from rl_dropout.kernels.bits import derive
 from rl_dropout.learning.types import Stream, Transition
 from rl_dropout.storage.logs import Logs
+from rl_dropout.storage.rows import RowScores
 from rl_dropout.storage.run_folder import RunFolder
 from rl_dropout.training.evaluation import GreedyEvaluation, Score
 from rl_dropout.training.listeners.tracker import Tracker
@@ -25,6 +27,7 @@ class Evaluator:
         self._scores: dict[int, Score] = {}  # By step.
         self._best: tuple[int, Score] | None = None  # Always that of best.pt.
         self.seconds, self.has_drifted = 0.0, False
+        self.final_rows: RowScores | None = None
 
     def record(self, transition: Transition | None = None) -> None:
         step = self._tracker.step
@@ -40,7 +43,9 @@ class Evaluator:
     def _timed(self, stream: Stream, after_steps: int) -> Score:
         started = time.perf_counter()
         length = self._config.monitoring.length_after(after_steps)
-        score = self._evaluation.score(self._seed(stream), length)
+        score = self._evaluation.score(
+            self._seed(stream), length, stream is Stream.FINAL_EVALUATION
+        )
         self.seconds += time.perf_counter() - started
         return score
 
@@ -59,6 +64,9 @@ class Evaluator:
             self._evaluation.start_afresh()
             self.has_drifted = not is_race and self._evaluation.has_drifted(self._config.seed)
             summary |= self._columns(self._timed(Stream.FINAL_EVALUATION, self._tracker.step))
+            self.final_rows = self._evaluation.row_scores
+            if self.final_rows and math.isinf(self.final_rows.doubt):
+                summary = {}
             summary["evaluation_env_seed"] = self._seed(Stream.FINAL_EVALUATION) % 2**31
         if self._best:
             step, score = self._best

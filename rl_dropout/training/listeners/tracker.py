@@ -1,5 +1,6 @@
 """The running figures of one agent: its rewards, its episodes, and what its task counts."""
 
+import array
 import math
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
@@ -10,6 +11,7 @@ import numpy as np
 from rl_dropout.envs.task import Task
 from rl_dropout.learning.types import Transition
 from rl_dropout.storage.logs import INFO, WINDOW
+from rl_dropout.storage.rows import RowScores
 from rl_dropout.training.environments import counts_whole_games
 
 FEWEST_EPISODES = 10  # `episode_return` reaches further back if the window holds fewer.
@@ -48,6 +50,7 @@ class Tracker:
         self.knows_success = self.reports_returns = False
         self._expects_reports = counts_whole_games(task.env)
         self.ended: dict[str, float] | None = None  # The episode that the last step ended.
+        self._has_rows, self._rows = bool(task.rows), array.array("d")
         self.abandon_episode()
 
     def abandon_episode(self) -> None:
@@ -70,6 +73,8 @@ class Tracker:
             self.said_success = bool(info["is_success"])
         if "regret" in info and (regret := self._number(info, "regret")) is not None:
             self.regret = (self.regret or 0.0) + regret
+        if self._has_rows and "row" in info:
+            self._rows.extend((info["row"], reward, info.get("regret", 0.0)))
         for key in self._track:
             if key in info and (value := self._number(info, key)) is not None:
                 self.totals[key] = self.totals.get(key, 0.0) + value
@@ -147,6 +152,11 @@ class Tracker:
         known = [success for _, _, success in self.returns if success is not None]
         return sum(known) / len(known) if self.knows_success and known else None
 
+    @property
+    def row_scores(self) -> RowScores:
+        steps = np.array(self._rows).reshape(-1, 3)
+        return RowScores(steps, self.task.doubt if len(steps) else math.inf)
+
     def summary(self) -> dict[str, Any]:
         summary: dict[str, Any] = {}
         if self.curve == "episode_return":
@@ -156,6 +166,8 @@ class Tracker:
         summary["average_reward"] = self.average_reward
         if self.regret is not None and math.isfinite(self.regret):
             summary["regret"] = self.regret
+        if self._has_rows:
+            summary |= self.task.facts | {"new_rows": len(self.row_scores.steps)}
         if self.task.puzzle:
             summary["episodes_to_solve"] = self.episodes_to_solve
         return summary | {INFO + key: total for key, total in self.totals.items()}
@@ -171,9 +183,11 @@ class Tracker:
 
     def state_dict(self) -> dict[str, Any]:
         state = {name: getattr(self, name) for name in (*_SAVED, "counters")}
+        state["rows"] = np.array(self._rows)
         return state | {"rewards": list(self.rewards), "returns": list(self.returns)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         vars(self).update({name: state[name] for name in _SAVED})
+        self._rows = array.array("d", state["rows"])
         self.counters = {name: state["counters"][name] for name in self.counters}
         self.rewards, self.returns = deque(state["rewards"], WINDOW), deque(state["returns"])

@@ -1,0 +1,84 @@
+"""The part of `Agent` that answers one request at a time, and keeps nothing of it."""
+
+import threading
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rl_dropout.agent.controller import CHOOSING, Controller, Position
+from rl_dropout.agent.encoding import Encoder
+from rl_dropout.config.tree import Config
+from rl_dropout.errors import UserError, wrong_value
+from rl_dropout.learning.types import Array, Mask
+
+
+class Choice(NamedTuple):
+    action: Any  # By its name for a table, and otherwise as the environment takes it.
+    probability: float  # With which it was drawn.
+
+
+class Serving:
+    config: Config
+    encoder: Encoder
+    steps: int
+    _controller: Controller
+    _lock: threading.RLock
+
+    def decide(
+        self,
+        observation: Any,
+        explore: bool | float = True,
+        mask: Any = None,
+        rng: np.random.Generator | None = None,
+    ) -> Choice:
+        """Draw an action from `probabilities`. Log the choice, and that log can be judged.
+
+        Args:
+            observation: for an agent of a table, it may be a row, by its columns' names.
+            explore: False is greedy. A number is the share to spread over all the actions.
+            rng: to repeat the draws.
+        """
+        with self._lock:
+            chances, encoder = self.probabilities(observation, mask, explore), self.encoder
+        index = int(np.random.default_rng(rng).choice(len(chances), p=chances))
+        action = encoder.schema.actions[index] if encoder.schema else encoder.actions.action(index)
+        return Choice(action, float(chances[index]))
+
+    def probabilities(
+        self, observation: Any, mask: Any = None, explore: bool | float = True
+    ) -> Array:
+        """[actions]: the policy's chances. None is below its part of `epsilon_end`.
+
+        So a log goes on covering every action, even under a policy that draws nothing.
+        """
+        if not (isinstance(explore, int | float | np.bool_) and 0 <= explore <= 1):
+            raise wrong_value("explore", "True, False or a share from 0 to 1", explore)
+        if self.encoder.model.memory or self.encoder.model.history > 1:
+            raise UserError("This agent remembers its episode, and decide keeps nothing. Use act.")
+        with self._lock:
+            observation = self._observation_of(observation)
+            inputs, legal = self.encoder.encode(observation), self._legal(observation, mask, False)
+            position = Position(CHOOSING, observation, inputs, legal)
+            chances = self._controller.chances(position, self.steps, bool(explore))
+        if isinstance(explore, bool | np.bool_):
+            explore = self.config.exploration.epsilon_end * (explore and not self.config.is_fixed)
+        allowed = np.ones(len(chances)) if legal is None else legal
+        floor = explore * allowed / allowed.sum()
+        surplus = np.maximum(chances - floor, 0)
+        return np.asarray(floor + surplus * (1 - explore) / (surplus.sum() or 1))
+
+    def _observation_of(self, given: Any) -> Any:
+        is_row = isinstance(given, Mapping) or hasattr(given, "iloc")
+        if (schema := self.encoder.schema) and is_row:
+            return schema.observation(schema.cells_of_row(given))
+        if isinstance(given, Mapping) and self.encoder.description["observations"]["kind"] == "box":
+            raise UserError(
+                "This agent knows no columns: it is not of a table, or is from before version 0.4. "
+                "Give it an observation, such as a table's observation_of(row)."
+            )
+        return given
+
+    def _legal(self, observation: Any, mask: Any, is_last: bool) -> Mask | None:
+        mask = self.encoder.mask_in(observation) if mask is None else mask
+        return None if mask is None else self.encoder.actions.legal(mask, is_last)

@@ -1,0 +1,86 @@
+"""What runs and studies know of a table."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, cast
+
+from rl_dropout.envs.task import BEST_ACTION, LOGGED, Env, Task
+from rl_dropout.tables.schema import Schema
+
+if TYPE_CHECKING:  # Its module loads pandas, which other environments do not need.
+    from rl_dropout.envs.table.env import TableEnv
+
+ESTIMATED = (
+    "The log's chances are estimated. This assumes that its actions depended on these inputs "
+    "alone, each adding its own effect. If they also depended on anything else, it may be wrong."
+)
+
+
+class TableTask(Task):
+    id_prefixes = ("rl_dropout/Table",)
+    modules = ("rl_dropout.envs.table",)
+    metric = "regret"
+    policies = ("linear-ucb", "linear-thompson", "neural-linear", "thompson")
+    # Nothing follows a step, and each one that explores is regretted.
+    defaults: ClassVar = {
+        "steps": 5000,
+        "gamma": 0.0,
+        "n_step": 1,
+        "double_q": False,
+        "target_update_every": 0,
+        "burn_in": 20,
+        "learning_starts": 20,
+        "update_every": 1,
+        "batch_size": 64,
+        "epsilon_end": 0.01,
+        "epsilon_decay_steps": 100,
+        "temperature_decay_steps": 1000,
+        "dropout": 0.2,
+    }
+
+    def __init__(self, env: Env) -> None:
+        super().__init__(env)
+        self._table = cast("TableEnv", env.unwrapped)
+        self.rejects = lambda action: self._table.dealer.rejects(action)
+
+    @classmethod
+    def references(cls, arguments: Mapping[str, Any]) -> tuple[str, ...]:
+        return (LOGGED, BEST_ACTION) if "action" in arguments else (BEST_ACTION,)
+
+    def start_run(self, fixed: object) -> None:
+        self._table.start_run(fixed)
+
+    def read_by(self, schema: Mapping[str, Any]) -> None:
+        self._table.read_by(Schema.from_dict(schema))
+
+    def hold_out(self, trained_in: Env) -> None:
+        self._table.hold_out(cast("TableEnv", trained_in.unwrapped))
+
+    @property
+    def rows(self) -> int:
+        return len(self._table.dealer.rows)
+
+    @property
+    def doubt(self) -> float:
+        table = self._table
+        return table.dealer.doubt(is_log=bool(table.log)) * (table.cases.payments.span or 1e-300)
+
+    @property
+    def facts(self) -> dict[str, str]:
+        table, cases = self._table, self._table.cases
+        facts = {"inputs": str(cases.schema)}
+        if cases.left_out:
+            facts["inputs"] += (
+                f" Left out, as they give the reward away: {', '.join(cases.left_out)}."
+            )
+        facts["best_action"] = table.actions[table.best_action(cases.training_rows)]
+        return facts | ({"assumes": ESTIMATED} if table.log and table.log.is_estimated else {})
+
+    @property
+    def can_snapshot(self) -> bool:
+        return True
+
+    def snapshot(self) -> dict[str, Any]:
+        return self._table.dealer.state_dict()
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        self._table.dealer.load_state_dict(snapshot)

@@ -1,0 +1,170 @@
+"""Reading a file or a DataFrame as a `Sheet`."""
+
+import array
+import bz2
+import csv
+import gzip
+import io
+import lzma
+import os
+import re
+import zipfile
+import zlib
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import union_categoricals
+
+from rl_dropout.errors import UserError, import_extra, unknown
+from rl_dropout.files import decoded, expanded
+from rl_dropout.tables.cells import DECIMALS, decimal_shown, number
+from rl_dropout.tables.layout import Layout
+from rl_dropout.tables.sheet import Name, Sheet, named
+
+MAX_CATEGORIES = 500
+FEWEST_TERMS = 10  # With fewer numbers above it, a row may be their sum by chance.
+CELLS_AT_ONCE = 500_000
+_SEPARATOR = "\x1f"
+_SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
+_OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_UNREADABLE = (OSError, EOFError, RuntimeError, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
+
+
+class Limits(NamedTuple):
+    lines: int = 5_000_000
+    size: int = 1 << 30
+
+    def require(self, path: Path, lines: int, size: int) -> None:
+        if lines > self.lines or size > self.size:
+            raise UserError(
+                f"{path} is over the limit of {self.lines:,} lines or {self.size >> 20:,} MiB. "
+                "Pass a sample of its rows."
+            )
+
+
+def read_sheet(
+    data: Any, target: Name | None, decimal: str | None = None, limits: Limits | None = None
+) -> Sheet:
+    """From a path, a DataFrame or a list of rows. `target` is as for `Layout`."""
+    if decimal not in (None, *DECIMALS):
+        raise unknown("decimal", decimal, DECIMALS)
+    if isinstance(data, pd.DataFrame | list):
+        return Sheet.of(pd.DataFrame(data), decimal)
+    if not isinstance(data, str | os.PathLike):
+        raise UserError(
+            f"data must be a file's path or a pandas DataFrame, not {type(data).__name__}."
+        )
+    path, limits = expanded(data), limits or Limits()
+    try:
+        if path.suffix.lower() == ".parquet":
+            return Sheet.of(_parquet(path, limits), decimal)
+        sheet = _parsed(str(path), *_body(path, target, decimal, limits))
+    except _UNREADABLE as error:
+        cause = getattr(error, "strerror", None) or error
+        raise UserError(f"Cannot read {path}: {cause}.") from error
+    _refuse_summary(sheet)
+    return sheet
+
+
+def _parquet(path: Path, limits: Limits) -> pd.DataFrame:
+    parquet = import_extra("pyarrow.parquet", "tables")
+    try:
+        rows = parquet.read_metadata(path).num_rows
+    except ValueError as error:
+        raise OSError(error) from error
+    limits.require(path, rows, path.stat().st_size)
+    return pd.read_parquet(path)
+
+
+def _text(path: Path, limits: Limits) -> str:
+    if path.suffix.lower() == ".xlsx":
+        import_extra("openpyxl", "tables")
+        with zipfile.ZipFile(path) as archive:
+            limits.require(path, 0, sum(part.file_size for part in archive.infolist()))
+        cells = pd.read_excel(path, header=None, dtype=object, na_filter=False, engine="openpyxl")
+        return str(cells.to_csv(sep="\t", header=False, index=False, lineterminator="\n"))
+    with _opened(path) as file:
+        content = file.read(limits.size + 1)
+    limits.require(path, max(content.count(b"\n"), content.count(b"\r")), len(content))
+    text = decoded(content).replace("\ufeff", "").removesuffix("\x1a")
+    if "\0" in text[:10_000]:
+        raise UserError(f"{path} is not a text file. Save it as CSV.")
+    return re.sub(r"\r*\n|\r", "\n", text) if "\r" in text else text
+
+
+def _opened(path: Path) -> IO[bytes]:
+    if path.suffix.lower() != ".zip":
+        file: IO[bytes] = _OPENERS.get(path.suffix.lower(), open)(path, "rb")
+        return file
+    with zipfile.ZipFile(path) as archive:
+        names = [name for name in archive.namelist() if not re.search("/$|__MACOSX", name)]
+        if len(names) != 1:
+            raise UserError(f"{path} holds {len(names)} files. Unpack it, and name one.")
+        return archive.open(names[0])
+
+
+def _body(
+    path: Path, target: Name | None, decimal: str | None, limits: Limits
+) -> tuple[IO[bytes], Any, list[str], list[list[str]], str]:
+    """Its rows alone, so that no stray quote can make pandas swallow some, and its text can go."""
+    layout = Layout(str(path), _text(path, limits), target)
+    body, lines = io.BytesIO(), array.array("i")
+    for line, row in layout.rows():
+        body.write(f"{_SEPARATOR.join(row)}\n".encode())
+        lines.append(line)
+    if not lines:
+        raise UserError(f"{path} has names, and no rows.")
+    body.seek(0)
+    cells = (cell for row in layout.sample for cell in row)
+    decimal = decimal or decimal_shown(cells, has_semicolons=layout.delimiter == ";")
+    return body, np.array(lines), named(layout.names), layout.sample, decimal
+
+
+def _parsed(
+    source: str, body: IO[bytes], lines: Any, names: list[str], sample: list[Any], decimal: str
+) -> Sheet:
+    """Cells stay as written, but for plain numbers that are too many to be categories."""
+    mark = "," if decimal == "comma" else "."
+    plain = re.compile(rf"|NA|-?(0|[1-9]\d*)([{mark}]\d+)?([eE][+-]?\d+)?")
+    amounts = {
+        index
+        for index, column in enumerate(zip(*sample, strict=True))
+        if decimal and len(set(column)) > MAX_CATEGORIES and all(map(plain.fullmatch, column))
+    }
+    texts = {index: object for index in range(len(names)) if index not in amounts}
+    chunks = pd.read_csv(
+        body,
+        sep=_SEPARATOR,
+        quoting=csv.QUOTE_NONE,
+        header=None,
+        decimal=mark,
+        dtype=texts,
+        keep_default_na=False,
+        na_values={index: ["", "NA"] for index in amounts},
+        skip_blank_lines=False,
+        low_memory=False,
+        chunksize=max(CELLS_AT_ONCE // len(names), 1000),
+    )
+    parts = [chunk.astype(dict.fromkeys(texts, "category")) for chunk in chunks]
+    columns = {}
+    for index in range(len(names)):
+        pieces = [part[index] for part in parts]
+        columns[index] = union_categoricals(pieces) if index in texts else np.concatenate(pieces)
+    return Sheet(pd.DataFrame(columns, lines, copy=False), names, decimal, source)
+
+
+def _refuse_summary(sheet: Sheet) -> None:
+    """A closing total would pass for a row."""
+    for index, last in enumerate(sheet.frame.iloc[-1].tolist()):
+        column, total = sheet.frame.iloc[:, index], number(last, sheet.decimal or "point")
+        is_summary = _SUMMARY.fullmatch(str(last).strip()) and (column == last).sum() == 1
+        if total and np.isfinite(total):
+            if column.dtype.kind not in "if":
+                column = column.map(lambda cell: number(cell, sheet.decimal or "point"))
+            above = np.nan_to_num(column.to_numpy(float)[:-1])
+            stands_out = np.count_nonzero(above) >= FEWEST_TERMS and abs(total) > abs(above).max()
+            is_summary = stands_out and np.isclose(above.sum(), total, rtol=1e-3)
+        if is_summary:
+            raise UserError(f"{sheet.place(-1)}: {last!r} looks like a summary. Remove the line.")

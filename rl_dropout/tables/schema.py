@@ -1,0 +1,160 @@
+"""How a table's rows become observations. It is inferred once, and saved with the agent."""
+
+import dataclasses
+import functools
+import logging
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import NDArray
+
+from rl_dropout.errors import UserError
+from rl_dropout.tables.cells import GAPS, TEXT_GAPS, TRUTHS, number, spelling, tidy
+from rl_dropout.tables.sheet import LARGEST, Sheet
+
+Floats = NDArray[np.float32]
+
+logger = logging.getLogger(__name__)
+
+
+@functools.cache
+def say_once(notice: str) -> None:
+    logger.warning(notice)
+
+
+@dataclass(frozen=True)
+class Amount:
+    """A column of numbers. A gap is the median, with a flag if the table had any."""
+
+    name: str
+    median: float
+    has_gaps: bool
+    decimal: str
+
+    def value_of(self, cell: object) -> float:
+        value, text = number(cell, self.decimal), tidy(cell).lower()
+        if math.isnan(value) and text not in GAPS and text not in TRUTHS:
+            raise UserError(f"{self.name!r} must be a number, not {cell!r}.")
+        if abs(value) > LARGEST:
+            raise UserError(f"{self.name!r} is too large: {cell!r}.")
+        return TRUTHS.get(text, value)
+
+    def values_in(self, sheet: Sheet, index: int) -> NDArray[Any]:
+        return sheet.numbers(index, decimal=sheet.decimal or self.decimal).values
+
+
+@dataclass(frozen=True)
+class Categories:
+    """A column of categories, one-hot. A gap is none of them, and so is a new one."""
+
+    name: str
+    categories: list[str]
+
+    @functools.cached_property
+    def _codes(self) -> tuple[dict[str, int], dict[str, int]]:
+        exact = {text: code for code, text in enumerate(self.categories)}
+        return exact, {spelling(text): code for text, code in exact.items()}
+
+    def value_of(self, cell: object) -> float:
+        text, (exact, alike) = "" if cell is None else tidy(cell), self._codes
+        code = exact[text] if text in exact else alike.get(spelling(text), math.nan)
+        if math.isnan(code) and text.lower() not in TEXT_GAPS:
+            say_once(f"A row's {self.name!r} is none of the table's values, so it counts as a gap.")
+        return code
+
+    def values_in(self, sheet: Sheet, index: int) -> NDArray[Any]:
+        own = sheet.categories(index)
+        codes = np.array([*map(self.value_of, own.categories or ()), np.nan])
+        return codes.take(np.where(np.isnan(own.values), -1, own.values).astype(int))
+
+
+@dataclass(frozen=True)
+class Schema:
+    amounts: list[Amount]
+    choices: list[Categories]
+    actions: list[str]
+    gaps: list[str]  # The user's spellings of a missing value, in lower case.
+    action: str = "action"  # The names of a log's columns.
+    reward: str = "reward"
+
+    @classmethod
+    def from_dict(cls, saved: Mapping[str, Any]) -> "Schema":
+        amounts = [Amount(**each) for each in saved["amounts"]]
+        choices = [Categories(**each) for each in saved["choices"]]
+        return cls(**{**saved, "amounts": amounts, "choices": choices})
+
+    def as_dict(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+    @property
+    def inputs(self) -> list[Amount | Categories]:
+        return [*self.amounts, *self.choices]
+
+    @functools.cached_property
+    def features(self) -> list[str]:
+        """The observation's entries. Without any inputs, it has one that is always 0."""
+        names = [each.name for each in self.amounts]
+        names += [f"{each.name} is missing" for each in self.amounts if each.has_gaps]
+        names += [f"{each.name} = {text}" for each in self.choices for text in each.categories]
+        return names or ["nothing"]
+
+    def __str__(self) -> str:
+        inputs = [each.name for each in self.amounts]
+        inputs += [f"{each.name} ({len(each.categories)} categories)" for each in self.choices]
+        return f"Inputs: {_first(inputs) or 'none'}. Actions: {_first(self.actions)}."
+
+    def cells_of_row(self, row: Mapping[Any, Any]) -> Floats:
+        """A value for each input: a number or a category's index, and NaN for a gap."""
+        given, cells = {str(name): cell for name, cell in row.items()}, []
+        for each in self.inputs:
+            if each.name not in given:
+                raise UserError(f"The row has no {each.name!r}. Give None for a gap.")
+            is_gap = self.gaps and spelling(tidy(given[each.name])) in map(spelling, self.gaps)
+            cells.append(math.nan if is_gap else each.value_of(given[each.name]))
+        return np.array(cells, np.float32)
+
+    def cells_of_sheet(self, sheet: Sheet) -> Floats:
+        """[rows, inputs], the same for a whole table."""
+        sheet = dataclasses.replace(sheet, gaps=sheet.gaps.union(self.gaps))
+        positions = {name: index for index, name in enumerate(sheet.names)}
+        cells = np.empty((len(sheet.frame), len(self.inputs)), np.float32)
+        for at, each in enumerate(self.inputs):
+            if each.name not in positions:
+                raise UserError(
+                    f"The table has no column {each.name!r}, which the agent decides by."
+                )
+            cells[:, at] = each.values_in(sheet, positions[each.name])
+        return cells
+
+    @functools.cached_property
+    def _arrays(self) -> tuple[Floats, NDArray[np.bool_], NDArray[np.int64]]:
+        medians = np.array([each.median for each in self.amounts], np.float32)
+        flagged = np.array([each.has_gaps for each in self.amounts], bool)
+        sizes = [len(medians) + flagged.sum(), *(len(each.categories) for each in self.choices)]
+        return medians, flagged, np.cumsum(sizes)[:-1]
+
+    def observation(self, cells: Floats) -> Floats:
+        medians, flagged, starts = self._arrays
+        count, is_gap = len(medians), np.isnan(cells)
+        flags, is_known = is_gap[:count][flagged], ~is_gap[count:]
+        observation = np.zeros(len(self.features), np.float32)
+        observation[:count] = np.where(is_gap[:count], medians, cells[:count])
+        observation[count : count + len(flags)] = flags
+        observation[starts[is_known] + cells[count:][is_known].astype(int)] = 1
+        return observation
+
+
+def _first(names: list[str]) -> str:
+    return ", ".join(names[:40]) + (f" and {len(names) - 40:,} more" if names[40:] else "")
+
+
+class RowSpace(spaces.Box):
+    """A table's observations. An agent that is made for it takes its schema."""
+
+    def __init__(self, schema: Schema) -> None:
+        super().__init__(-np.inf, np.inf, (len(schema.features),), np.float32)
+        self.schema = schema
