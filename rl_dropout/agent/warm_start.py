@@ -63,7 +63,10 @@ def warm_start(q: QFunction, encoder: Encoder, config: Config) -> str:
 
 
 def for_actions(saved: dict[str, Any], actions: list[str], like: QFunction, config: Config) -> Any:
-    """A table's saved weights, by its actions' names. A new action has those of a new model."""
+    """A table's saved weights, by its actions' names.
+
+    A new action has the prior of a linear model. To a network it is like the average action.
+    """
     known, weights = saved["spaces"]["table"]["actions"], dict(saved["weights"])
     if known == actions:
         return weights
@@ -80,6 +83,8 @@ def for_actions(saved: dict[str, Any], actions: list[str], like: QFunction, conf
             new = fresh[name].movedim(axis, -1).unflatten(-1, (-1, len(actions))).clone()
             old = weights[name].movedim(axis, -1).unflatten(-1, (-1, len(known)))
             if new.shape[:-1] == old.shape[:-1]:  # Or it is of another size, and will not fit.
+                if not name.startswith("posterior"):
+                    new[:] = old.mean(dim=-1, keepdim=True)
                 new[..., kept] = old[..., sources]
                 weights[name] = new.flatten(-2).movedim(-1, axis).contiguous()
     return weights

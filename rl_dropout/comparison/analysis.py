@@ -19,6 +19,7 @@ from rl_dropout.config.user_code import short_name
 from rl_dropout.envs.task import LOGGED
 from rl_dropout.envs.tasks import task_named
 from rl_dropout.errors import UserError
+from rl_dropout.storage.logs import LOG_EVERY
 from rl_dropout.storage.stored_run import StoredRun
 
 _OF_THE_WORLD = {"env", "env_kwargs", "evaluation_env_kwargs"}
@@ -69,6 +70,9 @@ class Analysis:
         ]
         self.longest = max((run.steps for run in runs), default=0)
         self.shorter = _shorter(runs)
+        # On a table, a row that comes again can be remembered, which says nothing of new ones.
+        new_rows = [run.summary.get("new_rows", math.inf) for run in runs if run.can_judge(False)]
+        self._new_rows = min(new_rows, default=math.inf)
         self.bands = self.bands_of(self.curve)
         self.scope = self._scope(runs)
         self.coverage_tells = any(map(_coverage_tells, runs))
@@ -113,14 +117,12 @@ class Analysis:
     def _scope(self, runs: list[StoredRun]) -> Scope:
         """If any run fell short, all are measured over what all reached."""
         last_step = min(run.steps for run in runs) if self.shorter else self.longest
-        # A row that comes again can be remembered, which says nothing of new ones.
-        new_rows = [run.summary.get("new_rows", math.inf) for run in runs if run.can_judge(False)]
-        last_step = min([last_step, *new_rows])
+        last_step = min(last_step, self._new_rows)
         unsolved = [run for run in self.shorter if not run.summary.get("episodes_to_solve")]
         episodes = [run.summary.get("episodes", math.inf) for run in unsolved]
         first, last = self.study.window or (0, last_step)
         window = first if first < last_step else 0, min(last, last_step)
-        shortest = min([*new_rows, min((run.steps for run in runs), default=0)])
+        shortest = min(min((run.steps for run in runs), default=0), self._new_rows)
         last_episode = min(episodes, default=math.inf)
         return Scope(self.curve, window, last_step, shortest, last_episode, self._level())
 
@@ -190,7 +192,9 @@ class Analysis:
         return float(min(filter(math.isfinite, known), default=0))
 
     def bands_of(self, column: str) -> dict[str, Band]:
-        return {name: _band(runs, column) for name, runs in self.whole.items() if runs}
+        return {
+            name: _band(runs, column, self._new_rows) for name, runs in self.whole.items() if runs
+        }
 
     def _limits(self, metric: Metric, figures: Doubles) -> tuple[float, float]:
         """Where intervals end. For rewards, at the worst and the best episode or row of any log."""
@@ -308,9 +312,10 @@ def _shorter(runs: list[StoredRun]) -> list[StoredRun]:
     ]
 
 
-def _band(runs: list[StoredRun], curve: str) -> Band:
+def _band(runs: list[StoredRun], curve: str, last: float) -> Band:
     """An arm's curve, as far as its shortest run goes. Its interval is cut at its seeds' range."""
     steps = min((run.metrics["step"] for run in runs), key=len)
+    steps = steps[steps <= max(last, LOG_EVERY)]
     rows = np.empty(0, int)
     if len(steps):
         spread = np.geomspace(1, len(steps), 250), np.linspace(1, len(steps), 100)

@@ -5,7 +5,7 @@ import copy
 import numpy as np
 
 from rl_dropout.kernels.draws import IN_ORDER, MEAN
-from rl_dropout.learning.policies import EpsilonGreedy, Policy, random_action
+from rl_dropout.learning.policies import EpsilonGreedy, Policy, Thompson, random_action
 from rl_dropout.learning.policy_runner import View
 from rl_dropout.learning.q_function import QFunction
 from rl_dropout.learning.types import Array, Mask
@@ -43,7 +43,10 @@ def chances_of(
         epsilon, is_best = policy.epsilon(step), view.mean() == view.mean().max()
         mixed = epsilon * view.legal / view.legal.sum() + (1 - epsilon) * is_best / is_best.sum()
         return np.asarray(mixed)
-    policy, unused_rng, taken = copy.deepcopy(policy), rng.bit_generator.state, list[int]()
+    if type(policy).act is Thompson.act and policy.settings.passes == 1:
+        return np.bincount(view.samples(DRAWS).argmax(axis=1), minlength=q.n_actions) / DRAWS
+    policy = copy.deepcopy(policy, {id(policy.settings): policy.settings})
+    unused_rng, taken = rng.bit_generator.state, list[int]()
     while len(taken) < DRAWS:
         view.held_draws += 1
         policy.start_episode()

@@ -140,11 +140,14 @@ class Schema:
     def observation(self, cells: Floats) -> Floats:
         medians, flagged, starts = self._arrays
         count, is_gap = len(medians), np.isnan(cells)
-        flags, is_known = is_gap[:count][flagged], ~is_gap[count:]
         observation = np.zeros(len(self.features), np.float32)
-        observation[:count] = np.where(is_gap[:count], medians, cells[:count])
-        observation[count : count + len(flags)] = flags
-        observation[starts[is_known] + cells[count:][is_known].astype(int)] = 1
+        observation[:count], codes = cells[:count], cells[count:]
+        if np.count_nonzero(is_gap):
+            flags, is_known = is_gap[:count][flagged], ~is_gap[count:]
+            np.copyto(observation[:count], medians, where=is_gap[:count])
+            observation[count : count + len(flags)] = flags
+            starts, codes = starts[is_known], codes[is_known]
+        observation[starts + codes.astype(int)] = 1
         return observation
 
 

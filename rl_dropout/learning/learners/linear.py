@@ -1,5 +1,6 @@
 """Learning a Bayesian linear head: exactly from each step, and afresh from the whole replay."""
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -30,12 +31,26 @@ class LinearLearner:
         self.backend = inner.backend if inner else "numpy"
         self.device = inner.device if inner else torch.device("cpu")
 
-    @torch.no_grad()
+    @functools.cached_property
+    def _hidden_layers(self) -> list[list[Array]]:
+        """Views of the still network's parameters. For one row, NumPy is four times as fast."""
+        if not isinstance(self._model, NeuralLinearModel):
+            return []
+        pairs = zip(self._model.still.layers, self._model.still.norms, strict=False)
+        return [[each.numpy() for part in pair for each in part.parameters()] for pair in pairs]
+
     def features(self, inputs: Array) -> Array:
         """Of a batch, each with a 1 for the intercept."""
-        rows = torch.from_numpy(dense(inputs, self.model.spec.input_shape[0]))
-        features = self._model.features(as_floats(rows)).numpy()
-        return np.hstack([features, np.ones((len(features), 1))])
+        rows = dense(inputs, self.model.spec.input_shape[0])
+        if self.model.spec.has_pictures:
+            with torch.no_grad():
+                rows = self._model.features(as_floats(torch.from_numpy(rows))).numpy()
+        else:
+            for layer in self._hidden_layers:
+                rows = _through(rows, *layer)
+        features = np.ones((len(rows), rows.shape[1] + 1))
+        features[:, :-1] = rows
+        return features
 
     def values(self, inputs: Array, draw: int, count: int) -> Array:
         posterior, features = self._model.posterior, self.features(inputs[None])
@@ -106,6 +121,15 @@ class LinearLearner:
         if self.inner:
             inner = {part: _within(state[part], _INNER) for part in ("weights", "target")}
             self.inner.load_state_dict(state | inner)
+
+
+def _through(rows: Array, weight: Array, bias: Array, *norm: Array) -> Array:
+    sums = rows @ weight.T + bias
+    if norm:
+        sums -= sums.sum(axis=1, keepdims=True) / len(bias)
+        sums *= norm[0] / np.sqrt(np.vecdot(sums, sums)[:, None] / len(bias) + 1e-5)
+        sums += norm[1]
+    return np.asarray(np.maximum(sums, 0))
 
 
 def _within(weights: dict[str, Any], prefix: str) -> dict[str, Any]:

@@ -49,7 +49,7 @@ class Posterior(nn.Module):
         self.fit([])
 
     def _arrays(self) -> list[Array]:
-        return [buffer.numpy() for buffer in (self.mean, self.root, self.shape, self.scale)]
+        return [buffer.numpy() for buffer in self._buffers.values() if buffer is not None]
 
     def fit(self, batches: Iterable[tuple[Array, Array, Array]]) -> None:
         """Start again from the prior, with batches of features, actions and targets."""

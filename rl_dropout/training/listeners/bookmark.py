@@ -26,9 +26,11 @@ class Bookmark:
         self._actions = array.array("i")
 
     def record(self, transition: Transition) -> None:
+        if self._can_snapshot:
+            return
         if transition.terminated or transition.truncated:
             self._end_episode()
-        elif not self._can_snapshot:
+        else:
             self._actions.append(transition.action)
 
     def _end_episode(self) -> None:
