@@ -1,0 +1,132 @@
+"""Judging policies by a log, and by a table whose rows all seeds share."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import compare
+
+import rl_dropout
+from rl_dropout import UserError
+from rl_dropout.envs.table.env import TableEnv
+
+TABLE = "rl_dropout/Table-v0"
+LOG = {"action": "offer", "reward": "bought", "propensity": "chance"}
+
+
+def drawn(rows=6000, odds=(0.9, 0.2)):
+    """The young buy with "a" at 0.6 and "b" at 0.1, and the old at 0.2 and 0.5."""
+    rng = np.random.default_rng(0)
+    is_old = rng.integers(2, size=rows)
+    of_b = np.array(odds)[is_old]
+    is_b = rng.random(rows) < of_b
+    bought = rng.random(rows) < np.array([[0.6, 0.1], [0.2, 0.5]])[is_old, 1 * is_b]
+    columns = {"old": is_old, "offer": np.where(is_b, "b", "a"), "bought": 1 * bought}
+    return pd.DataFrame(columns | {"chance": np.where(is_b, of_b, 1 - of_b)})
+
+
+def train(table, **settings):
+    return rl_dropout.train(env=TABLE, env_kwargs=table, progress=False, **settings)
+
+
+def by_age(observation):
+    return "b" if observation[0] else "a"
+
+
+@pytest.mark.parametrize("chances", [{}, {"propensity": "estimate", "ignore": ["chance"]}])
+@pytest.mark.parametrize(("fixed", "truth"), [(by_age, 0.55), (1, 0.3), ("logged", 0.205)])
+def test_a_lopsided_log_gives_a_policys_true_reward(fixed, truth, chances):
+    summary = train({"data": drawn(30_000)} | LOG | chances, fixed=fixed, steps=1000).summary
+    assert summary["average_reward"] == pytest.approx(truth, abs=0.04)
+    assert summary["greedy_average_reward"] == pytest.approx(truth, abs=0.04)
+    assert ("assumes" in summary) == bool(chances)
+
+
+def test_a_study_of_a_log_is_against_its_own_policy(started):
+    table = {"data": drawn()} | LOG
+    study = compare(policies=["linear-ucb"], env=TABLE, env_kwargs=table, steps=300, seeds=4)
+    assert study.answers["greedy"].best == ["linear-ucb"]
+    gaps = {row["arm"]: row for row in study.gaps if row["metric"] == "greedy"}
+    for arm, truth in (("linear-ucb", 0.345), ("best-action", 0.195)):
+        assert 0 < gaps[arm]["low"] < truth < gaps[arm]["high"]
+        assert gaps[arm]["high"] - gaps[arm]["low"] > 0.08  # Although every seed agrees.
+    assert "Inputs: old. Actions: a, b." in study.notes
+    assert rl_dropout.load_agent(study.folder).decide({"old": 1}, explore=False) == ("b", 1)
+
+
+def test_a_log_that_never_took_an_action_there_cannot_judge_it(started):
+    table = {"data": drawn(odds=(0.5, 0))} | LOG
+    study = compare(
+        policies=["greedy"], fixed=by_age, env=TABLE, env_kwargs=table, steps=200, seeds=2
+    )
+    assert study.summary[1][0] == "by_age"
+    assert study.summary[1][2:] == ["the log cannot judge it"] * 2
+    assert "by_age against" not in study.verdict
+    assert all(answer.decision != "winner" for answer in study.answers.values())
+
+
+def test_a_short_log_gives_no_figure(caplog):
+    summary = train({"data": drawn(100)} | LOG, policy="linear-ucb", steps=100).summary
+    assert "greedy_average_reward" not in summary
+    assert "The log cannot judge its final policy" in caplog.text
+
+
+def test_a_policy_that_matches_no_row_is_refused():
+    with pytest.raises(UserError, match="never took the same actions"):
+        train({"data": drawn(100, odds=(1, 0))} | LOG, fixed=by_age)
+
+
+def test_remembering_rows_wins_nothing(started):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(150, 8))).assign(y=rng.integers(2, size=150))
+    settings = {"env": TABLE, "env_kwargs": {"data": frame, "label": "y"}, "steps": 1000}
+    study = compare(policies=["thompson", "linear-ucb"], seeds=5, **settings)
+    assert all(answer.decision != "winner" for answer in study.answers.values())
+    assert "of the first 120 steps" in study.verdict
+
+
+def test_the_best_single_action_stands_beside_the_arms_on_every_held_out_row(started):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {"x": rng.normal(size=5000), "y": rng.choice(["no", "yes"], 5000, p=[0.9, 0.1])}
+    )
+    table = {"data": frame, "label": "y"}
+    study = compare(policies=["thompson"], env=TABLE, env_kwargs=table, steps=200, seeds=2)
+    held_out = frame.y[TableEnv(**table).cases.held_out_rows]
+    scores = [row["greedy"] for row in study.results if row["arm"] == "best-action"]
+    assert scores == [(held_out == "no").mean()] * 2
+    assert "best-action always takes 'no'." in study.notes[-1] + study.notes[-2]
+
+
+@pytest.mark.parametrize("stop", [40, 150])
+def test_a_run_on_a_log_resumes_exactly(stop):
+    table = {"data": drawn(500)} | LOG
+    whole = train(table, policy="linear-thompson", steps=200, out="whole")
+    train(table, policy="linear-thompson", steps=stop, out="parts")
+    parts = rl_dropout.train(resume="parts", env_kwargs=table, steps=200, progress=False)
+    for name in ("episodes.csv", "rows.npz"):
+        assert (parts.folder / name).read_bytes() == (whole.folder / name).read_bytes()
+
+
+def test_a_later_outcome_is_left_out():
+    log = drawn()
+    rng = np.random.default_rng(0)
+    log["spend"] = log.bought * (rng.random(len(log)) < 0.1) * rng.uniform(5, 90, len(log))
+    log["receipt"] = np.where(log.bought, "sent", "")
+    env = TableEnv(log, **LOG)
+    assert (env.features, env.cases.left_out) == (["old"], ["spend", "receipt"])
+
+
+@pytest.mark.parametrize(
+    ("change", "arguments", "message"),
+    [
+        ({}, {"propensity": None}, 'the column that holds .* "constant".* "estimate"'),
+        ({}, {"propensity": "constant", "ignore": "chance"}, "more often for some values of 'old'"),
+        ({"chance": 0.2}, {}, "more often than its propensity says"),
+        ({"chance": 50}, {}, "Row 0: 'chance' is 50"),
+        ({"opened": lambda log: log.offer == "a"}, {}, "If 'opened' came after the action"),
+        ({"bought": lambda log: log.bought.where(log.bought > 0)}, {}, "'bought' is missing"),
+    ],
+)
+def test_a_log_that_would_mislead_is_refused(change, arguments, message):
+    with pytest.raises(UserError, match=message):
+        TableEnv(drawn().assign(**change), **LOG | arguments)
