@@ -92,9 +92,8 @@ class Sheet:
         """In a log. Leaving those rows out could favour an action."""
         if (is_gap := np.isnan(column.values)).any():
             raise UserError(
-                f"{self.place(int(is_gap.argmax()))}: {column.name!r} is missing, as it is in "
-                f"{is_gap.sum():,} rows in all. Fill them in, with 0 if nothing was earned, or "
-                "remove those that are not known yet."
+                f"{self.place(int(is_gap.argmax()))}: {column.name!r} is missing (rows without it: "
+                f"{is_gap.sum():,}). Fill them in, or remove them. A reward of nothing is 0."
             )
 
     def _read(
@@ -130,8 +129,10 @@ class Sheet:
 
     def _distinct(self, index: int) -> tuple[list[Any], NDArray[Any]]:
         """The different cells, and each row's index among them. The last is an empty one."""
+        series = self.frame.iloc[:, index]
         try:
-            rows, cells = self.frame.iloc[:, index].convert_dtypes().factorize()
+            # Whole numbers that a gap has made floats are whole again.
+            rows, cells = (series.convert_dtypes() if series.dtype.kind == "f" else series).factorize()
         except TypeError as error:
             raise UserError(f"The column {self.names[index]!r} holds lists or the like.") from error
         return [*cells.tolist(), ""], rows

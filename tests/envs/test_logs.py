@@ -121,6 +121,7 @@ def test_a_later_outcome_is_left_out():
     [
         ({}, {"propensity": None}, 'the column that holds .* "constant".* "estimate"'),
         ({}, {"propensity": "constant", "ignore": "chance"}, "more often for some values of 'old'"),
+        ({}, {"propensity": "estimate"}, "values of 'chance' the log has one action only"),
         ({"chance": 0.2}, {}, "more often than its propensity says"),
         ({"chance": 50}, {}, "Row 0: 'chance' is 50"),
         ({"opened": lambda log: log.offer == "a"}, {}, "If 'opened' came after the action"),

@@ -72,7 +72,7 @@ def read_cases(data: Any, given: Arguments) -> Cases:
     unused = {*positions, *map(sheet.position, given.ignore)}
     nominal = set(map(sheet.position, given.categories))
     used = [at for at in range(len(sheet.names)) if at not in unused]
-    inputs, left_out = [], []
+    inputs, values, left_out = [], {}, []
     for at in used:
         column = _typed(sheet, at, at in nominal)
         if column is None or not np.isfinite(column.values[training]).any():
@@ -81,11 +81,14 @@ def read_cases(data: Any, given: Arguments) -> Cases:
             left_out.append(column.name)
         else:
             inputs.append(_input(column, training))
+            values[column.name] = column.values.astype(np.float32)
     amounts = [each for each in inputs if isinstance(each, Amount)]
     choices = [each for each in inputs if isinstance(each, Categories)]
     names = [sheet.names[at] for at in positions[:2]] if isinstance(payments, Log) else []
     schema = Schema(amounts, choices, payments.actions, gaps, *names)
-    cells = schema.cells_of_sheet(sheet)
+    cells = np.empty((len(sheet.frame), len(inputs)), np.float32)
+    for at, each in enumerate(schema.inputs):
+        cells[:, at] = values.pop(each.name)
     if isinstance(payments, Log):
         payments.fit(schema, cells, training)
     return Cases(sheet, schema, cells, payments, training, held_out, left_out)

@@ -40,6 +40,7 @@ class Log(Payments):
             sizes.append(int(bins.max()) + 1)
         self._width, rows = 1 + sum(sizes), training[:MOST_FITTED_ROWS]
         if self.is_estimated:
+            self._require_choice([each.name for each in schema.inputs])
             self.chances = self._estimated_chances(rows)
         else:
             self._require_balance([*(each.name for each in schema.inputs), ""])
@@ -90,6 +91,19 @@ class Log(Payments):
             every = special.softmax(self._one_hots(part) @ weights, axis=1)
             chances.append(every[np.arange(len(part)), self.taken[part]])
         return np.concatenate(chances)
+
+    def _require_choice(self, names: list[str]) -> None:
+        count, shares = len(self.actions), np.bincount(self.taken) / len(self.taken)
+        for index, name in enumerate(names):
+            bins = self._bins[:, index] - self._bins[:, index].min()
+            rows = np.bincount(bins)[:, None]
+            tried = np.bincount(bins * count + self.taken, minlength=rows.size * count)
+            if ((tried.reshape(-1, count) == rows) & (shares**rows < NEVER_BY_CHANCE)).any():
+                raise UserError(
+                    f"For some values of {name!r} the log has one action only, so no chances can "
+                    'be estimated. If it came after the action, list it under "ignore". Otherwise '
+                    "leave those rows out."
+                )
 
     def _require_balance(self, names: list[str]) -> None:
         """Weighed by 1 / chance, an action's rows stand for no more than all rows of any bin."""
