@@ -47,6 +47,8 @@ def play(policy: str, name: str) -> pd.DataFrame:
     if "seed" in settings:
         settings["seed"] = int(number)
     env = Logging(bsuite.bsuite.load(experiment, settings), rows)
+    if "seed" not in settings and hasattr(env.raw_env, "_rng"):  # Not every loader takes one.
+        env.raw_env._rng.seed(int(number))
     observations = gymnasium.spaces.Box(-np.inf, np.inf, env.observation_spec().shape)
     actions = gymnasium.spaces.Discrete(env.action_spec().num_values)
     agent = rl_dropout.Agent(observations, actions, policy=policy, seed=int(number))

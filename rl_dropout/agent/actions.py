@@ -1,136 +1,211 @@
 """Between an environment's actions and a network's outputs. Each combination is one output."""
 
-import math
-from collections.abc import Sequence
+import itertools
+import warnings
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 
+from rl_dropout.agent.action_spaces import (
+    Description,
+    assembled,
+    is_one_choice,
+    leaves,
+    levels_of,
+    width,
+)
 from rl_dropout.agent.masks import checked_mask, unfit_mask
 from rl_dropout.errors import UserError
 from rl_dropout.learning.types import Array, Mask
 
-MAX_COMBINATIONS = 4096
-
-
-def describe_actions(space: spaces.Space[Any]) -> dict[str, Any]:
-    match space:
-        case spaces.Discrete():
-            return {"kind": "discrete", "sizes": [int(space.n)], "starts": [int(space.start)]}
-        case spaces.MultiDiscrete():
-            sizes, starts = space.nvec.ravel().tolist(), space.start.ravel().tolist()
-        case spaces.MultiBinary():
-            sizes, starts = [2] * math.prod(space.shape), [0] * math.prod(space.shape)
-        case _:
-            kind = "continuous" if isinstance(space, spaces.Box) else "not Discrete"
-            raise UserError(
-                f"This environment's actions are {kind}: {space}. Q-learning needs a Discrete, "
-                "MultiDiscrete or MultiBinary action space; Gymnasium's DiscretizeAction wrapper "
-                "makes one from a Box."
-            )
-    if math.prod(sizes) > MAX_COMBINATIONS:
-        raise UserError(
-            f"The actions {space} have more than {MAX_COMBINATIONS:,} combinations, and "
-            "Q-learning must learn a value for each. Offer fewer, or one choice at a time."
-        )
-    form = {"shape": list(space.shape), "dtype": str(space.dtype)}
-    is_binary = isinstance(space, spaces.MultiBinary)
-    return {"kind": "discrete", "sizes": sizes, "starts": starts, "is_binary": is_binary} | form
+_AMBIGUOUS = (
+    "These actions have as many options as combinations, and a flat mask is read as the options "
+    "of each choice in turn. To leave no doubt, give a tuple with one mask for each choice."
+)
 
 
 class Actions:
-    """One choice at a step."""
+    """One discrete choice at a step."""
 
-    is_binary = False
-
-    def __init__(self, description: dict[str, Any], names: Sequence[str] = ()) -> None:
-        sizes, self._names = description["sizes"], list(names)
-        self.count: int = math.prod(sizes)
-        self.mask_width: int = sum(sizes)
-        choices = np.indices(sizes).reshape(len(sizes), -1).T
-        # By output: the action, and the places in a flat mask that must all allow it.
-        self.table: Array = (choices + description["starts"]).reshape(
-            self.count, *description.get("shape", ())
+    def __init__(
+        self, space: Description, bins: Sequence[int] = (), names: Sequence[str] = ()
+    ) -> None:
+        self.space, self._names, self._levels = space, list(names), levels_of(space, bins)
+        self._leaves = [leaf for leaf, _ in leaves(space)]
+        self.is_binary: bool = space.get("is_binary", False)
+        self._is_continuous = np.array(
+            [leaf["kind"] == "box" for leaf in self._leaves for _ in range(width(leaf))]
         )
-        self.no_action: Array = np.asarray(self.table[0] - 1)
-        self.places: Array = choices + np.cumsum([0, *sizes[:-1]])
+        sizes = np.array([len(each) for each in self._levels])
+        choices = np.indices(sizes.tolist()).reshape(len(sizes), -1)
+        self.count: int = choices.shape[1]
         self.every: Mask = np.ones(self.count, bool)
-        self._first: int = description["starts"][0]
+        # By output: its action, and the places in a mask of options that must all allow it.
+        self.rows: Array = np.column_stack(list(map(np.take, self._levels, choices)))
+        self._options: list[int] = sizes[~self._is_continuous].tolist()
+        self.places: Array = choices[~self._is_continuous].T + np.cumsum([0, *self._options])[:-1]
+        if not self._options:
+            self._options, self.places = [self.count], np.arange(self.count)[:, None]
+        self.mask_width, self._first = sum(self._options), int(self.rows[0, 0])
 
-    def action(self, index: int) -> Any:
+    @property
+    def grid(self) -> str:
+        """In words, if there is one."""
+        shown = [
+            f"[{', '.join(f'{level:.4g}' for level in each)}]"
+            if len(each) < 10
+            else f"[{len(each)} levels from {each[0]:.4g} to {each[-1]:.4g}]"
+            for each in itertools.compress(self._levels, self._is_continuous)
+        ]
+        grid = f"The continuous actions lie on the grid {' by '.join(shown)}"
+        return f"{grid}: {self.count:,} actions in all. action_bins changes it." if shown else ""
+
+    def action(self, index: int, exact: Array | None = None) -> Any:
+        """As the environment takes it. A fixed rule's `exact` row may lie off the grid."""
         return index + self._first
 
+    def batches(self) -> list[Array]:
+        """For each leaf of the space: every action, and then one that is none of them."""
+        ends, batches = np.cumsum([width(leaf) for leaf in self._leaves]), []
+        for leaf, rows in zip(self._leaves, np.split(self.rows, ends[:-1], axis=1), strict=True):
+            is_float = np.dtype(leaf.get("dtype", int)).kind == "f"
+            rows = np.vstack([rows, rows[0] - (np.nan if is_float else 1)])
+            dtype = leaf["dtype"] if is_float else np.int64
+            batches.append(rows.reshape(-1, *leaf.get("shape", ())).astype(dtype))
+        return batches
+
     def names(self) -> list[str]:
-        return self._names or [f"action {number}" for number in self.table]
+        return self._names or list(map(self.name_of, self.rows))
 
-    def required_index(self, action: Any, subject: str) -> int:
-        if (index := self.index(action)) is None:
-            first, last = self.table[[0, -1]].tolist()
+    def name_of(self, row: Array) -> str:
+        return f"action {row[0]:.0f}"
+
+    def checked(self, action: Any, subject: str, clips: bool = False) -> tuple[int, Array | None]:
+        """The nearest output, and the action's own row if there is a grid for it to miss."""
+        row, low, high = self._row_of(action), self.rows[0], self.rows[-1]
+        if clips:  # As environments do, so logs often hold continuous actions beyond the bounds.
+            row = np.where(self._is_continuous & np.isfinite(row), row.clip(low, high), row)
+        if not ((low <= row) & (row <= high) & (self._is_continuous | (row == row.round()))).all():
             named = f": {', '.join(self._names)}" if self._names else ""
+            first, last = (_plain(self.action(index)) for index in (0, self.count - 1))
             raise UserError(f"{subject} {action!r}, but the actions are {first} to {last}{named}.")
-        return index
+        nearest = int(np.abs(self.rows - row).sum(axis=1).argmin())
+        return nearest, row if self._is_continuous.any() else None
 
-    def index(self, action: Any) -> int | None:
-        """None if it is none of the actions."""
+    def _row_of(self, action: Any) -> Array:
+        """NaN if it does not have the form of an action."""
         if isinstance(action, str):
-            return self._names.index(action) if action in self._names else None
-        given, rows = np.ravel(action), self.table.reshape(self.count, -1)
-        if given.shape != rows[0].shape:
-            return None
-        return next(iter(np.flatnonzero((rows == given).all(axis=1)).tolist()), None)
+            action = self._names.index(action) if action in self._names else None
+        try:
+            parts = [_numbers(leaf, part) for leaf, part in leaves(self.space, action)]
+        except (ValueError, TypeError, LookupError):
+            return np.full(len(self._levels), np.nan)
+        return np.concatenate(parts, dtype=float)
 
     def legal(self, mask: Any, may_be_empty: bool) -> Mask | None:
         return checked_mask(mask, self.count, may_be_empty)
 
     def allowed_by(self, flat: Array) -> Mask:
-        """As in Gymnasium, a choice with no legal option takes its first.
-
-        And a switch may have one number: 0 or 1 fixes it, and 2 leaves it free.
-        """
+        """As in Gymnasium, a choice with no legal option takes its first."""
         if self.is_binary and 2 * len(flat) == self.mask_width:
-            flat = np.column_stack([flat != 1, flat != 0]).ravel()
+            flat = _options_of_switches(flat)
+        if len(flat) != self.mask_width:  # It is over whole combinations.
+            return np.asarray(flat != 0)
         allowed = (flat != 0)[self.places]
         is_fallback = ~allowed.any(axis=0) & (self.places == self.places[0])
         return np.asarray((allowed | is_fallback).all(axis=1) & flat.any())
 
 
 class Combinations(Actions):
-    """Several choices at once, numbered with the last changing fastest."""
+    """Several choices at once, or continuous ones on a grid. The last changes fastest."""
 
-    def __init__(self, description: dict[str, Any]) -> None:
-        super().__init__(description)
-        self.is_binary, self._dtype = description["is_binary"], description["dtype"]
-        self._sizes: list[int] = description["sizes"]
+    def action(self, index: int, exact: Array | None = None) -> Any:
+        numbers = iter((self.rows[index] if exact is None else exact).tolist())
 
-    def action(self, index: int) -> Any:
-        return self.table[index].astype(self._dtype)
+        def next_part(leaf: Description) -> Any:
+            if "shape" not in leaf:
+                return int(next(numbers))
+            return np.fromiter(numbers, leaf["dtype"], width(leaf)).reshape(leaf["shape"])
 
-    def names(self) -> list[str]:
-        gap = "" if self.is_binary else " "
-        return [gap.join(map(str, choices.flat)) for choices in self.table]
+        return assembled(self.space, next_part)
+
+    def name_of(self, row: Array) -> str:
+        shown = (f"{value:.0f}" if value.is_integer() else f"{value:.3g}" for value in row)
+        return ("" if self.is_binary else " ").join(shown)
 
     def legal(self, mask: Any, may_be_empty: bool) -> Mask | None:
-        parts = _parts(mask)
+        things = f"the choices' options, which number {self._options}, or the {self.count} actions"
+        try:
+            parts = self._mask_parts(mask)
+        except UserError:
+            raise
+        except (ValueError, TypeError, LookupError) as error:
+            raise unfit_mask(mask, f"{things} ({error})") from error
         flat, lengths = np.concatenate(parts), [len(part) for part in parts]
-        by_switch = self.is_binary and 2 * len(flat) == self.mask_width
-        is_joined = len(parts) in (1, len(flat)) and (by_switch or len(flat) == self.mask_width)
-        if by_switch and flat.dtype == bool:
-            raise UserError(
-                "A mask with one boolean for each switch is ambiguous. Give numbers, as Gymnasium "
-                "does: 0 keeps a switch off, 1 keeps it on, and 2 leaves it free."
-            )
-        codes = {0, 1, 2} if by_switch else {0, 1}
-        if not (is_joined or lengths == self._sizes) or not codes >= set(flat.tolist()):
-            raise unfit_mask(mask, f"the choices' options, which number {self._sizes}")
+        is_joined = len(parts) in (1, len(flat))
+        is_whole = len(flat) == self.count != self.mask_width and not isinstance(mask, tuple)
+        fits = is_whole or lengths == self._options or (is_joined and len(flat) == self.mask_width)
+        if not (fits and {0, 1} >= set(flat.tolist())):
+            raise unfit_mask(mask, things)
+        if is_joined and self.count == self.mask_width and len(self._options) > 1:
+            warnings.warn(_AMBIGUOUS, stacklevel=2)
         return checked_mask(self.allowed_by(flat), self.count, may_be_empty)
 
+    def _mask_parts(self, mask: Any) -> list[Array]:
+        """A mask that follows the space, as Gymnasium's do, has None for a part that is free."""
+        is_by_part = isinstance(mask, Mapping) or (
+            isinstance(mask, tuple | list) and not all(map(np.isscalar, mask))
+        )
+        has_parts = self.space["kind"] == "parts" and is_by_part
+        parts = []
+        for leaf, given in leaves(self.space, mask) if has_parts else [(self.space, mask)]:
+            if given is None:
+                parts += [np.ones(size) for size in leaf.get("sizes", ())]
+            elif leaf.get("is_binary") and len(np.hstack(_flattened(given))) == width(leaf):
+                parts += list(_checked_switches(np.hstack(_flattened(given))).reshape(-1, 2))
+            else:
+                parts += _flattened(given)
+        return parts or [self.every]
 
-def _parts(mask: Any) -> list[Array]:
+
+def _numbers(leaf: Description, part: Any) -> Array:
+    numbers = np.ravel(part.tolist() if hasattr(part, "tolist") else part)
+    if numbers.dtype.kind not in "biuf" or len(numbers) != width(leaf):
+        raise ValueError("it does not fit")
+    is_float = np.dtype(leaf.get("dtype", int)).kind == "f"
+    if leaf["kind"] == "box" and not is_float and (numbers != numbers.round()).any():
+        raise ValueError("it is not whole")
+    return numbers.astype(leaf["dtype"]) if is_float else numbers
+
+
+def _plain(action: Any) -> Any:
+    if isinstance(action, dict):
+        return {key: _plain(part) for key, part in action.items()}
+    return tuple(map(_plain, action)) if isinstance(action, tuple) else np.array(action).tolist()
+
+
+def _flattened(mask: Any) -> list[Array]:
     if isinstance(mask, tuple | list) and len(mask):
-        return [part for each in mask for part in _parts(each)]
+        return [part for each in mask for part in _flattened(each)]
     return [np.ravel(mask)]
 
 
-def actions_of(description: dict[str, Any], names: Sequence[str] = ()) -> Actions:
-    return Combinations(description) if "shape" in description else Actions(description, names)
+def _checked_switches(codes: Array) -> Array:
+    if codes.dtype == bool:
+        raise UserError(
+            "A mask with one boolean for each switch is ambiguous. Give numbers, as Gymnasium "
+            "does: 0 keeps a switch off, 1 keeps it on, and 2 leaves it free."
+        )
+    if not {0, 1, 2} >= set(codes.tolist()):
+        raise ValueError("a switch takes 0, 1 or 2")
+    return _options_of_switches(codes)
+
+
+def _options_of_switches(codes: Array) -> Array:
+    """0 or 1 fixes a switch, and 2 leaves it free."""
+    return np.column_stack([codes != 1, codes != 0]).ravel()
+
+
+def actions_of(space: Description, bins: Sequence[int], names: Sequence[str] = ()) -> Actions:
+    return Actions(space, names=names) if is_one_choice(space) else Combinations(space, bins)

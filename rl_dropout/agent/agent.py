@@ -6,13 +6,13 @@ import warnings
 from collections.abc import Iterable, Mapping, Sized
 from dataclasses import dataclass
 from numbers import Number
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from gymnasium import Space
 from gymnasium.spaces import Discrete
 
-from rl_dropout.agent.actions import describe_actions
+from rl_dropout.agent.action_spaces import describe_actions
 from rl_dropout.agent.building import new_parts, saved_parts
 from rl_dropout.agent.controller import (
     CHOOSING,
@@ -26,7 +26,7 @@ from rl_dropout.agent.controller import (
 from rl_dropout.agent.dqn import Dqn, DqnWithoutCode
 from rl_dropout.agent.encoding import Encoder, describe
 from rl_dropout.agent.export import export
-from rl_dropout.agent.logs import is_table, steps_of, table_steps
+from rl_dropout.agent.logs import is_table, losses_in_minari, steps_of, table_steps
 from rl_dropout.agent.module import GreedyModule
 from rl_dropout.agent.serving import Serving
 from rl_dropout.agent.warm_start import for_actions, warm_start
@@ -84,6 +84,8 @@ class Agent(Serving):
         chosen, spaces = resolved.config, describe(observation_space, action_space)
         self._hold(chosen, *new_parts(chosen, spaces), chosen.seed)
         self.warm_start()
+        if grid := self.encoder.actions.grid:
+            logger.info(grid)
 
     @classmethod
     def from_parts(
@@ -198,10 +200,10 @@ class Agent(Serving):
         return self.take(self._controller.act_greedily(self.position, self.steps))
 
     def take(self, index: int) -> Any:
-        """Commit to the action with this index. Returns it as the environment numbers it."""
+        """Commit to the action with this index. Returns it as the environment takes it."""
         position = self.position
         position.phase, position.acted_on, position.action = WAITING, position.inputs, index
-        return self.encoder.actions.action(index)
+        return self.encoder.actions.action(index, position.exact)
 
     def observe(
         self,
@@ -305,12 +307,15 @@ class Agent(Serving):
     def _followed(self, episodes: Iterable[Any]) -> list[list[Transition]]:
         if isinstance(episodes, Mapping) or hasattr(episodes, "actions"):
             raise UserError("Give a list of episodes, even if there is only one.")
-        logged = []
+        logged, losses = [], set[str]()
         for number, episode in enumerate(episodes):
             try:
                 logged.append(self.follower()._follow(episode))
             except (ValueError, TypeError, LookupError) as error:
                 raise UserError(f"Episode {number} (counting from 0): {error}") from error
+            losses.update(losses_in_minari(episodes, episode, self.encoder))
+        for loss in sorted(losses):
+            logger.warning(loss)
         return logged
 
     def _follow(self, episode: Any) -> list[Transition]:
@@ -321,7 +326,8 @@ class Agent(Serving):
         for step, (action, *outcome) in enumerate(steps):
             if self.position.phase == ENDED:
                 raise UserError(f"It goes on after its end at step {step - 1}. Split it there.")
-            self.take(self.encoder.actions.required_index(action, f"Its action at step {step} is"))
+            subject = f"Its action at step {step} is"
+            self.take(self.encoder.actions.checked(action, subject, clips=True)[0])
             transitions.append(self.observe(*outcome))
         return transitions
 
@@ -347,10 +353,16 @@ class Agent(Serving):
 
     def to_module(self) -> GreedyModule:
         """A copy of the greedy policy: a batch of raw observations to (q_values, action)."""
-        return GreedyModule(self.encoder, self._q)
+        module, device = GreedyModule(self.encoder, self._q), self.config.device
+        if device == "mps":  # It has no float64.
+            module.float()
+        return module.to("cpu" if device == "auto" else device)
 
-    def export(self, path: PathLike, mask: bool = False) -> None:
-        """Write `to_module` as .onnx or .pt2. With `mask`, the file takes one as an input too."""
+    def export(self, path: PathLike, mask: bool | Literal["combinations"] = False) -> None:
+        """Write `to_module` as .onnx or .pt2. With `mask`, the file takes one as an input too.
+
+        That mask is over the options of each choice in turn, or else over whole "combinations".
+        """
         export(self.encoder, self._q, self.steps, expanded(path), mask)
 
     def save(self, path: PathLike) -> None:

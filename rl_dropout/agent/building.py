@@ -8,9 +8,10 @@ import logging
 from collections.abc import Container
 from typing import Any
 
+from rl_dropout.agent.action_spaces import Description
 from rl_dropout.agent.controller import Controller
 from rl_dropout.agent.dqn import Dqn, DqnWithoutCode
-from rl_dropout.agent.encoding import Description, Encoder, require_same_spaces
+from rl_dropout.agent.encoding import Encoder, require_same_spaces
 from rl_dropout.agent.fixed import FixedDqn, OneAction, RandomPlay, Reference, Rule, SavedAgent
 from rl_dropout.config.tree import CODE_SETTINGS, RANDOM, Config
 from rl_dropout.config.trust import refuse_imports
@@ -62,9 +63,8 @@ def new_parts(config: Config, spaces: Description, seed: int | None = None) -> P
         require_same_spaces(fixed.name, fixed.content["spaces"], spaces)
         encoder, q = _saved_network(fixed.content, fixed.config, CODE_SETTINGS)
         return encoder, FixedDqn(q, seed, fixed)
-    encoder = Encoder(
-        spaces, Model(memory=False, pictures="channels-first"), config.exploration.action_masks
-    )
+    model = Model(memory=False, pictures="channels-first", action_bins=config.model.action_bins)
+    encoder = Encoder(spaces, model, config.exploration.action_masks)
     if callable(fixed):
         return encoder, Rule(fixed, encoder.actions)
     if isinstance(fixed, str) and fixed == RANDOM:

@@ -24,6 +24,7 @@ class Position:
     acted_on: Array | None = None  # The inputs behind the latest action,
     action: int = 0  # that action's index,
     reward: float = 0.0  # and its reward, once that is observed.
+    exact: Array | None = None  # A fixed rule's continuous action, which may lie off the grid.
 
 
 class Statistics(NamedTuple):

@@ -11,7 +11,8 @@ import numpy as np
 from gymnasium import spaces
 
 from rl_dropout.agent import masks
-from rl_dropout.agent.actions import actions_of, describe_actions
+from rl_dropout.agent.action_spaces import Description, describe_actions
+from rl_dropout.agent.actions import actions_of
 from rl_dropout.agent.pictures import PictureReader, wrong_shape
 from rl_dropout.envs.memory import Memory
 from rl_dropout.errors import OLD_API, UserError
@@ -21,7 +22,6 @@ from rl_dropout.learning.settings import Model
 from rl_dropout.learning.types import Array, Picture, Problem
 from rl_dropout.tables.schema import RowSpace, Schema
 
-Description = dict[str, Any]
 Encode = Callable[[Any], Array]
 
 MAX_FEATURES = 10_000_000
@@ -86,11 +86,13 @@ def require_same_spaces(
 
 
 def _outline(space: Description) -> Any:
-    """Without bounds, which may change with an environment's arguments."""
+    """Without an observation's bounds, which may change with an environment's arguments."""
     if space["kind"] == "parts":
         return {key: _outline(part) for key, part in space["parts"].items()}
     if space["kind"] == "discrete":
         return f"Discrete of {space['sizes']} from {space['starts']}"
+    if "low" in space:
+        return f"Box from {space['low']} to {space['high']}"
     return f"{'Image' if space['is_bytes'] else 'Box'} of {space['bounds'].shape}"
 
 
@@ -217,7 +219,7 @@ class Encoder:
         self.normaliser: tuple[Array, Array] | None = None  # What to subtract, and divide by.
         self.schema = Schema.from_dict(description["table"]) if "table" in description else None
         self.actions = actions_of(
-            description["actions"], self.schema.actions if self.schema else ()
+            description["actions"], model.action_bins, self.schema.actions if self.schema else ()
         )
         n_actions, space = self.actions.count, description["observations"]
         self.reads_mask = obeys_masks and masks.KEY in space.get("parts", ())
@@ -249,9 +251,8 @@ class Encoder:
     def mask_in(self, observation: Any) -> Any:
         """None unless it holds one that is to be obeyed."""
         space = self.description["observations"]
-        return (
-            masks.observed(observation, space, self.actions.mask_width) if self.reads_mask else None
-        )
+        widths = self.actions.mask_width, self.actions.count
+        return masks.observed(observation, space, widths) if self.reads_mask else None
 
     def carry(self, saved: dict[str, Any] | None) -> None:
         """Do what a wrapper did to the observations of a saved agent, so that it takes raw ones."""

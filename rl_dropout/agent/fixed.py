@@ -65,9 +65,11 @@ class Reference(_Certain):
 
 class OneAction(_Certain):
     def __init__(self, action: Any, actions: Actions) -> None:
-        self._actions, self._index = actions, actions.required_index(action, "fixed is")
+        self._actions = actions
+        self._index, self._exact = actions.checked(action, "fixed is")
 
     def act(self, position: Position, step: int) -> int:
+        position.exact = self._exact
         return self._index
 
 
@@ -100,7 +102,8 @@ class Rule(_Certain):
             action = self._function(position.observation, mask=legal.copy())
         else:
             action = self._function(position.observation)
-        return self._actions.required_index(action, self._subject)
+        index, position.exact = self._actions.checked(action, self._subject)
+        return index
 
     def statistics(self, position: Position) -> Statistics:
         return Statistics(lost_attributes=getattr(self._owner, LOST, ()))

@@ -49,7 +49,7 @@ def load_agent(
         given = {name: run.flat()[name] for name in names} | given
     allowed = CODE_SETTINGS if trust else given
     path = agent_file(source)
-    saved = checkpoint.read(path)
+    saved = checkpoint.read(path, device)
     with checkpoint.interpreting(path):
         config = Config().replace(**saved["config"]).replace(**given, device=device)
         if config.backend == "compiled" and device != "cpu":

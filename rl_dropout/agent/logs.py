@@ -1,10 +1,11 @@
 """Reading logged episodes and tables, in the forms in which people keep them."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from rl_dropout.agent import masks
+from rl_dropout.agent.action_spaces import is_one_choice, leaves
 from rl_dropout.agent.encoding import Encoder
 from rl_dropout.errors import UserError, unknown
 from rl_dropout.learning.types import Transition
@@ -21,6 +22,8 @@ def steps_of(
         raise UserError(f"It has no {lacking[0]}. An episode needs: {', '.join(FIELDS)}.")
     observations, actions, *outcomes = fields.values()
     observations = _by_step(observations, encoder.description["observations"])
+    if encoder.actions.space["kind"] == "parts":
+        actions = _by_step(actions, encoder.actions.space)
     steps = len(actions)
     if not steps or [len(observations) - 1, *map(len, outcomes)] != [steps] * 4:
         counts = ", ".join(
@@ -40,13 +43,33 @@ def steps_of(
     return (observations[0], legal[0]), later
 
 
+def losses_in_minari(dataset: Any, episode: Any, encoder: Encoder) -> Iterator[str]:
+    """What Minari's default way of recording has done to an episode."""
+    if not type(episode).__module__.startswith("minari"):
+        return
+    parts = [part for part, _ in leaves(encoder.description["observations"])]
+    has_picture = any(each.get("is_bytes") and min(each["bounds"].shape[:2]) > 31 for each in parts)
+    if has_picture and getattr(getattr(dataset, "storage", None), "jpeg_encoding", True):
+        yield (
+            "By default Minari stores pictures as JPEG, which changes their values and ruins a "
+            "grid of codes. Record with jpeg_encoding=False."
+        )
+    if not (episode.infos or encoder.reads_mask or encoder.actions.grid):
+        yield (
+            "These episodes have no infos, so any action masks are lost, and illegal actions "
+            "count as legal. If there are masks, record with record_infos=True."
+        )
+
+
 def _masks(infos: Any, encoder: Encoder) -> Any:
     """By step, from a list of infos, or from one that holds them all."""
     if isinstance(infos, list | tuple):
         by_step = [info.get(masks.KEY) for info in infos]
         return by_step if any(mask is not None for mask in by_step) else None
     given = (infos or {}).get(masks.KEY)
-    if isinstance(given, tuple) and encoder.actions.table.ndim > 1:  # One array for each choice.
+    if isinstance(given, Mapping):  # One array for each part,
+        return [dict(zip(given, step, strict=True)) for step in zip(*given.values(), strict=True)]
+    if isinstance(given, tuple) and not is_one_choice(encoder.actions.space):  # or each choice.
         return list(zip(*given, strict=True))
     return given
 
@@ -56,7 +79,7 @@ def _field(episode: Any, name: str) -> Any:
 
 
 def _by_step(observations: Any, space: dict[str, Any]) -> Any:
-    """Minari keeps a Dict's or a Tuple's observations by part, and not by step."""
+    """Minari keeps a Dict's or a Tuple's values by part, and not by step."""
     if space["kind"] != "parts" and isinstance(observations, Mapping):
         raise UserError(
             f"Its observations have the parts {', '.join(map(str, observations))}, but this agent "

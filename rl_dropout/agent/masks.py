@@ -27,10 +27,10 @@ def checked_mask(given: Any, n_actions: int, may_be_empty: bool = False) -> Mask
     )
 
 
-def observed(observation: Any, space: dict[str, Any], width: int) -> Any:
+def observed(observation: Any, space: dict[str, Any], widths: tuple[int, int]) -> Any:
     """The mask inside an observation, or a batch of them. Of stacked frames, it is the newest."""
     shape = np.shape(space["parts"][KEY].get("bounds"))
-    is_stacked = len(shape) == 2 and shape[0] > 1 and shape[1] == width
+    is_stacked = len(shape) == 2 and shape[0] > 1 and shape[1] in widths
     return observation[KEY][..., -1, :] if is_stacked else observation[KEY]
 
 

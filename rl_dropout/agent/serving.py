@@ -40,10 +40,12 @@ class Serving:
             rng: to repeat the draws.
         """
         with self._lock:
-            chances, encoder = self.probabilities(observation, mask, explore), self.encoder
+            (chances, exact), encoder = self._chances(observation, mask, explore), self.encoder
         index = int(np.random.default_rng(rng).choice(len(chances), p=chances))
-        action = encoder.schema.actions[index] if encoder.schema else encoder.actions.action(index)
-        return Choice(action, float(chances[index]))
+        action = encoder.actions.action(index, exact.get(index))
+        return Choice(
+            encoder.schema.actions[index] if encoder.schema else action, chances[index].item()
+        )
 
     def probabilities(
         self, observation: Any, mask: Any = None, explore: bool | float = True
@@ -52,6 +54,12 @@ class Serving:
 
         So a log goes on covering every action, even under a policy that draws nothing.
         """
+        return self._chances(observation, mask, explore)[0]
+
+    def _chances(
+        self, observation: Any, mask: Any, explore: bool | float
+    ) -> tuple[Array, dict[int, Array | None]]:
+        """And a fixed rule's own action, which takes the place of the nearest on the grid."""
         if not (isinstance(explore, int | float | np.bool_) and 0 <= explore <= 1):
             raise wrong_value("explore", "True, False or a share from 0 to 1", explore)
         if self.encoder.model.memory or self.encoder.model.history > 1:
@@ -61,12 +69,13 @@ class Serving:
             inputs, legal = self.encoder.encode(observation), self._legal(observation, mask, False)
             position = Position(CHOOSING, observation, inputs, legal)
             chances = self._controller.chances(position, self.steps, bool(explore))
+        exact = {int(chances.argmax()): position.exact}
         if isinstance(explore, bool | np.bool_):
             explore = self.config.exploration.epsilon_end * (explore and not self.config.is_fixed)
         allowed = np.ones(len(chances)) if legal is None else legal
         floor = explore * allowed / allowed.sum()
         surplus = np.maximum(chances - floor, 0)
-        return np.asarray(floor + surplus * (1 - explore) / (surplus.sum() or 1))
+        return np.asarray(floor + surplus * (1 - explore) / (surplus.sum() or 1)), exact
 
     def _observation_of(self, given: Any) -> Any:
         is_row = isinstance(given, Mapping) or hasattr(given, "iloc")

@@ -19,7 +19,7 @@ from rl_dropout.storage.run_folder import agent_file
 
 # These change what the weights mean, even where their shapes stay the same.
 _MEANING = {"memory", "memory_action_scale", "scale_observations", "scale_from", "scale_rewards"}
-_MEANING |= {"layer_norm", "preprocess", "history"}
+_MEANING |= {"layer_norm", "preprocess", "history", "action_bins"}
 _SHAPE = {"policy", "q_model", "network", "hidden", "members", "noise", "explorer"}
 
 

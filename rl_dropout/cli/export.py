@@ -19,6 +19,13 @@ def main(arguments: Sequence[str] | None) -> None:
     )
     add("file", metavar="FILE", help="ending in .onnx or .pt2")
     add("--mask", action="store_true", help="the file also takes a mask of legal actions")
+    add(
+        "--mask-combinations",
+        action="store_const",
+        const="combinations",
+        dest="mask",
+        help="the same, over whole combinations of several choices",
+    )
     add("--trust", action="store_true", help="import the modules that the run names")
     parsed = parser.parse(arguments)
     from rl_dropout.agent.loading import load_agent

@@ -60,6 +60,8 @@ def main(arguments: Sequence[str] | None) -> None:
             f"({statistics.device} {_why_that_device(config, statistics)})",
             flush=True,
         )
+        if grid := run.agent.encoder.actions.grid:
+            print(grid, flush=True)
         if run.is_finished:
             print("This run has already finished.")
         elif parsed.render:

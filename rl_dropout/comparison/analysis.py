@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+import sys
 from dataclasses import dataclass
 
 import numpy as np
@@ -72,7 +73,7 @@ class Analysis:
         self.shorter = _shorter(runs)
         # On a table, a row that comes again can be remembered, which says nothing of new ones.
         new_rows = [run.summary.get("new_rows", math.inf) for run in runs if run.can_judge(False)]
-        self._new_rows = min(new_rows, default=math.inf)
+        self._new_rows: int = min(new_rows, default=sys.maxsize)
         self.bands = self.bands_of(self.curve)
         self.scope = self._scope(runs)
         self.coverage_tells = any(map(_coverage_tells, runs))

@@ -117,8 +117,8 @@ def compare(
         is_loose = cost.evaluation and not all(task.time_limit for task in tasks.values())
         hint = " Evaluation takes far fewer unless episodes run on." if is_loose else ""
         logger.info("It takes at most %s.%s", cost, hint)
-        for inputs in dict.fromkeys(plan.inputs for plan in plans if plan.inputs):
-            logger.info(inputs)
+        for fact in dict.fromkeys(fact for plan in plans for fact in plan.facts if fact):
+            logger.info(fact)
         for note in dict.fromkeys(note for task in tasks.values() for note in task.notes):
             logger.warning(note)
         dispatcher = Dispatcher(pool, progress)

@@ -78,6 +78,7 @@ def random_play(config: Config, steps: int) -> Config:
         "max_episodes",
         "until_solved",
         "action_masks",
+        "action_bins",
         "preprocess",
         "track",
     ]

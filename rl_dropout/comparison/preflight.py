@@ -20,6 +20,7 @@ from rl_dropout.errors import UserError
 from rl_dropout.training.environments import keeps_statistics
 from rl_dropout.training.evaluation import second_env
 from rl_dropout.training.loop import start_episode
+from rl_dropout.training.run import wants_gpu
 from rl_dropout.training.setup import world_and_agents
 
 _CHECKING = OwnUse()
@@ -39,7 +40,7 @@ class RunPlan:
     time_limit: int = 0  # The most that an episode can outlast an evaluation by. 0 is unknown.
     tuned: frozenset[str] = frozenset()  # The settings in which its sweep's candidates differ.
     is_reported: bool = True
-    inputs: str = ""  # Of a table, in words.
+    facts: tuple[str, ...] = ()  # A table's inputs and a grid of actions, in words.
 
     def with_settings(self, **settings: Any) -> "RunPlan":
         return dataclasses.replace(self, config=self.config.replace(**settings))
@@ -97,7 +98,6 @@ class Preflight:
             statistics = agent.statistics
             if self._is_local and statistics.backend == "compiled":
                 agent.warm_up()  # Compile once here, and not in every worker.
-            may_choose = config.device == "auto" and config.backend != "compiled"
             filled = min(1.0, config.steps / config.learning.replay_size)
             code = with_environment(code, config, world.task)
             code.digests |= agent.warm_start()
@@ -105,12 +105,12 @@ class Preflight:
                 config,
                 code,
                 sent=None,
-                wants_gpu=config.device == "cuda" or (may_choose and bool(statistics.need_for_gpu)),
+                wants_gpu=wants_gpu(config, agent),
                 replay_bytes=filled * statistics.replay_bytes,
                 resumes_exactly=not keeps_statistics(world.env),
                 reference=world.task.reference_score,
                 time_limit=world.task.time_limit or int(world.task.is_endless),
-                inputs=world.task.facts.get("inputs", ""),
+                facts=(world.task.facts.get("inputs", ""), agent.encoder.actions.grid),
             )
             return plan, getattr(world.env.unwrapped.spec, "id", "")
 

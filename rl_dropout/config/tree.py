@@ -185,7 +185,7 @@ CODE_SETTINGS = ("env", "policy", "network", "q_model", "bonus", "fixed")
 LEARNER_SETTINGS = frozenset(
     {name for name, (section, _) in SETTINGS.items() if section not in ("", "monitoring")}
     | {"policy", "policy_kwargs", "bonus_kwargs", "explorer_kwargs", "init_from", "evaluate_every"}
-) - {"action_masks", "preprocess"}
+) - {"action_masks", "action_bins", "preprocess"}
 # Tables of arguments, and the setting that each is for.
 TABLES = {
     "env_kwargs": "env",

@@ -116,6 +116,13 @@ class Model(Settings):
     pictures: Literal["auto", "channels-first", "channels-last"] = setting(
         "auto", "which axis of a picture holds its channels"
     )
+    action_bins: tuple[int, ...] = setting(
+        (),
+        "levels of all continuous dimensions of the actions, or of each; by default 5 for one "
+        "dimension, and 3 for more",
+        at_least=2,
+        at_most=4096,
+    )
     history: int = setting(
         1, "steps that the agent sees, with the actions and rewards between", at_least=1, at_most=64
     )

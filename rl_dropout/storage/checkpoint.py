@@ -32,7 +32,8 @@ def write(path: Path, content: dict[str, Any]) -> None:
             raise error.__context__ or error from None
 
 
-def read(path: Path) -> dict[str, Any]:
+def read(path: Path, device: str = "auto") -> dict[str, Any]:
+    """A user's tensors that were on a GPU go to `device`, or by default back where they were."""
     if not path.is_file():
         inner = min(path.parent.glob(f"*/*/{path.name}"), default=None)  # As in a study.
         advice = f" Name one run, such as {inner.parent}." if inner else ""
@@ -49,7 +50,7 @@ def read(path: Path) -> dict[str, Any]:
     if not isinstance(content, dict) or content.get("product") != _PRODUCT:
         raise UserError(f"{path} is cut off or damaged, or is not an rl-dropout checkpoint.")
     with interpreting(path):
-        return upgraded("checkpoint", _unpacked(content), path)
+        return upgraded("checkpoint", _unpacked(content, device), path)
 
 
 @contextlib.contextmanager
@@ -95,17 +96,20 @@ def _packed(value: Any) -> Any:
     )
 
 
-def _unpacked(value: Any) -> Any:
+def _unpacked(value: Any, device: str) -> Any:
     if isinstance(value, dict):
         if _ARRAY in value:
             return value[_ARRAY].numpy()
         if _QUEUE in value:
-            return deque(*_unpacked(value[_QUEUE]))
+            return deque(*_unpacked(value[_QUEUE], device))
         if _NO_BYTES in value:
             return b""
         if _PLACED in value:
-            tensor, device = value[_PLACED]
+            tensor, former = value[_PLACED]
+            device = former if device == "auto" else device
             placed = tensor.detach().to("cpu" if why_unusable(device) else device)
             return placed.requires_grad_(tensor.requires_grad)
-        return {key: _unpacked(item) for key, item in value.items()}
-    return type(value)(map(_unpacked, value)) if isinstance(value, list | tuple) else value
+        return {key: _unpacked(item, device) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(_unpacked(item, device) for item in value)
+    return value

@@ -28,7 +28,7 @@ _ADDED_SETTINGS: Table = {"action_masks": False, "preprocess": False} | {
         *("redraw_in_loops", "train_all_members", "layer_norm", "noisy_per_row", "scale_from"),
         *("scale_rewards", "evaluation_share", "evaluation_env_kwargs", "init_from", "history"),
         *("explorer", "average_weights", "pictures", "fixed", "track", "plan"),
-        "explorer_kwargs",
+        *("explorer_kwargs", "action_bins"),
     )
 }
 

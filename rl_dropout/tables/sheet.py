@@ -132,7 +132,9 @@ class Sheet:
         series = self.frame.iloc[:, index]
         try:
             # Whole numbers that a gap has made floats are whole again.
-            rows, cells = (series.convert_dtypes() if series.dtype.kind == "f" else series).factorize()
+            rows, cells = (
+                series.convert_dtypes() if series.dtype.kind == "f" else series
+            ).factorize()
         except TypeError as error:
             raise UserError(f"The column {self.names[index]!r} holds lists or the like.") from error
         return [*cells.tolist(), ""], rows

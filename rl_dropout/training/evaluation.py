@@ -6,6 +6,8 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from gymnasium.spaces import Discrete
+
 from rl_dropout.agent.agent import Agent
 from rl_dropout.agent.encoding import Encoder, describe
 from rl_dropout.config.tree import Config, Monitoring
@@ -66,10 +68,10 @@ def second_env(config: Config, first: Env) -> Env:
         raise UserError("The env function must make a new environment on every call.")
     task_of(env).hold_out(first)
     shapes = [
-        Encoder(describe(each.observation_space, each.action_space), Model(memory=False)).problem
+        Encoder(describe(each.observation_space, Discrete(1)), Model(memory=False)).problem
         for each in (first, env)
     ]
-    if shapes[0] != shapes[1]:
+    if shapes[0] != shapes[1] or env.action_space != first.action_space:
         raise UserError(
             f"The environment to evaluate in has {env.observation_space} and {env.action_space}, "
             f"but the one to train in has {first.observation_space} and {first.action_space}."

@@ -5,8 +5,10 @@ import logging
 import math
 from typing import Any
 
+from torch import cuda
+
 from rl_dropout.agent.agent import Agent
-from rl_dropout.config.tree import CODE_SETTINGS
+from rl_dropout.config.tree import CODE_SETTINGS, Config
 from rl_dropout.config.user_code import name_of
 from rl_dropout.config.user_modules import imported_modules, source_digests
 from rl_dropout.storage.figures import draw_run
@@ -20,6 +22,11 @@ from rl_dropout.training.listeners.recorder import Recorder
 from rl_dropout.training.listeners.tracker import Tracker
 
 logger = logging.getLogger(__name__)
+
+
+def wants_gpu(config: Config, agent: Agent) -> bool:
+    may_choose = config.device == "auto" and config.backend != "compiled"
+    return config.device == "cuda" or (may_choose and bool(agent.statistics.need_for_gpu))
 
 
 class Run:
@@ -56,6 +63,8 @@ class Run:
         )
         for text in wrapper_cautions(tracker.task.env, agent.encoder, is_resumed=tracker.step > 0):
             self.caution(text)
+        if agent.statistics.device == "cpu" and wants_gpu(config, agent) and cuda.is_available():
+            self.caution("It ran on the CPU, as it could not use the GPU. That may be in use.")
 
     @property
     def is_finished(self) -> bool:
@@ -138,6 +147,8 @@ class Run:
             "race": is_race,
             "env_seed": self.agent.env_seed,
         }
+        if grid := self.agent.encoder.actions.grid:
+            summary["action_grid"] = grid
         if statistics.ignores_q and tracker.step > config.burn_in:
             summary["ignores_q"] = True
             self.caution(

@@ -69,7 +69,9 @@ def _draw_q_values(
 ) -> None:
     assert seat.latest
     if not (values := seat.q_values()):
-        text = f"▶ {actions[seat.latest.action]}  (a fixed rule, with no Q-values)"
+        exact, chosen = seat.agent.position.exact, seat.latest.action
+        name = actions[chosen] if exact is None else seat.agent.encoder.actions.name_of(exact)
+        text = f"▶ {name}  (a fixed rule, with no Q-values)"
         canvas.line(text, 14, INK, area.width, topleft=area.move(5, 6).topleft)
         return
     mean, deviation = np.nan_to_num([values.mean, values.std], posinf=0, neginf=0)

@@ -65,8 +65,9 @@ def test_each_choice_is_masked_by_itself(actions, mask, legal):
 
 def test_a_bad_mask_and_too_many_combinations_are_refused():
     for mask, message in [
-        ([1] * 6, r"number \[2, 3\]"),
+        ([1] * 7, r"number \[2, 3\]"),
         ((np.ones(3), np.ones(2)), r"number \[2, 3\]"),
+        ((np.ones(3), np.ones(3)), r"number \[2, 3\]"),
         ([0] * 5, "is empty"),
     ]:
         with pytest.raises(UserError, match=message):

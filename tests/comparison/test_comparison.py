@@ -175,7 +175,7 @@ def test_existing_runs_are_grouped_and_shorter_ones_flagged(capsys):
         ("--seeds 0", "", "seeds must be at least 1"),
         ("--workers 0", "", "workers must be"),
         ("--baseline thomson", "", "Did you mean 'thompson'"),
-        ("--env Pendulum-v1", "", "continuous"),
+        ("--env Pendulum-v1 --action-bins 3 5", "", "1 continuous dimensions"),
         ("thompson", "", "use --policies"),
         ("--metric episodes_to_solve", "", "is for Deep Sea"),
         ("--config mine.toml", "[arms.epsilon_greedy]", "Did you mean 'epsilon-greedy'"),

@@ -48,3 +48,21 @@ def test_a_worker_that_dies_leaves_its_gpu_to_the_next(monkeypatch):
     for _ in range(2):
         assert "status 1" in pool.run(SimpleNamespace(packed=bytes), print).cause
     assert given == ["4", "6", "6"]
+
+
+def test_rocm_gets_its_own_variable(monkeypatch):
+    monkeypatch.setenv("HIP_VISIBLE_DEVICES", "2,3")
+    monkeypatch.setattr(torch.version, "hip", "6.4")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    assert local_pool.gpus_for_workers([SimpleNamespace(wants_gpu=True)], 2) == ["2", "3"]
+    assert local_pool._gpu_variable() == "HIP_VISIBLE_DEVICES"
+
+
+def test_a_study_says_which_runs_could_not_use_the_gpu(monkeypatch, started):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr("rl_dropout.learning.devices.LARGE_NETWORK", 1)
+    monkeypatch.setattr("rl_dropout.learning.devices.why_unusable", {"cuda": "it is busy"}.get)
+    report = (compare(policies=["greedy"], device="auto").folder / "report.md").read_text()
+    assert "It ran on the CPU" in report

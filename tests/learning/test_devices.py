@@ -176,8 +176,9 @@ def test_a_users_tensors_come_back_on_their_device_if_it_is_there(lazy_device, m
     train("run", env="CartPole-v1", steps=5, evaluation_steps=0, **own)
     resume("run", steps=15, **own)
     assert seen == [("lazy", 3)] * 2
-    monkeypatch.setattr(checkpoint, "why_unusable", lambda _: "It is gone")
     assert load_agent("run", **own)._controller.runner.policy.kept[0].device == CPU
+    monkeypatch.setattr(checkpoint, "why_unusable", lambda _: "It is gone")
+    assert load_agent("run", device="auto", **own)._controller.runner.policy.kept[0].device == CPU
 
 
 def test_a_recurrent_layer_learns_in_training_mode_without_its_noise():

@@ -158,7 +158,7 @@ def test_numpy_scalars_are_settings():
         ("--policy mine.py:Mine", "", "Leave out the .py"),
         ("--policy thompson,greedy", "", "Separate names with spaces"),
         ("--lr 0.1", "", "Did you mean '--learning-rate'"),
-        ("--env Pendulum-v1", "", "actions are continuous"),
+        ("--env Pendulum-v1 --action-bins 3 5", "", "1 continuous dimensions"),
         ("--replay-size 1e12", "", "memory is free"),
         ("--noise gaussian --backend compiled", "", "--backend torch"),
         ("--out mine.toml/run", "", "Cannot write to mine.toml/run"),

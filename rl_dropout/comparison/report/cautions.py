@@ -45,7 +45,7 @@ def cautions(analysis: Analysis) -> list[str]:
         )
     if len({analysis.arms[arm][0].provenance.code.get(LEARNER) for arm in analysis.learners}) > 1:
         notes.append("The arms had different revisions of the learner, so the test is not fair.")
-    notes += analysis.facts("inputs")
+    notes += analysis.facts("inputs") + analysis.facts("action_grid")
     doubts = (
         _of_the_rows,
         _of_the_floor,

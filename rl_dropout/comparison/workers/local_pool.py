@@ -36,11 +36,17 @@ def workers_that_fit(replay_bytes: float, wanted: int) -> int:
     return min(wanted, int(free // needed))
 
 
+def _gpu_variable() -> str:
+    """ROCm reads CUDA's variable too, but prefers its own."""
+    is_set = torch.version.hip and "HIP_VISIBLE_DEVICES" in os.environ
+    return "HIP_VISIBLE_DEVICES" if is_set else "CUDA_VISIBLE_DEVICES"
+
+
 def gpus_for_workers(plans: Sequence[RunPlan], workers: int) -> list[str]:
     """One for each, in turns, if any run wants one. This process itself touches none."""
     if any(plan.wants_gpu for plan in plans) and torch.cuda.is_available():
         count = torch.cuda.device_count()
-        visible = os.environ.get("CUDA_VISIBLE_DEVICES") or ",".join(map(str, range(count)))
+        visible = os.environ.get(_gpu_variable()) or ",".join(map(str, range(count)))
         return [visible.split(",")[worker % count].strip() for worker in range(workers)]
     for device in {plan.config.device for plan in plans} - {"auto"}:
         require_device(device)
@@ -61,7 +67,7 @@ class LocalPool:
                 return None
             if self._idle:
                 return self._idle.pop()
-            gpu = {"CUDA_VISIBLE_DEVICES": self._gpus.pop(0)} if self._gpus else {}
+            gpu = {_gpu_variable(): self._gpus.pop(0)} if self._gpus else {}
             search_path = os.pathsep.join(entry or os.curdir for entry in sys.path)
             worker = subprocess.Popen(
                 [sys.executable, "-P", "-m", "rl_dropout.comparison.workers.process"],

@@ -24,6 +24,7 @@ class Bookmark:
         self._rng_before_episode: Any = None
         self._generators_before_episode: Any = None
         self._actions = array.array("i")
+        self._exact = array.array("d")  # A fixed rule's continuous actions, end to end.
 
     def record(self, transition: Transition) -> None:
         if self._can_snapshot:
@@ -32,11 +33,13 @@ class Bookmark:
             self._end_episode()
         else:
             self._actions.append(transition.action)
+            if (exact := self._agent.position.exact) is not None:
+                self._exact.extend(exact)
 
     def _end_episode(self) -> None:
         self._rng_before_episode = rng_state(self._world.env.np_random)
         self._generators_before_episode = self._generators.state()
-        del self._actions[:]
+        del self._actions[:], self._exact[:]
 
     def state_dict(self) -> dict[str, Any]:
         state = {
@@ -44,6 +47,7 @@ class Bookmark:
             "generators_before_episode": self._generators_before_episode,
             "generators": self._generators.state(),
             "actions": np.array(self._actions, np.int32),
+            "exact_actions": np.array(self._exact),
         }
         if self._can_snapshot and (self._agent.steps or self._agent.position.phase != STARTING):
             world = self._world
@@ -75,7 +79,7 @@ class Bookmark:
             self._agent.position.observation = state.get("observation")
             return True
         if self._agent.position.phase in (STARTING, ENDED) or self._replay(
-            state["actions"].tolist()
+            state["actions"].tolist(), state.get("exact_actions", ())
         ):
             return True
         logger.warning(
@@ -86,16 +90,19 @@ class Bookmark:
         self._agent.reset()
         return False
 
-    def _replay(self, actions: list[int]) -> bool:
+    def _replay(self, actions: list[int], exact: Any) -> bool:
         """Whether these lead to what the agent last saw."""
         follower = self._agent.follower()
         follower.see(*self._world.reset()[0])
-        for action in actions:
+        rows = np.reshape(exact, (len(actions), -1)) if len(exact) else [None] * len(actions)
+        for action, row in zip(actions, rows, strict=True):
+            follower.position.exact = row
             if follower.position.phase == ENDED:
                 return False
             [outcome] = self._world.step([follower.take(action)])
             follower.observe(*outcome)
         self._actions.extend(actions)
+        self._exact.extend(exact)
         reached, position = follower.position, self._agent.position
         position.observation, position.legal = reached.observation, reached.legal
         return reached.phase != ENDED and np.array_equal(reached.inputs, position.inputs)
