@@ -295,6 +295,8 @@ class Agent(Serving):
 
         An agent of a table also takes a log, whose `action` and `reward` may have other names.
         """
+        if self.config.is_fixed:
+            raise UserError("A fixed agent learns nothing, so it takes no episodes.")
         if self.encoder.schema and is_table(episodes):
             logged = [[step] for step in table_steps(episodes, self.encoder, action, reward)]
         else:

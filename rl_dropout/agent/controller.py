@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from rl_dropout.errors import UserError
 from rl_dropout.learning.q_function import QFunction
 from rl_dropout.learning.types import Array, Mask, Transition
 
@@ -66,7 +65,7 @@ class Controller:
         """`step` counts this one."""
 
     def learn_from(self, episode: list[Transition], step: int) -> None:
-        raise UserError("A fixed agent learns nothing, so it takes no episodes.")
+        raise NotImplementedError
 
     def frozen(self, seed: int, explores: bool) -> "Controller":
         """One that plays as this one does now, and leaves its learning alone."""

@@ -344,7 +344,7 @@ def test_an_edit_to_any_file_that_a_run_reads_is_noticed(world, started, monkeyp
         Path("pay.txt").write_text(str(pay))
         Path("table.csv").write_text("x,best\n" + f"{pay},a\n2,b\n" * 10)
         compare(policies=["greedy"], steps=100, **world)
-        assert len(started) == runs
+        assert sum("greedy" in folder for folder in started) == runs
     sources = json.loads(Path(started[-1], "run.json").read_text())["sources"]
     assert len([name for name in sources if "/" in name]) == 1
 

@@ -29,7 +29,9 @@ from rl_dropout.training.environments import make_env
 FIXTURES = ROOT / "tests/fixtures"
 RUNS = sorted(str(path.parent.relative_to(FIXTURES)) for path in FIXTURES.glob("*/*/config.toml"))
 CONTINUED = [name for name in RUNS if (FIXTURES / name / "continued.csv").exists()]
-SUPERSEDED = ["format-2/count", "format-3/explorer"]  # They go on with today's algorithm.
+# These go on with today's algorithm.
+SUPERSEDED = ["format-2/count", "format-3/explorer", "format-3/linear", "format-3/neural-linear"]
+FROZEN_ROW = {"age": 56, "visits": 10, "basket": 20.91, "region": "south", "device": "tablet"}
 VALUES = {
     f"{path.parent.name}/{name}": values
     for path in sorted(FIXTURES.glob("*/values.json"))
@@ -54,6 +56,8 @@ def require_its_environment(name):
 
 def two_observations(config):
     env = make_env(config.replace(env=config.env or "CartPole-v1"))
+    if config.env == "rl_dropout/Table-v0":
+        return [env.unwrapped.observation_of(FROZEN_ROW)] * 2
     return env.reset(seed=0)[0], env.step(1)[0]
 
 

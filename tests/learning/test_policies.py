@@ -88,7 +88,7 @@ def draws_while_acting(steps, episode_length=None, **settings):
     """The draws that the agent asks its learner for, with the number of rows of each."""
     agent = bare_agent(Config().replace(device="cpu", **settings), 4, 3)
     asked = []
-    agent._controller.q.values = lambda _, draw, count: (
+    agent._controller.q.values = lambda _, draw, count, legal=None: (
         asked.append((draw, count)) or np.eye(count, 3)
     )
     for step in range(steps):
