@@ -76,7 +76,9 @@ class Config(Settings):
     )
     init_from: str = setting("", "a run or a saved agent, whose weights and scales start this one")
     fixed: Any = setting(
-        "", "learn nothing, and play module:function, a saved agent, one action or random"
+        "",
+        "learn nothing, and play module:function, a saved agent, one action, random, or on a "
+        "table logged or best-action",
     )
     track: tuple[str, ...] = setting((), "keys of info to add up and report")
 
