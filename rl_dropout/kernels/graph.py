@@ -1,4 +1,4 @@
-"""Telling observations apart by a hash, and value iteration on the steps between them."""
+"""Telling observations apart by a hash, storing the steps between them, and value iteration."""
 
 from typing import Any
 
@@ -8,33 +8,110 @@ from numpy.typing import NDArray
 from rl_dropout.kernels.arrays import Indices
 from rl_dropout.kernels.bits import derive
 from rl_dropout.kernels.draws import Integers
-from rl_dropout.kernels.jit import kernel
+from rl_dropout.kernels.jit import inner_kernel, kernel
+from rl_dropout.kernels.markov import has_failed
 from rl_dropout.kernels.scaling import Doubles
 
 # An edge is one outcome of an action. `sibling` is the next edge of that action, or 0.
 EDGE = np.dtype([("target", np.int32), ("sibling", np.int32), ("count", np.float64)])
+OUTSIDE = 0  # The node of an episode's end, and of any observation that is not in the graph.
+REWARDS, TRIES, IS_ILLEGAL = range(3)  # What is kept for each pair of a node and an action.
+REWARD_MEMORY = 1000  # Tries of an action. So its mean follows a world that changes.
 _ONE = int(np.float64(1).view(np.int64))
 
 
+@inner_kernel
+def _key_of(observation: NDArray[Any]) -> int:
+    key = 0
+    for at in range(len(observation)):
+        if observation[at] != 0:
+            key ^= derive(int(np.float64(observation[at]).view(np.int64)), at)
+    return key
+
+
 @kernel
-def keys_of_values(observations: NDArray[Any]) -> Integers:
-    keys = np.zeros(len(observations), np.int64)
+def keys_of_values(observations: NDArray[Any], keys: Integers) -> None:
     for row in range(len(keys)):
-        for at in range(observations.shape[1]):
-            if observations[row, at] != 0:
-                keys[row] ^= derive(int(np.float64(observations[row, at]).view(np.int64)), at)
-    return keys
+        keys[row] = _key_of(observations[row])
 
 
 @kernel
-def keys_of_ones(ones: Indices) -> Integers:
+def keys_of_ones(ones: Indices, keys: Integers) -> None:
     """The same keys, for observations that are listed by where they are 1."""
-    keys = np.zeros(len(ones), np.int64)
     for row in range(len(keys)):
+        keys[row] = 0
         for entry in range(ones.shape[1]):
             if ones[row, entry] >= 0:
-                keys[row] ^= derive(_ONE, ones[row, entry])
-    return keys
+                keys[row] ^= derive(_ONE, np.int64(ones[row, entry]))
+
+
+@inner_kernel
+def _slot_of(slots: Integers, key: int) -> int:
+    """In a hash table of keys and their nodes: where this key is, or would be put."""
+    slot = key % len(slots)
+    while slots[slot, 1] != OUTSIDE and slots[slot, 0] != key:
+        slot = (slot + 1) % len(slots)
+    return slot
+
+
+@kernel
+def look_up(slots: Integers, keys: Integers) -> None:
+    """Replace each key by its node."""
+    for at in range(len(keys)):
+        keys[at] = slots[_slot_of(slots, keys[at]), 1]
+
+
+@inner_kernel
+def _node_of(slots: Integers, observation: NDArray[Any], nodes: int) -> tuple[int, int]:
+    """It is added if it is new. Also returns the number of nodes."""
+    key = _key_of(observation)
+    slot = _slot_of(slots, key)
+    if slots[slot, 1] != OUTSIDE:
+        return slots[slot, 1], nodes
+    slots[slot, 0], slots[slot, 1] = key, nodes
+    return nodes, nodes + 1
+
+
+@kernel
+def add_step(
+    arrays: tuple[Any, ...],
+    sizes: tuple[int, int],
+    before: NDArray[Any],
+    action: int,
+    reward: float,
+    after: NDArray[Any],
+    terminated: bool,
+) -> tuple[int, int, int, bool]:
+    """The numbers of nodes and of edges, the node reached, and whether the Markov test fails."""
+    slots, edges, first_edges, pairs, sums, outcomes = arrays
+    nodes, n_edges = sizes
+    node, nodes = _node_of(slots, before, nodes)
+    target, nodes = (OUTSIDE, nodes) if terminated else _node_of(slots, after, nodes)
+    edge = first_edges[node, action]
+    while edge and edges[edge]["target"] != target:
+        edge = edges[edge]["sibling"]
+    if not edge:
+        edge, n_edges = n_edges, n_edges + 1
+        edges[edge]["target"], edges[edge]["sibling"] = target, first_edges[node, action]
+        first_edges[node, action] = edge
+    tries = pairs[TRIES, node, action]
+    chance = edges[edge]["count"] / (tries if tries else 1)
+    edges[edge]["count"] += 1
+    pairs[TRIES, node, action] += 1
+    memory = tries + 1 if tries < REWARD_MEMORY else REWARD_MEMORY
+    pairs[REWARDS, node, action] += (reward - pairs[REWARDS, node, action]) / memory
+    pair = node * first_edges.shape[1] + action
+    return nodes, n_edges, target, has_failed(sums, outcomes, pair, edge, reward, chance)
+
+
+@kernel
+def fewest_tries(pairs: Doubles, nodes: Integers, fewest: Doubles) -> None:
+    """Of any legal action, at each of these nodes."""
+    for at, node in enumerate(nodes):
+        fewest[at] = np.inf
+        for action in range(pairs.shape[2]):
+            if pairs[TRIES, node, action] < fewest[at] and not pairs[IS_ILLEGAL, node, action]:
+                fewest[at] = pairs[TRIES, node, action]
 
 
 @kernel

@@ -14,6 +14,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import caching, event
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -42,14 +43,15 @@ def _cache_folder() -> Path | None:
     return None
 
 
-def kernel(function: Function) -> Function:
-    """Compile `function` on its first call. There are no bounds checks: validate outside."""
-    return _compiled(function, fastmath=False)
+def inner_kernel(function: Function) -> Function:
+    """One that only kernels call. Without a way in from Python, it compiles far sooner."""
+    return cast(Function, register_jitable(error_model="numpy")(function))
 
 
 def reordering_kernel(function: Function) -> Function:
-    """A kernel whose sums may be taken in any order, so that they vectorise."""
-    return _compiled(function, fastmath={"reassoc", "contract"})
+    """An inner kernel whose sums may be taken in any order, so that they vectorise."""
+    options = {"error_model": "numpy", "fastmath": {"reassoc", "contract"}}
+    return cast(Function, register_jitable(**options)(function))
 
 
 class _Cache(caching.FunctionCache):  # type: ignore[misc]
@@ -60,8 +62,9 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
             super().save_overload(signature, compiled)
 
 
-def _compiled(function: Function, **options: Any) -> Function:
-    compiled = numba.njit(error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+def kernel(function: Function) -> Function:
+    """Compile `function` on its first call. There are no bounds checks: validate outside."""
+    compiled = numba.njit(error_model="numpy", no_cfunc_wrapper=True)(function)
     if folder := _cache_folder():
         users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
         with contextlib.suppress(RuntimeError):  # There is no room for its own subfolder.

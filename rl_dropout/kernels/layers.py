@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 
 from rl_dropout.kernels.arrays import Floats, Indices, address, copy_row, list_ones
 from rl_dropout.kernels.draws import Integers, apply_dropout, mask_keys
-from rl_dropout.kernels.jit import kernel, reordering_kernel
-from rl_dropout.kernels.matmul import LANES, add_row, affine, matmul, transpose_tile
+from rl_dropout.kernels.jit import inner_kernel, kernel, reordering_kernel
+from rl_dropout.kernels.matmul import LANES, add_row, affine, affine_of_ones, matmul, transpose_tile
 
 Layers = NDArray[Any]  # Of dtype LAYER.
 LAYER = np.dtype(
@@ -30,29 +30,13 @@ NORM_EPSILON = 1e-5
 _ZERO, _NO_FLOOR = np.float32(0), np.float32(-np.inf)
 
 
-@kernel
+@inner_kernel
 def block_of(layers: Layers, index: int, weights: Floats, member: int) -> Floats:
     layer = layers[index]
     rows = layer["height"] + 1 + 2 * layer["has_norm"]
     # Views from an address are not reference-counted, which is most of a view's cost.
     block: Floats = carray(address(weights, member, layer["start"]), (rows, layer["width"]))
     return block
-
-
-@kernel
-def _sum_of_rows(
-    ones: Indices, block: Floats, biases: Floats, out: Floats, floor: np.float32
-) -> None:
-    for sample in range(len(out)):
-        copy_row(out, sample, biases.reshape(1, -1), 0)
-        for entry in range(ones.shape[1]):
-            row = ones[sample, entry]
-            if row < 0:
-                break
-            add_row(out, sample, block, row)
-    flat = out.reshape(-1)
-    for position in range(len(flat)):
-        flat[position] = floor if flat[position] < floor else flat[position]
 
 
 @reordering_kernel
@@ -99,7 +83,7 @@ def _normalise_backward(
             errors[row, unit] = factor * (scaled - total - standard[row, unit] * along)
 
 
-@kernel
+@inner_kernel
 def forward(
     layers: Layers, weights: Floats, member: int, dense: Floats, ones: Indices, keys: Integers
 ) -> list[Floats]:
@@ -111,9 +95,9 @@ def forward(
         floor = _NO_FLOOR if layer["has_norm"] or index == len(layers) - 1 else _ZERO
         out = sums = np.empty((rows, layer["width"]), np.float32)
         if index == 0 and len(ones):
-            _sum_of_rows(ones, block, extras[BIASES], sums, floor)
+            affine_of_ones(ones, block, sums, extras[BIASES], floor)
         else:
-            affine(below, block, sums, layer["inputs"], extras[BIASES], floor)
+            affine(below[::1], block, sums, layer["inputs"], extras[BIASES], floor)
         if layer["has_norm"]:
             out = np.empty_like(sums)
             factors = _normalise(sums, layer["outputs"], extras[GAINS], extras[SHIFTS], out)
@@ -124,7 +108,7 @@ def forward(
     return trace
 
 
-@kernel
+@inner_kernel
 def backward(
     layers: Layers,
     weights: Floats,
@@ -156,7 +140,7 @@ def backward(
             )
 
 
-@kernel
+@inner_kernel
 def _add_to_rows(ones: Indices, errors: Floats, slopes: Floats) -> None:
     flat = slopes.reshape(-1)
     for position in range(len(flat)):  # Far quicker than assigning to a slice.
@@ -169,7 +153,7 @@ def _add_to_rows(ones: Indices, errors: Floats, slopes: Floats) -> None:
             add_row(slopes, row, errors, sample)
 
 
-@kernel
+@inner_kernel
 def _errors_below(
     block: Floats, outputs: int, errors: Floats, below: Floats, dropout: float
 ) -> Floats:

@@ -15,8 +15,8 @@ from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
-from rl_dropout.kernels.arrays import Floats, item_pointer
-from rl_dropout.kernels.jit import kernel
+from rl_dropout.kernels.arrays import Floats, Indices, item_pointer
+from rl_dropout.kernels.jit import inner_kernel
 
 TILE_ROWS = 4
 LANES = 8
@@ -45,13 +45,13 @@ def _multiply_add(builder: Any, scalar: Any, right: Any, total: Any) -> Any:
 def _tile(*lanes: int, height: int = TILE_ROWS) -> Any:
     """An intrinsic for `height` rows of `affine`, at (row, column, depth).
 
-    Each row is held in vectors of these lengths.
+    Each row is held in vectors of these lengths. A single row may be a list of where it is 1.
     """
     vectors = [ir.VectorType(ir.FloatType(), length) for length in lanes]
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         row, column, depth = cgutils.unpack_tuple(builder, arguments[5])
-        is_layer = signature.args[3] != types.none
+        is_list = signature.args[0].dtype == types.int32
         rows = [builder.add(row, row.type(offset)) for offset in range(height)]
 
         def address(operand: int, *index: Any) -> Any:
@@ -66,20 +66,23 @@ def _tile(*lanes: int, height: int = TILE_ROWS) -> Any:
         def load(operand: int, *index: Any) -> list[Any]:
             return [builder.load(pointer, align=4) for pointer in pointers(operand, *index)]
 
-        starts = load(3) if is_layer else [vector(None) for vector in vectors]
+        def listed(entry: Any) -> Any:
+            return builder.sext(builder.load(address(0, row, entry)), row.type)
+
+        starts = load(3)
         sums = [[cgutils.alloca_once_value(builder, start) for start in starts] for _ in rows]
         with cgutils.for_range(builder, depth) as loop:
-            rights = load(1, loop.index)
+            rights = load(1, listed(loop.index) if is_list else loop.index)
             for index, totals in zip(rows, sums, strict=True):
-                left = builder.load(address(0, index, loop.index))
+                left = ir.FloatType()(1) if is_list else builder.load(address(0, index, loop.index))
                 for right, total in zip(rights, totals, strict=True):
                     builder.store(_multiply_add(builder, left, right, builder.load(total)), total)
         for index, totals in zip(rows, sums, strict=True):
             for pointer, total in zip(pointers(2, index), totals, strict=True):
                 value = builder.load(total)
-                if is_layer:  # In this order a NaN stays a NaN.
-                    floor = _spread(builder, arguments[4], value.type)
-                    value = builder.select(builder.fcmp_ordered("<", value, floor), floor, value)
+                floor = _spread(builder, arguments[4], value.type)
+                # In this order a NaN stays a NaN.
+                value = builder.select(builder.fcmp_ordered("<", value, floor), floor, value)
                 builder.store(value, pointer, align=4)
 
     def typed(_: Any, left: Any, right: Any, out: Any, biases: Any, floor: Any, at: Any) -> Any:
@@ -90,12 +93,12 @@ def _tile(*lanes: int, height: int = TILE_ROWS) -> Any:
 
 _tile_8, _tile_16, _tile_24 = _tile(8), _tile(8, 8), _tile(8, 8, 8)
 _tile_56, _tile_64 = _tile(16, 16, 16, 8), _tile(16, 16, 16, 16)
-_row_8, _row_24, _row_32 = (_tile(*[8] * vectors, height=1) for vectors in (1, 3, 4))
+_row_8, _row_24, _row_32, _row_64 = (_tile(*[8] * vectors, height=1) for vectors in (1, 3, 4, 8))
 
 
-@kernel
+@inner_kernel
 def affine(
-    left: Floats, right: Floats, out: Floats, depth: int, biases: Floats | None, floor: np.float32
+    left: Floats, right: Floats, out: Floats, depth: int, biases: Floats, floor: np.float32
 ) -> None:
     """out = maximum(left[:, :depth] @ right[:depth] + biases, floor): a layer, with its ReLU.
 
@@ -135,6 +138,22 @@ def affine(
         else:
             for column in range(columns - columns % 32, columns, LANES):
                 _row_8(left, right, out, biases, floor, (row, column, depth))
+
+
+@inner_kernel
+def affine_of_ones(
+    ones: Indices, right: Floats, out: Floats, biases: Floats, floor: np.float32
+) -> None:
+    """`affine`, for binary rows that are listed by where they are 1, and end at any −1."""
+    rows, columns = out.shape
+    for row in range(rows):
+        count = 0
+        while count < ones.shape[1] and ones[row, count] >= 0:
+            count += 1
+        for column in range(0, columns - columns % 64, 64):
+            _row_64(ones, right, out, biases, floor, (row, column, count))
+        for column in range(columns - columns % 64, columns, LANES):
+            _row_8(ones, right, out, biases, floor, (row, column, count))
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -186,7 +205,7 @@ def add_row(_: Any, target: Any, target_row: Any, source: Any, source_row: Any) 
     return types.void(target, types.intp, source, types.intp), emit
 
 
-@kernel
+@inner_kernel
 def matmul(left: Floats, right: Floats, out: Floats, depth: int) -> None:
     """out = left[:, :depth] @ right[:depth], with the shapes of `affine`."""
-    affine(left, right, out, depth, None, np.float32(-np.inf))
+    affine(left[::1], right, out, depth, np.zeros(out.shape[1], np.float32), np.float32(-np.inf))

@@ -45,11 +45,22 @@ def refit(moments: Doubles, count: int, transform: Doubles, is_settled: bool) ->
 
 
 @kernel
-def standardised(observations: NDArray[Any], transform: Doubles) -> Floats:
-    flat, size = observations.reshape(-1), transform.shape[1]
-    result = np.empty(len(flat), np.float32)
-    for start in range(0, len(flat), size):
+def standardise(values: NDArray[Any], transform: Doubles, out: Floats) -> None:
+    """Any number of observations, end to end."""
+    size = transform.shape[1]
+    for start in range(0, len(values), size):
         for at in range(size):
-            value = (flat[start + at] - transform[SHIFT, at]) * transform[GAIN, at]
-            result[start + at] = min(max(value, -CLIP), CLIP)
-    return result.reshape(observations.shape)
+            value = (values[start + at] - transform[SHIFT, at]) * transform[GAIN, at]
+            out[start + at] = -CLIP if value < -CLIP else CLIP if value > CLIP else value
+
+
+@kernel
+def restore_gaps(values: NDArray[Any], legal: NDArray[np.bool_], widening: float) -> None:
+    """In place, for [rows, actions] whose gaps from the best were widened, by 1 at most."""
+    for row in values:
+        best = -np.inf
+        for action in range(len(row)):
+            if legal[action] and row[action] > best:
+                best = row[action]
+        for action in range(len(row)):
+            row[action] += min(max((best - row[action]) * widening / (widening + 1), 0.0), 1.0)

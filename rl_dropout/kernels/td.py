@@ -7,14 +7,14 @@ import numpy as np
 
 from rl_dropout.kernels.arrays import Floats
 from rl_dropout.kernels.draws import mask_keys
-from rl_dropout.kernels.jit import kernel
+from rl_dropout.kernels.jit import inner_kernel, kernel
 from rl_dropout.kernels.layers import Layers, backward, forward
 
 # numba takes a plain tuple from Python several times faster than a named one.
 Fields = tuple[Any, ...]
 
 
-@kernel
+@inner_kernel
 def _add_priors(values: Floats, priors: Floats, first_row: int, member: int, count: int) -> None:
     if len(priors):
         for row in range(len(values)):
@@ -22,7 +22,7 @@ def _add_priors(values: Floats, priors: Floats, first_row: int, member: int, cou
                 values[row, output] += priors[first_row + row, member * count + output]
 
 
-@kernel
+@inner_kernel
 def _best_legal(ranking: Floats, legal: Any, row: int, head: int, n_actions: int) -> int:
     best = -1
     for action in range(n_actions):

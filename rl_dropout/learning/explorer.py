@@ -182,8 +182,8 @@ class Explorer(Loggable):
         """What lies behind an untried action is taken to be as new as its node once was."""
         graph, nodes = self._graph, len(self._graph)
         beyond = np.fmax(self._first_novelty[:nodes], 0)
-        least = np.where(graph.fewest_tries(slice(nodes)) == 0, beyond, -np.inf)
-        self._plan.iterate((1 - self._gamma) * self._novelty[:nodes], least, self._gamma)
+        least = np.where(graph.fewest_tries(np.arange(nodes)) == 0, beyond, -np.inf)
+        self._plan.iterate((1 - self._gamma) * self._novelty[:nodes], self._gamma, least)
 
     def _batch(self, steps: Steps, novelty: Array) -> Batch:
         """Each step's target adds up the novelty to the end of its stretch."""

@@ -8,77 +8,74 @@ from typing import Any
 
 import numpy as np
 
-from rl_dropout.kernels.graph import EDGE, keys_of_ones, keys_of_values, sweep
-from rl_dropout.learning.markov import MarkovTest
+from rl_dropout.kernels import graph as kernels
+from rl_dropout.kernels.graph import EDGE, OUTSIDE, sweep
+from rl_dropout.kernels.jit import typed_like
+from rl_dropout.kernels.markov import EARLIER, LATEST, SLOTS
 from rl_dropout.learning.types import Array, Mask, Transition
 
-OUTSIDE = 0  # The node of an episode's end, and of any observation that is not in the graph.
 RECURRENCE = 4  # Steps for each node, from which it is trusted.
 MOST_AHEAD = 4096  # Nodes beyond those that it could be trusted with. Then it gives up,
 MOST_EDGES = 65_536  # as it does past this many edges, or pairs of a node and an action.
-REWARD_MEMORY = 1000  # Tries of an action. So its mean follows a world that changes.
 EDGES_PER_STEP = 1024  # The work of value iteration.
 
 
 def keys_of(observations: Array) -> Array:
     """A hash of each of a batch's observations."""
-    rows = observations.reshape(len(observations), -1)
-    return keys_of_ones(rows) if rows.dtype == np.int32 else keys_of_values(rows)
+    rows, keys = observations.reshape(len(observations), -1), np.empty(len(observations), np.int64)
+    (kernels.keys_of_ones if rows.dtype == np.int32 else kernels.keys_of_values)(rows, keys)
+    return keys
 
 
 class Graph:
     def __init__(self, n_actions: int, is_wanted: bool) -> None:
-        self.steps, self.is_given_up = 0, not is_wanted
-        self._nodes: dict[int, int] = {}  # By key.
-        self._edge_of: dict[tuple[int, int, int], int] = {}  # By node, action and target.
-        shape = MOST_EDGES // n_actions, n_actions
+        self.steps, self.is_given_up, self.is_trusted = 0, not is_wanted, False
+        self._n_nodes = self.n_edges = 1  # The first of each stands for none.
+        shape = max(MOST_EDGES // n_actions, 3), n_actions
+        self._slots = np.zeros((2 * shape[0], 2), np.int64)  # Never over half full.
         self.edges, self.first_edges = np.zeros(MOST_EDGES, EDGE), np.zeros(shape, np.int32)
-        self._counts = self.edges["count"]
         self._pairs = np.zeros((3, *shape))
         self.rewards, self._tries, self._is_illegal = self._pairs
-        self._test = MarkovTest()
+        self._sums, self._outcomes = np.zeros(LATEST + 1), np.zeros((SLOTS + self._tries.size, 3))
+        graph = self._slots, self.edges, self.first_edges, self._pairs
+        self._arrays = *graph, self._sums, self._outcomes
+        self._add: dict[Any, Any] = {}  # The kernel, by the observations' type.
 
     def __len__(self) -> int:
-        return len(self._nodes) + 1
-
-    @property
-    def n_edges(self) -> int:
-        return len(self._edge_of) + 1
-
-    @property
-    def is_trusted(self) -> bool:
-        return not self.is_given_up and self.steps >= RECURRENCE * len(self)
+        return self._n_nodes
 
     def nodes_of(self, observations: Array) -> Array:
-        find = self._nodes.get
-        return np.array([find(key, OUTSIDE) for key in keys_of(observations).tolist()])
+        kernels.look_up(self._slots, nodes := keys_of(observations))
+        return nodes
 
     def is_tried(self, node: int) -> Mask:
         return self._tries[node] > 0  # type: ignore[no-any-return]
 
-    def fewest_tries(self, nodes: Array | slice) -> Array:
+    def fewest_tries(self, nodes: Array) -> Array:
         """Of any legal action, at each node."""
-        return np.asarray(np.where(self._is_illegal[nodes], np.inf, self._tries[nodes]).min(axis=1))
+        kernels.fewest_tries(self._pairs, nodes, fewest := np.empty(len(nodes)))
+        return fewest
 
     def add(self, step: Transition) -> None:
         if self.is_given_up:
             return
-        pair = self._node(step.observation), step.action
-        target = OUTSIDE if step.terminated else self._node(step.next_observation)
-        edge, tries = self._edge(*pair, target), self._tries.item(pair)
-        chance = self._counts.item(edge) / max(tries, 1)
-        self._test.add(pair, edge, step.reward, chance)
-        self._counts[edge] += 1
-        self._tries[pair] = tries + 1
-        self.rewards[pair] += (step.reward - self.rewards[pair]) / min(tries + 1, REWARD_MEMORY)
-        self.steps += 1
-        self.is_given_up = (
-            len(self) > min(self.steps / RECURRENCE + MOST_AHEAD, len(self._tries) - 2)
-            or self.n_edges == MOST_EDGES
-            or self._test.has_failed
+        before, after = step.observation.ravel(), step.next_observation.ravel()
+        if not (add := self._add.get(before.dtype)):
+            examples = self._arrays, (0, 0), before, 0, 0.0, before, False
+            add = self._add[before.dtype] = typed_like(kernels.add_step, *examples)
+        sizes = self._n_nodes, self.n_edges
+        self._n_nodes, self.n_edges, target, has_failed = add(
+            self._arrays, sizes, before, step.action, step.reward, after, step.terminated
         )
+        self.steps += 1
+        self._judge(has_failed)
         if step.next_legal is not None:
             self._note_mask(target, step.next_legal)
+
+    def _judge(self, has_failed: bool) -> None:
+        most_nodes = min(self.steps / RECURRENCE + MOST_AHEAD, len(self._tries) - 2)
+        self.is_given_up |= has_failed or self._n_nodes > most_nodes or self.n_edges == MOST_EDGES
+        self.is_trusted = not self.is_given_up and self.steps >= RECURRENCE * self._n_nodes
 
     def note_mask(self, observation: Array, legal: Mask) -> None:
         """One that came after the step to this observation."""
@@ -89,42 +86,48 @@ class Graph:
         """A plan counts on its actions, so it gives up if a node's mask ever changes."""
         if node != OUTSIDE:
             has_changed = np.where(legal, self._is_illegal[node], self._tries[node]).any()
-            self.is_given_up |= bool(has_changed)
+            self._judge(bool(has_changed))
             self._is_illegal[node] = ~legal
 
     def start_episode(self) -> None:
-        self._test.start_episode()
-
-    def _node(self, observation: Array) -> int:
-        return self._nodes.setdefault(keys_of(observation[None]).item(), len(self))
-
-    def _edge(self, node: int, action: int, target: int) -> int:
-        if not (edge := self._edge_of.get((node, action, target))):
-            edge = self._edge_of[node, action, target] = self.n_edges
-            self.edges[edge] = target, self.first_edges[node, action], 0
-            self.first_edges[node, action] = edge
-        return edge
+        self._sums[EARLIER:] = 0
 
     def state_dict(self) -> dict[str, Any]:
+        """Of each array, only the rows that are not all zeros."""
+        used = [np.flatnonzero(each.any(axis=1)) for each in self._tables()]
         return {
-            "totals": (self.steps, self.is_given_up),
-            "test": self._test.state_dict(),
-            "keys": np.array(list(self._nodes), np.int64),
-            "edges": np.array(list(self._edge_of), np.int32),
-            "counts": self._counts[: self.n_edges].copy(),
-            "pairs": self._pairs[:, : len(self)].copy(),
+            "totals": (self.steps, self.is_given_up, self._n_nodes, self.n_edges),
+            "rows": [(rows, each[rows]) for rows, each in zip(used, self._tables(), strict=True)],
         }
 
+    def _tables(self) -> list[Array]:
+        edges = self.edges.view(np.int32).reshape(MOST_EDGES, -1)
+        return [
+            self._slots,
+            edges,
+            self.first_edges,
+            *self._pairs,
+            self._sums[None],
+            self._outcomes,
+        ]
+
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.steps, self.is_given_up = state["totals"]
-        self._test.load_state_dict(state["test"])
-        self._nodes = {key: node for node, key in enumerate(state["keys"].tolist(), 1)}
-        self._edge_of, self.first_edges[:], self._pairs[:] = {}, 0, 0
-        for node, action, target in state["edges"].tolist():
-            if target not in range(len(self)):  # The kernel indexes with it unchecked.
-                raise ValueError("the graph holds impossible steps")
-            self._edge(node, action, target)
-        self._counts[: self.n_edges], self._pairs[:, : len(self)] = state["counts"], state["pairs"]
+        self.steps, self.is_given_up, self._n_nodes, self.n_edges = state["totals"]
+        for table, (rows, values) in zip(self._tables(), state["rows"], strict=True):
+            table[:] = 0
+            table[rows] = values
+        self._judge(has_failed=False)
+        # The kernels follow all of these unchecked.
+        nodes, siblings = self._slots[:, 1], self.edges["sibling"]
+        is_sound = (
+            np.count_nonzero(nodes) + 1 == self._n_nodes <= len(self._tries)
+            and 0 < self.n_edges <= MOST_EDGES
+            and np.isin(np.append(nodes, self.edges["target"]), range(self._n_nodes)).all()
+            and np.isin(self.first_edges, range(self.n_edges)).all()
+            and ((siblings >= 0) & (siblings < np.arange(MOST_EDGES).clip(1))).all()
+        )
+        if not is_sound:
+            raise ValueError("the graph holds impossible steps")
 
 
 class Plan:
@@ -133,10 +136,11 @@ class Plan:
     def __init__(self, graph: Graph) -> None:
         self._graph, self._swept_at = graph, 0
         self.values, self.best = np.zeros(graph.rewards.shape), np.zeros(len(graph.rewards))
+        self._no_least = np.full_like(self.best, -np.inf)
 
-    def iterate(self, rewards: Array, least: Array, gamma: float) -> None:
+    def iterate(self, rewards: Array, gamma: float, least: Array | None = None) -> None:
         """For as many sweeps as the steps since the last have paid for."""
-        graph = self._graph
+        graph, least = self._graph, self._no_least if least is None else least
         if sweeps := (graph.steps - self._swept_at) * EDGES_PER_STEP // max(graph.n_edges, 256):
             first_edges, self._swept_at = graph.first_edges[: len(graph)], graph.steps
             sweep(first_edges, graph.edges, rewards, least, gamma, sweeps, self.values, self.best)

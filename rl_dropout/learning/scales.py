@@ -5,7 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from rl_dropout.kernels.scaling import DRIFT, GAIN, NOT_BINARY, accumulate, refit, standardised
+from rl_dropout.kernels.scaling import (
+    DRIFT,
+    GAIN,
+    NOT_BINARY,
+    accumulate,
+    refit,
+    restore_gaps,
+    standardise,
+)
 from rl_dropout.learning.types import Array, Mask, Problem, Transition
 
 LONGEST_HORIZON = 100
@@ -18,7 +26,7 @@ class Scales:
         """`pixels` marks the features that are left as they are."""
         self._size = problem.input_shape[0] if of_observations and not problem.is_image else 0
         self._pixels = np.flatnonzero(pixels) if self._size else ()
-        self._of_rewards = of_rewards
+        self._of_rewards, self._every_action = of_rewards, np.ones(problem.n_actions, bool)
         self.is_active = bool(self._size) or of_rewards
         self._moments, self._count = np.zeros((3, self._size)), 0
         self._transform = np.zeros((2, self._size))
@@ -73,16 +81,17 @@ class Scales:
 
     def inputs(self, observations: Array) -> Array:
         """One observation or a batch, as the network takes them. Lists of ones need nothing."""
-        if self._size and observations.dtype.kind != "i":
-            return standardised(observations, self._transform)
-        return observations
+        if not self._size or observations.dtype.kind == "i":
+            return observations
+        scaled = np.empty(observations.shape, np.float32)
+        standardise(observations.ravel(), self._transform, scaled.ravel())
+        return scaled
 
     def returns(self, values: Array, legal: Mask | None) -> Array:
         """The network's [..., actions] in the environment's units, with their true gaps."""
         if self.widening:
-            ranked = values if legal is None else np.where(legal, values, -np.inf)
-            gaps = ranked.max(axis=-1, keepdims=True) - values
-            values = values + (gaps * self.widening / (self.widening + 1)).clip(0, 1)
+            values, legal = values.copy(), self._every_action if legal is None else legal
+            restore_gaps(values.reshape(-1, len(legal)), legal, self.widening)
         return values if self.reward == 1 else values * self.reward
 
     def version(self) -> tuple[float, bytes]:

@@ -109,7 +109,7 @@ class Trainer(Loggable):
         from the best is widened by a typical reward at most, as in Bellemare et al. (2016).
         """
         graph, plan, scale = self.graph, self._plan, self.scales.reward
-        plan.iterate(graph.rewards, np.full(len(graph), -np.inf), self._learning.gamma)
+        plan.iterate(graph.rewards, self._learning.gamma)
         nodes, next_nodes = graph.nodes_of(batch.observations).reshape(2, -1)
         values, next_values = plan.values[nodes, batch.actions], plan.best[next_nodes]
         widening = np.minimum(WIDER_GAPS * (plan.best[nodes] - values), scale)

@@ -34,7 +34,7 @@ def test_a_plan_solves_the_bellman_equation_of_the_steps(env):
     graph, taken = walk(gymnasium.make(env), 3000)
     assert graph.is_trusted
     plan = Plan(graph)
-    plan.iterate(graph.rewards, np.full(len(graph), -np.inf), 0.9)
+    plan.iterate(graph.rewards, 0.9)
 
     states, actions, rewards, afters, ends = map(np.array, zip(*taken, strict=True))
     tries, values = np.zeros((2, 16, 6))

@@ -25,7 +25,7 @@ FINGERPRINTS = ROOT / "tests/fixtures/revisions.json"
 MODULES = {
     "learner": [
         *("learning.averaging", "learning.replay", "learning.scales", "kernels.scaling"),
-        *("learning.graph", "learning.markov", "learning.trainer"),
+        *("learning.graph", "kernels.graph", "kernels.markov", "learning.trainer"),
     ],
     "explorer": ["learning.explorer", "learning.turns", "learning.bonuses.members"],
     "epsilon-greedy": ["learning.policies"],
