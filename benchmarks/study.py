@@ -16,7 +16,7 @@ from pathlib import Path
 import psutil
 
 import rl_dropout
-from rl_dropout.comparison.workers.jobs import ONE_THREAD
+from rl_dropout.comparison.workers.starting import ONE_THREAD
 
 POLICIES = ["thompson", "epsilon-greedy"]
 BARE = """

@@ -10,8 +10,10 @@ from typing import Any
 from rl_dropout.cli.command import Parser, command
 from rl_dropout.cli.flags import EXPLAIN, FIXED, add_flag, add_setting_flags, given_settings
 from rl_dropout.comparison.settings import STUDY_KEYS, Study
+from rl_dropout.comparison.workers.starting import early_workers
 from rl_dropout.errors import UserError
 from rl_dropout.files import quoted
+from rl_dropout.resources import cores
 
 WIDTH, MOST_NOTES = 100, 4
 
@@ -63,6 +65,12 @@ def _explain(parsed: argparse.Namespace, study: dict[str, Any]) -> None:
 @command
 def main(arguments: Sequence[str] | None) -> int:
     parsed = _parser().parse(arguments)
+    trains_here = not (parsed.explain or parsed.runs or parsed.ray)
+    with early_workers(min(parsed.workers or cores(), 2) if trains_here else 0):
+        return _compare(parsed)
+
+
+def _compare(parsed: argparse.Namespace) -> int:
     from rich.console import Console
 
     from rl_dropout.comparison.compare import compare

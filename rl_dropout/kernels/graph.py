@@ -42,7 +42,7 @@ def keys_of_ones(ones: Indices, keys: Integers) -> None:
         keys[row] = 0
         for entry in range(ones.shape[1]):
             if ones[row, entry] >= 0:
-                keys[row] ^= derive(_ONE, np.int64(ones[row, entry]))
+                keys[row] ^= derive(_ONE, ones[row, entry])
 
 
 @inner_kernel
@@ -124,12 +124,15 @@ def sweep(
     sweeps: int,
     values: Doubles,
     best: Doubles,
-) -> None:
+) -> float:
     """Update `values` [nodes, actions] of the tried actions, and the `best` of each node.
 
     A node is worth its `least` at any rate. The newest go first, as values flow back from them.
+    Returns the highest `best`, or 0.
     """
+    highest = 0.0
     for _ in range(sweeps):
+        highest = 0.0
         for node in range(len(first_edges) - 1, 0, -1):
             top = least[node]
             for action in range(first_edges.shape[1]):
@@ -148,3 +151,5 @@ def sweep(
                     # Repeating it until it leads elsewhere: many sweeps, done at once.
                     top = max(top, leaving / (tries - gamma * stays))
             best[node] = top if top > -np.inf else 0
+            highest = max(highest, best[node])
+    return highest

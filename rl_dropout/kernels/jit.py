@@ -14,7 +14,6 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import caching, event
-from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -43,15 +42,20 @@ def _cache_folder() -> Path | None:
     return None
 
 
-def inner_kernel(function: Function) -> Function:
-    """One that only kernels call. Without a way in from Python, it compiles far sooner."""
-    return cast(Function, register_jitable(error_model="numpy")(function))
+def inner_kernel(function: Function, **options: Any) -> Function:
+    """One that only kernels can call. Without a way in from Python, it compiles far sooner."""
+    options |= {"error_model": "numpy", "no_cfunc_wrapper": True, "no_cpython_wrapper": True}
+    return cast(Function, numba.njit(**options)(function))
 
 
 def reordering_kernel(function: Function) -> Function:
     """An inner kernel whose sums may be taken in any order, so that they vectorise."""
-    options = {"error_model": "numpy", "fastmath": {"reassoc", "contract"}}
-    return cast(Function, register_jitable(**options)(function))
+    return inner_kernel(function, fastmath={"reassoc", "contract"})
+
+
+def inlined_kernel(function: Function) -> Function:
+    """One that mostly calls others, which numba would optimise again at each level."""
+    return cast(Function, numba.njit(error_model="numpy", inline="always")(function))
 
 
 class _Cache(caching.FunctionCache):  # type: ignore[misc]

@@ -15,8 +15,8 @@ from numba import carray
 from numpy.typing import NDArray
 
 from rl_dropout.kernels.arrays import Floats, Indices, address, copy_row, list_ones
-from rl_dropout.kernels.draws import Integers, apply_dropout, mask_keys
-from rl_dropout.kernels.jit import inner_kernel, kernel, reordering_kernel
+from rl_dropout.kernels.draws import MEAN, Integers, apply_dropout, mask_keys
+from rl_dropout.kernels.jit import inlined_kernel, inner_kernel, kernel, reordering_kernel
 from rl_dropout.kernels.matmul import LANES, add_row, affine, affine_of_ones, matmul, transpose_tile
 
 Layers = NDArray[Any]  # Of dtype LAYER.
@@ -40,9 +40,11 @@ def block_of(layers: Layers, index: int, weights: Floats, member: int) -> Floats
 
 
 @reordering_kernel
-def _normalise(sums: Floats, units: int, gains: Floats, shifts: Floats, out: Floats) -> Floats:
-    """LayerNorm and ReLU into `out`. Leaves `sums` standardised, and returns 1 / each deviation."""
-    factors, share = np.empty((1, len(sums)), np.float32), np.float32(1 / units)
+def _normalise(
+    sums: Floats, units: int, gains: Floats, shifts: Floats, out: Floats, factors: Floats
+) -> None:
+    """LayerNorm and ReLU into `out`. `sums` are standardised, by `factors` of 1 / deviation."""
+    share = np.float32(1 / units)
     for row in range(len(sums)):
         total = _ZERO
         for unit in range(units):
@@ -58,7 +60,6 @@ def _normalise(sums: Floats, units: int, gains: Floats, shifts: Floats, out: Flo
         for unit in range(sums.shape[1]):
             value = sums[row, unit] * gains[unit] + shifts[unit]
             out[row, unit] = _ZERO if value < 0 else value
-    return factors
 
 
 @reordering_kernel
@@ -67,7 +68,8 @@ def _normalise_backward(
 ) -> None:
     """From the errors after LayerNorm to those before. `gradient` is the gains' and shifts'."""
     share = np.float32(1 / units)
-    gradient[:] = 0
+    for unit in range(gradient.shape[1]):
+        gradient[0, unit] = gradient[1, unit] = 0
     for row in range(len(errors)):
         for unit in range(units):
             gradient[0, unit] += errors[row, unit] * standard[row, unit]
@@ -99,8 +101,8 @@ def forward(
         else:
             affine(below[::1], block, sums, layer["inputs"], extras[BIASES], floor)
         if layer["has_norm"]:
-            out = np.empty_like(sums)
-            factors = _normalise(sums, layer["outputs"], extras[GAINS], extras[SHIFTS], out)
+            out, factors = np.empty(sums.shape, np.float32), np.empty((1, rows), np.float32)
+            _normalise(sums, layer["outputs"], extras[GAINS], extras[SHIFTS], out, factors)
             trace[3 * index], trace[3 * index + 1] = sums, factors
         if layer["dropout"]:
             apply_dropout(out, keys, index, layer["dropout"])
@@ -108,7 +110,7 @@ def forward(
     return trace
 
 
-@inner_kernel
+@inlined_kernel
 def backward(
     layers: Layers,
     weights: Floats,
@@ -120,7 +122,8 @@ def backward(
     errors: Floats,
 ) -> None:
     """Fill the member's gradient, from `forward`'s trace and the gradient for its last outputs."""
-    every_row = np.ones((1, len(errors)), np.float32)
+    every_row = np.empty((1, len(errors)), np.float32)
+    every_row.fill(1)
     for index in range(len(layers) - 1, -1, -1):
         layer, block = layers[index], block_of(layers, index, weights, member)
         slopes, height = block_of(layers, index, gradient, member), layer["height"]
@@ -153,7 +156,7 @@ def _add_to_rows(ones: Indices, errors: Floats, slopes: Floats) -> None:
             add_row(slopes, row, errors, sample)
 
 
-@inner_kernel
+@inlined_kernel
 def _errors_below(
     block: Floats, outputs: int, errors: Floats, below: Floats, dropout: float
 ) -> Floats:
@@ -161,7 +164,7 @@ def _errors_below(
     for unit in range(0, below.shape[1], LANES):
         for output in range(0, outputs, LANES):
             transpose_tile(block, unit, output, transposed)
-    result = np.empty_like(below)
+    result = np.empty(below.shape, np.float32)
     matmul(errors, transposed, result, outputs)
     # A unit is positive exactly when it was both active and kept, so no mask is stored.
     scale = np.float32(1 / (1 - dropout))
@@ -171,8 +174,8 @@ def _errors_below(
     return result
 
 
-@kernel
-def outputs(
+@inlined_kernel
+def _outputs(
     layers: Layers, weights: Floats, dense: Floats, ones: Indices, keys: Integers, out: Floats
 ) -> None:
     """Fill [rows, members × outputs], which has no padding."""
@@ -185,8 +188,14 @@ def outputs(
 
 
 @kernel
+def outputs(layers: Layers, weights: Floats, dense: Floats, ones: Indices, out: Floats) -> None:
+    """For a batch, without dropout."""
+    _outputs(layers, weights, dense, ones, mask_keys(MEAN, 0), out)
+
+
+@kernel
 def outputs_at(layers: Layers, weights: Floats, inputs: Floats, draw: int, out: Floats) -> None:
-    """`outputs` for one input, under the masks of a draw's first rows."""
+    """For one input, under the masks of a draw's first rows."""
     rows = len(out)
     keys = mask_keys(draw, rows)
     ones = np.empty((rows, len(inputs) // 4), np.int32)
@@ -196,4 +205,4 @@ def outputs_at(layers: Layers, weights: Floats, inputs: Floats, draw: int, out: 
         copy_row(dense, row, inputs.reshape(1, -1), 0)
     for row in range(1, rows if is_sparse else 0):
         copy_row(ones, row, ones, 0)
-    outputs(layers, weights, dense, ones[: rows - len(dense)], keys, out)
+    _outputs(layers, weights, dense, ones[: rows - len(dense)], keys, out)

@@ -30,10 +30,11 @@ def has_failed(
     if last[EDGE]:
         sums[SURPLUS_REPEATS] += (last[EDGE] == edge) - chance
         sums[VARIANCE] += chance * (1 - chance)
-        from_last = last[EDGE] != edge, abs(last[REWARD] - reward)
-        from_alike = alike[EDGE] != edge, abs(alike[REWARD] - reward)
-        if alike[EDGE] and alike[PAIR] == pair and from_last != from_alike:
-            sums[SURPLUS_NEARER] += 1 if from_alike < from_last else -1
+        nearer = 1.0 * (alike[EDGE] == edge) - (last[EDGE] == edge)
+        if not nearer:
+            nearer = abs(last[REWARD] - reward) - abs(alike[REWARD] - reward)
+        if nearer and alike[EDGE] and alike[PAIR] == pair:
+            sums[SURPLUS_NEARER] += 1 if nearer > 0 else -1
             sums[COMPARISONS] += 1
     alike[PAIR], alike[EDGE], alike[REWARD] = pair, edge, reward
     last[EDGE], last[REWARD] = edge, reward

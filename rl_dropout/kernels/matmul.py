@@ -16,7 +16,7 @@ from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 from rl_dropout.kernels.arrays import Floats, Indices, item_pointer
-from rl_dropout.kernels.jit import inner_kernel
+from rl_dropout.kernels.jit import inlined_kernel, inner_kernel
 
 TILE_ROWS = 4
 LANES = 8
@@ -205,7 +205,8 @@ def add_row(_: Any, target: Any, target_row: Any, source: Any, source_row: Any) 
     return types.void(target, types.intp, source, types.intp), emit
 
 
-@inner_kernel
+@inlined_kernel
 def matmul(left: Floats, right: Floats, out: Floats, depth: int) -> None:
     """out = left[:, :depth] @ right[:depth], with the shapes of `affine`."""
+    # A strided view has one type, so `affine` is compiled once.
     affine(left[::1], right, out, depth, np.zeros(out.shape[1], np.float32), np.float32(-np.inf))

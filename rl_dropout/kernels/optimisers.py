@@ -1,6 +1,7 @@
 """SGD and Adam, with weight decay. Each row of the arrays is a member, and is clipped alone."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -59,7 +60,7 @@ def adam(
         weights, gradient = store[ONLINE, member], store[GRADIENT, member]
         first, second = store[FIRST_MOMENT, member], store[SECOND_MOMENT, member]
         clip = _clipping(gradient, largest_norm)
-        start = 0
+        start: Any = np.int64(0)  # A plain 0 would have a type of its own.
         while start < len(weights):
             end = len(weights) if decay[0] else _end_of_stretch(gradient, second, start)
             for at in range(np.uint64(start), np.uint64(end)):  # Unsigned, so it vectorises.

@@ -15,7 +15,7 @@ Fields = tuple[Any, ...]
 
 
 @inner_kernel
-def _add_priors(values: Floats, priors: Floats, first_row: int, member: int, count: int) -> None:
+def _add_priors(values: Floats, priors: Floats, first_row: Any, member: int, count: int) -> None:
     if len(priors):
         for row in range(len(values)):
             for output in range(count):
@@ -60,7 +60,7 @@ def td_gradient(
     for member in range(len(gradient)):
         trace = forward(layers, weights[0], member, *now, keys[0])
         ranking = next_values = predictions = trace[-1]
-        _add_priors(predictions, priors, 0, member, count)
+        _add_priors(predictions, priors, np.int64(0), member, count)
         if looks_ahead:
             ranking = next_values = forward(layers, weights[1], member, *later, keys[1])[-1]
             _add_priors(next_values, priors, rows, member, count)
@@ -69,13 +69,11 @@ def td_gradient(
             _add_priors(ranking, priors, rows, member, count)
 
         errors = np.zeros(predictions.shape, np.float32)
-        for row in range(rows):
-            for head in range(0, count, n_actions):
-                number = member * heads + head // n_actions
-                target, prediction = (
-                    rewards[number % len(rewards), row],
-                    predictions[row, head + actions[row]],
-                )
+        for index in range(heads):
+            head, number = index * n_actions, member * heads + index
+            targets = rewards[number % len(rewards)]
+            for row in range(rows):
+                target, prediction = targets[row], predictions[row, head + actions[row]]
                 if looks_ahead:
                     future = next_values[row, _best_legal(ranking, legal, row, head, n_actions)]
                     if len(floors) and future < floors[row]:
@@ -87,5 +85,5 @@ def td_gradient(
                 slope = math.copysign(min(abs(error), largest_slope), error)
                 loss += slope * (error - slope / 2)
                 errors[row, head + actions[row]] = slope / rows
-        backward(layers, weights[0], gradient, member, *now, trace, errors)
+        backward(layers, weights[0], gradient, member, now[0], now[1], trace, errors)
     return float(loss / (rows * len(gradient) * heads))

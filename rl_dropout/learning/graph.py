@@ -136,6 +136,7 @@ class Plan:
     def __init__(self, graph: Graph) -> None:
         self._graph, self._swept_at = graph, 0
         self.values, self.best = np.zeros(graph.rewards.shape), np.zeros(len(graph.rewards))
+        self.highest = 0.0  # Of `best`.
         self._no_least = np.full_like(self.best, -np.inf)
 
     def iterate(self, rewards: Array, gamma: float, least: Array | None = None) -> None:
@@ -143,7 +144,9 @@ class Plan:
         graph, least = self._graph, self._no_least if least is None else least
         if sweeps := (graph.steps - self._swept_at) * EDGES_PER_STEP // max(graph.n_edges, 256):
             first_edges, self._swept_at = graph.first_edges[: len(graph)], graph.steps
-            sweep(first_edges, graph.edges, rewards, least, gamma, sweeps, self.values, self.best)
+            self.highest = sweep(
+                first_edges, graph.edges, rewards, least, gamma, sweeps, self.values, self.best
+            )
 
     def state_dict(self) -> dict[str, Any]:
         nodes = len(self._graph)
@@ -156,3 +159,4 @@ class Plan:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._swept_at, nodes = state["swept_at"], len(self._graph)
         self.values[:nodes], self.best[:nodes] = state["values"], state["best"]
+        self.highest = float(self.best.max())

@@ -72,7 +72,7 @@ class Trainer(Loggable):
         has_learned = self.began_trained or self.learner.updates > 0
         if self.scales.refit_inputs(has_learned) and has_learned:
             self._forget_inputs()
-        largest = self._plan.best[: len(self.graph)].max().item() if self.is_planning else 0
+        largest = self._plan.highest if self.is_planning else 0
         if (factor := self.scales.refit_reward(has_learned, largest / LARGEST_VALUE)) != 1:
             # Q-values keep their meaning, as in PopArt (van Hasselt et al. 2016).
             multiply(self.learner, [*model.output_parameters(), *model.prior_parameters()], factor)
@@ -88,16 +88,16 @@ class Trainer(Loggable):
         self._average.load_state_dict({})
 
     def learn(self) -> None:
-        learner = self.learner
+        learner, is_planning = self.learner, self.is_planning
         draw = derive(self._update_key, learner.updates)
-        batch = self.replay.sample(draw, learner.needs_ids, single_steps=self.is_planning)
-        batch = self.scaled(self._planned(batch) if self.is_planning else batch)
+        batch = self.replay.sample(draw, learner.needs_ids, single_steps=is_planning)
+        batch = self.scaled(self._planned(batch) if is_planning else batch)
         if self.bonus is not None and self._bonus_scale is not None:
             bonuses = self._bonus_returns(self.bonus, self._bonus_scale)
             batch = batch._replace(rewards=batch.rewards + bonuses)
-        self.scales.widening = WIDER_GAPS * self.is_planning
+        self.scales.widening = WIDER_GAPS * is_planning
         if self._may_plan:
-            self.log("planning", self.is_planning)
+            self.log("planning", is_planning)
         learner.update(batch, draw)
         if self._averages:
             self._average.follow()

@@ -1,4 +1,3 @@
-import numba
 import numpy as np
 import pytest
 from hypothesis import given
@@ -25,14 +24,11 @@ def test_noise_factors_are_the_signed_roots_of_standard_normals():
     assert moments == pytest.approx([0, 1, 1], abs=0.03)
 
 
-compiled_matmul = numba.njit(matmul)
-
-
 @given(st.integers(1, 20), st.integers(1, 70), st.integers(1, 16))
 def test_matmul_equals_numpy(rows, depth, vectors):
     rng = np.random.default_rng(depth)
     left = rng.standard_normal((depth, rows), np.float32).T
     right = rng.standard_normal((depth, 8 * vectors), np.float32)
     out = np.empty((rows, 8 * vectors), np.float32)
-    compiled_matmul(left, right, out, depth)
+    matmul(left, right, out, depth)
     np.testing.assert_allclose(out, left @ right, atol=1e-4)

@@ -14,7 +14,6 @@ from rl_dropout.storage.run_folder import RunFolder
 from rl_dropout.training import start_or_resume
 
 REPORT_SECONDS = 0.25
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 
 Progress = Iterator[tuple[float, int]]  # Now and then: the share done, and the saves so far.
 

@@ -8,22 +8,21 @@ import contextlib
 import os
 import pickle
 import subprocess
-import sys
 import threading
 from collections.abc import Callable, Sequence
 
 import torch
 
 from rl_dropout.comparison.preflight import RunPlan
-from rl_dropout.comparison.workers.jobs import ONE_THREAD, Job
+from rl_dropout.comparison.workers.jobs import Job
 from rl_dropout.comparison.workers.process import GRACE_SECONDS
+from rl_dropout.comparison.workers.starting import Worker, new_worker
 from rl_dropout.errors import UserError
 from rl_dropout.learning.devices import require_device
 from rl_dropout.resources import free_memory
 from rl_dropout.storage.run_folder import Failure
 
 PROCESS_BYTES = 400e6  # A worker with torch and numba loaded.
-_OWN_GROUP_ON_WINDOWS = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
 
 
 def workers_that_fit(replay_bytes: float, wanted: int) -> int:
@@ -57,26 +56,18 @@ class LocalPool:
     def __init__(self, workers: int, gpus: Sequence[str]) -> None:
         """`gpus` has one for each worker, or is empty."""
         self.slots, self._gpus = workers, list(gpus)
-        self._idle: list[subprocess.Popen[bytes]] = []
-        self._all: dict[subprocess.Popen[bytes], list[str]] = {}  # Each with any GPU of its own.
+        self._idle: list[Worker] = []
+        self._all: dict[Worker, list[str]] = {}  # Each with any GPU of its own.
         self._lock, self._is_closed = threading.Lock(), False
 
-    def _take_worker(self) -> subprocess.Popen[bytes] | None:
+    def _take_worker(self) -> Worker | None:
         with self._lock:
             if self._is_closed:
                 return None
             if self._idle:
                 return self._idle.pop()
             gpu = {_gpu_variable(): self._gpus.pop(0)} if self._gpus else {}
-            search_path = os.pathsep.join(entry or os.curdir for entry in sys.path)
-            worker = subprocess.Popen(
-                [sys.executable, "-P", "-m", "rl_dropout.comparison.workers.process"],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                env=os.environ | ONE_THREAD | {"PYTHONPATH": search_path} | gpu,
-                start_new_session=True,  # Ctrl-C reaches the parent alone, which winds all down.
-                creationflags=_OWN_GROUP_ON_WINDOWS,
-            )
+            worker = new_worker(gpu)
             self._all[worker] = list(gpu.values())
             return worker
 

@@ -40,8 +40,12 @@ class CompiledLearner:
         for name, view in form.views(decay).items():
             view.fill_(learning.weight_decay if decays(name, view) else 0)
         self._decay = decay[0].copy()
-        for parameters in (self._online, self._copy):
-            self._load(parameters, model.state_dict())
+        # Made once, as the average asks for the weights often.
+        self._online_views, self._copy_views = (
+            form.views(each) | form.frozen_views() for each in (self._online, self._copy)
+        )
+        self._moment_views = [form.views(each) for each in self._moments]
+        self._load(model.state_dict(), model.state_dict())
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "CompiledLearner":
         """A plain copy would part the views of its arrays, and never learn."""
@@ -96,35 +100,35 @@ class CompiledLearner:
         loss, self._loss = self._loss, 0.0
         return loss
 
-    def _model_views(self, parameters: Array) -> Views:
-        return self._form.views(parameters) | self._form.frozen_views()
-
-    def _load(self, parameters: Array, weights: Views) -> None:
-        self.model.load_state_dict(weights)  # Checks the names and the shapes.
-        for name, view in self._model_views(parameters).items():
-            view.copy_(weights[name])
-        self._form.refresh(parameters)
+    def _load(self, online: Views, target: Views) -> None:
+        for views, weights in ((self._copy_views, target), (self._online_views, online)):
+            self.model.load_state_dict(weights)  # Checks the names and the shapes.
+            for name, view in views.items():
+                view.copy_(weights[name])
+        for parameters in (self._copy, self._online):
+            self._form.refresh(parameters)
 
     def state_dict(self) -> dict[str, Any]:
-        def copied(views: Views) -> Views:
-            layout = torch.contiguous_format
-            return {name: view.clone(memory_format=layout) for name, view in views.items()}
-
-        first, second = (copied(self._form.views(moments)) for moments in self._moments)
+        first, second = map(_copied, self._moment_views)
         is_adam = self._learning.optimizer == "adam"
         return {
-            "weights": copied(self._model_views(self._online)),
-            "target": copied(self._model_views(self._target)),
+            "weights": _copied(self._online_views),
+            "target": _copied(
+                self._copy_views if self._target is self._copy else self._online_views
+            ),
             "moments": {name: [first[name], second[name]] for name in first if is_adam},
             "updates": self.updates,
             "loss": self._loss,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._load(self._copy, state["target"])
-        self._load(self._online, state["weights"])
+        self._load(state["weights"], state["target"])
         self.forget_inputs()
         self.updates, self._loss = state["updates"], state["loss"]
-        for order, moments in enumerate(self._moments):
-            for name, view in self._form.views(moments).items():
+        for order, views in enumerate(self._moment_views):
+            for name, view in views.items():
                 view[...] = state["moments"][name][order] if state["moments"] else 0
+
+
+def _copied(views: Views) -> Views:
+    return {name: view.clone(memory_format=torch.contiguous_format) for name, view in views.items()}

@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 Views = dict[str, Tensor]
 
 NO_FLOATS, NO_ONES = np.empty((0, 0), np.float32), np.empty((0, 0), np.int32)
-_NO_KEYS = np.empty(0, np.int64)
 _MEMO_BYTES = 256 << 20
 
 
@@ -132,7 +131,7 @@ class PriorMemo:
 
     def _computed(self, observations: Array) -> Floats:
         values = np.empty((len(observations), self._outputs.shape[1]), np.float32)
-        outputs(self._layers, self._weights, *as_inputs(observations), _NO_KEYS, values)
+        outputs(self._layers, self._weights, *as_inputs(observations), values)
         return self._scale * values
 
     def clear(self) -> None:
