@@ -21,7 +21,7 @@ PARTS = {
     "The policy, around that pass": ("Agent.choose",),
     "Drawing and scaling a batch": ("Trainer.learn",),
     "Storing the step, and fitting the scales": ("Trainer.observe",),
-    "Checking and encoding": ("Agent.observe", "Agent.see"),
+    "Checking and encoding": ("Agent.observe", "Agent.set_observation"),
     "The loop": ("play",),
     "Listeners and logs": ("Session.__iter__",),
 }

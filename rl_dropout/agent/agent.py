@@ -3,9 +3,8 @@
 import logging
 import threading
 import warnings
-from collections.abc import Iterable, Mapping, Sized
+from collections.abc import Sized
 from dataclasses import dataclass
-from numbers import Number
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -24,9 +23,9 @@ from rl_dropout.agent.controller import (
     Statistics,
 )
 from rl_dropout.agent.dqn import Dqn, DqnWithoutCode
-from rl_dropout.agent.encoding import Encoder, describe
+from rl_dropout.agent.encoding import Encoder, describe, single_value
 from rl_dropout.agent.export import export
-from rl_dropout.agent.logs import is_table, losses_in_minari, steps_of, table_steps
+from rl_dropout.agent.logs import is_table, table_steps, transitions_of
 from rl_dropout.agent.module import GreedyModule
 from rl_dropout.agent.serving import Serving
 from rl_dropout.agent.warm_start import for_actions, warm_start
@@ -165,10 +164,10 @@ class Agent(Serving):
         if isinstance(explore, Sized):
             raise UserError("explore must be True or False. Pass a mask by name, as mask=.")
         with self._lock:
-            self.see(observation, mask)
+            self.set_observation(observation, mask)
             return self.choose(explore)
 
-    def see(self, observation: Any, mask: Any) -> None:
+    def set_observation(self, observation: Any, mask: Any) -> None:
         """The first half of `act`. After `observe`, the agent has seen the observation already."""
         position = self.position
         if position.phase == ENDED:
@@ -184,7 +183,9 @@ class Agent(Serving):
         if phase == STARTING:
             self._controller.start_episode()
         else:
-            self._controller.see(position, follows_last_step=is_known and phase == CHOOSING)
+            self._controller.note_observation(
+                position, follows_last_step=is_known and phase == CHOOSING
+            )
 
     def _encoded(self, observation: Any) -> Array:
         position = self.position
@@ -196,10 +197,10 @@ class Agent(Serving):
     def choose(self, explore: bool | None = None) -> Any:
         """The second half of `act`."""
         if self.explores if explore is None else explore:
-            return self.take(self._controller.act(self.position, self.steps))
-        return self.take(self._controller.act_greedily(self.position, self.steps))
+            return self.commit_to(self._controller.act(self.position, self.steps))
+        return self.commit_to(self._controller.act_greedily(self.position, self.steps))
 
-    def take(self, index: int) -> Any:
+    def commit_to(self, index: int) -> Any:
         """Commit to the action with this index. Returns it as the environment takes it."""
         position = self.position
         position.phase, position.acted_on, position.action = WAITING, position.inputs, index
@@ -300,38 +301,11 @@ class Agent(Serving):
         if self.encoder.schema and is_table(episodes):
             logged = [[step] for step in table_steps(episodes, self.encoder, action, reward)]
         else:
-            logged = self._followed(episodes)
+            logged = transitions_of(episodes, self)
         for episode in logged:
             with self._lock:  # Requests are answered between episodes.
                 self._controller.learn_from(episode, self.steps)
                 self.steps += len(episode)
-
-    def _followed(self, episodes: Iterable[Any]) -> list[list[Transition]]:
-        if isinstance(episodes, Mapping) or hasattr(episodes, "actions"):
-            raise UserError("Give a list of episodes, even if there is only one.")
-        logged, losses = [], set[str]()
-        for number, episode in enumerate(episodes):
-            try:
-                logged.append(self.follower()._follow(episode))
-            except (ValueError, TypeError, LookupError) as error:
-                raise UserError(f"Episode {number} (counting from 0): {error}") from error
-            losses.update(losses_in_minari(episodes, episode, self.encoder))
-        for loss in sorted(losses):
-            logger.warning(loss)
-        return logged
-
-    def _follow(self, episode: Any) -> list[Transition]:
-        """So that a logged step gets the checks of a live one."""
-        first, steps = steps_of(episode, self.encoder, self.config.exploration.action_masks)
-        self.see(*first)
-        transitions = []
-        for step, (action, *outcome) in enumerate(steps):
-            if self.position.phase == ENDED:
-                raise UserError(f"It goes on after its end at step {step - 1}. Split it there.")
-            subject = f"Its action at step {step} is"
-            self.take(self.encoder.actions.checked(action, subject, clips=True)[0])
-            transitions.append(self.observe(*outcome))
-        return transitions
 
     def add_action(self, name: str) -> None:
         """For an agent of a table. It keeps what it has learned, and the action starts untried."""
@@ -397,14 +371,3 @@ class Agent(Serving):
         if self.position.action not in range(self.problem.n_actions):
             raise ValueError("the pending action is impossible")
         self._controller.load_state_dict(state)
-
-
-def single_value(name: str, value: Any) -> Any:
-    """A number or a flag, which may come inside a tensor, a list or an array of one."""
-    if isinstance(value, int | np.generic):
-        return value
-    array = np.asarray(value.tolist() if hasattr(value, "tolist") else value)
-    is_number, is_unset = isinstance(value, Number), value is None and name != "reward"
-    if array.size != 1 or not (array.dtype.kind in "biuf" or is_number or is_unset):
-        raise UserError(f"The environment's {name} must be a single value, not {value!r}.")
-    return array.item()

@@ -13,16 +13,15 @@ from rl_dropout.agent.controller import Controller
 from rl_dropout.agent.dqn import Dqn, DqnWithoutCode
 from rl_dropout.agent.encoding import Encoder, require_same_spaces
 from rl_dropout.agent.fixed import FixedDqn, OneAction, RandomPlay, Reference, Rule, SavedAgent
+from rl_dropout.config.policies import make_policy, q_model_of
 from rl_dropout.config.tree import CODE_SETTINGS, RANDOM, Config
 from rl_dropout.config.trust import refuse_imports
 from rl_dropout.config.user_code import (
     checked_arguments,
     loaded,
-    make_policy,
     name_of,
     names_module,
     parameters_taken,
-    q_model_of,
     recorded,
     require_present,
 )

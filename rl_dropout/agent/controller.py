@@ -48,7 +48,7 @@ class Controller:
     def start_episode(self) -> None:
         """Called before each episode's first action."""
 
-    def see(self, position: Position, follows_last_step: bool) -> None:
+    def note_observation(self, position: Position, follows_last_step: bool) -> None:
         """Called when an observation comes through `Agent.act` in mid-episode."""
 
     def act(self, position: Position, step: int) -> int:

@@ -113,7 +113,7 @@ class Dqn(FrozenDqn):
         self.runner.start_episode()
         self.trainer.start_episode()
 
-    def see(self, position: Position, follows_last_step: bool) -> None:
+    def note_observation(self, position: Position, follows_last_step: bool) -> None:
         if not follows_last_step:
             self.trainer.replay.start_episode()  # No return may span a step that went unobserved.
         elif position.legal is not None:

@@ -5,6 +5,7 @@ A space is first described in plain types, so that a saved agent can act without
 
 import math
 from collections.abc import Callable, Sequence
+from numbers import Number
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -278,3 +279,14 @@ class Encoder:
         if self._history:
             return self._history.joined(encoded, before, action, reward)
         return self._memory.joined(encoded, before, action) if self._memory else encoded
+
+
+def single_value(name: str, value: Any) -> Any:
+    """A number or a flag, which may come inside a tensor, a list or an array of one."""
+    if isinstance(value, int | np.generic):
+        return value
+    array = np.asarray(value.tolist() if hasattr(value, "tolist") else value)
+    is_number, is_unset = isinstance(value, Number), value is None and name != "reward"
+    if array.size != 1 or not (array.dtype.kind in "biuf" or is_number or is_unset):
+        raise UserError(f"The environment's {name} must be a single value, not {value!r}.")
+    return array.item()

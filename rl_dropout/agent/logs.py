@@ -1,19 +1,52 @@
 """Reading logged episodes and tables, in the forms in which people keep them."""
 
+import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from rl_dropout.agent import masks
 from rl_dropout.agent.action_spaces import is_one_choice, leaves
+from rl_dropout.agent.controller import ENDED
 from rl_dropout.agent.encoding import Encoder
 from rl_dropout.errors import UserError, unknown
 from rl_dropout.learning.types import Transition
 
 FIELDS = ("observations", "actions", "rewards", "terminations", "truncations")
 
+logger = logging.getLogger(__name__)
 
-def steps_of(
+
+def transitions_of(episodes: Iterable[Any], agent: Any) -> list[list[Transition]]:
+    if isinstance(episodes, Mapping) or hasattr(episodes, "actions"):
+        raise UserError("Give a list of episodes, even if there is only one.")
+    logged, losses = [], set[str]()
+    for number, episode in enumerate(episodes):
+        try:
+            logged.append(_followed(episode, agent.follower()))
+        except (ValueError, TypeError, LookupError) as error:
+            raise UserError(f"Episode {number} (counting from 0): {error}") from error
+        losses.update(_losses_in_minari(episodes, episode, agent.encoder))
+    for loss in sorted(losses):
+        logger.warning(loss)
+    return logged
+
+
+def _followed(episode: Any, follower: Any) -> list[Transition]:
+    """Through an agent, so that a logged step gets the checks of a live one."""
+    encoder, transitions = follower.encoder, []
+    first, steps = _steps_of(episode, encoder, follower.config.exploration.action_masks)
+    follower.set_observation(*first)
+    for step, (action, *outcome) in enumerate(steps):
+        if follower.position.phase == ENDED:
+            raise UserError(f"It goes on after its end at step {step - 1}. Split it there.")
+        index, _ = encoder.actions.checked(action, f"Its action at step {step} is", clips=True)
+        follower.commit_to(index)
+        transitions.append(follower.observe(*outcome))
+    return transitions
+
+
+def _steps_of(
     episode: Any, encoder: Encoder, reads_masks: bool
 ) -> tuple[tuple[Any, Any], Iterable[tuple[Any, ...]]]:
     """Its first observation and mask. Then each action, with the arguments of `Agent.observe`."""
@@ -43,7 +76,7 @@ def steps_of(
     return (observations[0], legal[0]), later
 
 
-def losses_in_minari(dataset: Any, episode: Any, encoder: Encoder) -> Iterator[str]:
+def _losses_in_minari(dataset: Any, episode: Any, encoder: Encoder) -> Iterator[str]:
     """What Minari's default way of recording has done to an episode."""
     if not type(episode).__module__.startswith("minari"):
         return

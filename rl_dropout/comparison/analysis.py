@@ -110,9 +110,9 @@ class Analysis:
         name, key = self.study.metric, tracked_key(self.study.metric)
         metric = tracked_metrics(key, name)[1] if key else METRICS[name]
         if self._runs and metric.name not in self.metrics:
-            env, lack = short_name(self._runs[0].config.env), key or metric.needs
+            env, needed = short_name(self._runs[0].config.env), key or metric.needs
             some = "Some of these" if key else "These"
-            raise UserError(f"{some} runs have no {lack} in {env}. Choose another metric.")
+            raise UserError(f"{some} runs have no {needed} in {env}. Choose another metric.")
         return metric
 
     def _scope(self, runs: list[StoredRun]) -> Scope:

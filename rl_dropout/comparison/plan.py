@@ -10,9 +10,10 @@ from typing import Any
 from rl_dropout.config.files import Arm, ConfigFile, parse_arm
 from rl_dropout.config.layers import Layer, Level, Table, merged
 from rl_dropout.config.notices import ignored_settings, override_notices, unused, unused_notices
+from rl_dropout.config.policies import find_policy
 from rl_dropout.config.resolve import Resolved, resolve
 from rl_dropout.config.tree import Config, flatten
-from rl_dropout.config.user_code import find_policy, name_of, parameters_taken
+from rl_dropout.config.user_code import name_of, parameters_taken
 from rl_dropout.envs.tasks import task_named
 from rl_dropout.errors import UserError
 from rl_dropout.learning.policies import POLICIES

@@ -12,7 +12,7 @@ from rl_dropout.comparison.metrics import tracked_key
 from rl_dropout.comparison.plan import PlannedArm
 from rl_dropout.comparison.settings import Study
 from rl_dropout.comparison.workers.callers_code import CallersCode, callers_code
-from rl_dropout.config.digests import Code, OwnUse, with_environment
+from rl_dropout.config.digests import Code, DigestsBeforeUse, with_environment
 from rl_dropout.config.tree import Config
 from rl_dropout.envs.task import Task
 from rl_dropout.envs.tasks import no_puzzle
@@ -23,7 +23,7 @@ from rl_dropout.training.loop import start_episode
 from rl_dropout.training.run import wants_gpu
 from rl_dropout.training.setup import world_and_agents
 
-_CHECKING = OwnUse()
+_CHECKING = DigestsBeforeUse()
 
 
 @dataclass(frozen=True)

@@ -23,8 +23,9 @@ import gymnasium
 import numpy as np
 
 from rl_dropout.config.identity import ENV_DATA, METHOD, REGISTRATION, revisions
+from rl_dropout.config.policies import q_model_of
 from rl_dropout.config.tree import CODE_SETTINGS, TABLES, Config
-from rl_dropout.config.user_code import find_env, is_object, leaves, loaded, q_model_of
+from rl_dropout.config.user_code import find_env, is_object, leaves, loaded
 from rl_dropout.config.user_modules import file_digest, is_library, is_users
 from rl_dropout.envs.task import Task
 from rl_dropout.errors import UserError
@@ -103,7 +104,7 @@ def _including(code: Code, setting: str, values: list[Any]) -> Code:
     return Code(digests, reached | code.members, code.unchecked | unchecked)
 
 
-class OwnUse:
+class DigestsBeforeUse:
     """Our use of their code may fill a cache or move a generator, which is no edit."""
 
     def __init__(self) -> None:

@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from rl_dropout.config.layers import Layer, Level, Table, merged
+from rl_dropout.config.policies import lineage
 from rl_dropout.config.tree import SETTINGS, TABLES, Config, flatten
-from rl_dropout.config.user_code import lineage, name_of, recorded
+from rl_dropout.config.user_code import name_of, recorded
 from rl_dropout.errors import UserError, unknown
 from rl_dropout.files import PathLike, bundled, expanded, find, read_toml
 from rl_dropout.learning.policies import POLICIES

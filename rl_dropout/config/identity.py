@@ -4,8 +4,9 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
+from rl_dropout.config.policies import lineage
 from rl_dropout.config.tree import LEARNER_SETTINGS, Config
-from rl_dropout.config.user_code import lineage, recorded
+from rl_dropout.config.user_code import recorded
 from rl_dropout.learning.revisions import REVISION_OF
 
 # Where and how safely a run is carried out. These never count.

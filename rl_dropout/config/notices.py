@@ -8,9 +8,10 @@ from typing import Any
 
 from rl_dropout.config.identity import differences
 from rl_dropout.config.layers import Level
+from rl_dropout.config.policies import make_policy, q_model_of
 from rl_dropout.config.resolve import Resolved
 from rl_dropout.config.tree import LEARNER_SETTINGS, SETTINGS, Config
-from rl_dropout.config.user_code import make_policy, q_model_of, recorded
+from rl_dropout.config.user_code import recorded
 from rl_dropout.learning.build import model_settings_ignored
 from rl_dropout.learning.settings import Exploration
 

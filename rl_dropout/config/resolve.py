@@ -9,8 +9,9 @@ from typing import Any
 from rl_dropout.config.files import BASES, Arm, ConfigFile, base_settings
 from rl_dropout.config.identity import conflicts
 from rl_dropout.config.layers import Layer, Level, Table, merged
+from rl_dropout.config.policies import find_policy
 from rl_dropout.config.tree import Config, flatten
-from rl_dropout.config.user_code import find_policy, name_of
+from rl_dropout.config.user_code import name_of
 from rl_dropout.envs.task import Task
 from rl_dropout.envs.tasks import task_named
 from rl_dropout.errors import UserError

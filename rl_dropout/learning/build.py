@@ -118,8 +118,8 @@ def make_learner(model: QModel, device: torch.device, backend: str) -> Learner:
         inner = make_learner(model.trained, device, backend) if model.trained else None
         return LinearLearner(model, inner)
     can_compile = device.type == "cpu" and not model.spec.has_pictures and backend != "torch"
-    if can_compile and (form := model.compiled_form()):
-        return CompiledLearner(model, form)
+    if can_compile and (network := model.as_compiled()):
+        return CompiledLearner(model, network)
     if backend == "compiled":
         raise UserError(
             "The compiled backend covers the built-in Q-models with Bernoulli masks or shared "

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from rl_dropout.errors import UserError, unknown
+from rl_dropout.learning.types import Picture
 from rl_dropout.settings import Settings, setting
 
 MAX_LAYERS = 16
@@ -180,3 +181,19 @@ class Learning(Settings):
     )
     average_weights: bool = setting(False, "the greedy policy has a running average of the weights")
     double_q: bool = setting(False, "the online network picks the action that the target values")
+
+
+@dataclass(frozen=True)
+class NetworkSpec:
+    """All that a network is built from."""
+
+    input_shape: tuple[int, ...]
+    n_actions: int
+    model: Model  # The [model] settings.
+    learning: Learning  # The [learning] settings.
+    seed: int
+    pictures: tuple[Picture, ...] = ()  # Within flat inputs; under a history, within each step.
+
+    @property
+    def has_pictures(self) -> bool:
+        return len(self.input_shape) > 1 or bool(self.pictures)

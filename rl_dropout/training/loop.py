@@ -12,7 +12,7 @@ from rl_dropout.training.worlds import World
 def start_episode(world: World, agents: Sequence[Agent]) -> None:
     for agent, (observation, mask) in zip(agents, world.reset(), strict=True):
         agent.reset()
-        agent.see(observation, mask)
+        agent.set_observation(observation, mask)
 
 
 def play(

@@ -13,7 +13,7 @@ from rl_dropout.files import quoted
 from rl_dropout.learning.types import Transition
 from rl_dropout.storage.run_folder import Failure
 from rl_dropout.training.interrupts import Interrupted, StopRequest
-from rl_dropout.training.listeners.bookmark import Bookmark
+from rl_dropout.training.listeners.world_state import WorldState
 from rl_dropout.training.loop import play
 from rl_dropout.training.run import Run
 from rl_dropout.training.worlds import World
@@ -37,7 +37,7 @@ class Session:
         self.summaries: list[dict[str, Any]] = []
         self.saves, self.draws_figures = 0, True
         # A shared world is not saved: no agent could go on without the others.
-        self.bookmark = Bookmark(world, self.lead.agent) if len(runs) == 1 else None
+        self.world_state = WorldState(world, self.lead.agent) if len(runs) == 1 else None
 
     def __iter__(self) -> Iterator[list[Transition]]:
         lead, evaluator, clock = self.lead, self.lead.evaluator, time.perf_counter
@@ -45,9 +45,9 @@ class Session:
             run.evaluator.record()  # In case this very evaluation is what stopped the run.
         agent = lead.agent
         # If the environment failed on an action, the resumed run takes that action again.
-        again = [agent.take(agent.position.action)] if agent.position.phase == WAITING else []
+        again = [agent.commit_to(agent.position.action)] if agent.position.phase == WAITING else []
         steps = play(self.world, [run.agent for run in self.runs], again)
-        listeners = [(0, self.bookmark.record)] if self.bookmark else []
+        listeners = [(0, self.world_state.record)] if self.world_state else []
         for index, run in enumerate(self.runs):
             listeners += [(index, listener) for listener in run.listeners]
         period = lead.config.monitoring.checkpoint_seconds
@@ -73,7 +73,7 @@ class Session:
         self.saves += 1
 
     def _write_checkpoints(self) -> None:
-        world = self.bookmark.state_dict() if self.bookmark else None
+        world = self.world_state.state_dict() if self.world_state else None
         for run in self.runs:
             run.save(world=world, seconds=self.seconds)
 

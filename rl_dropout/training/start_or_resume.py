@@ -8,7 +8,7 @@ from typing import Any
 
 from rl_dropout.agent.agent import Agent
 from rl_dropout.agent.building import with_saved_agent
-from rl_dropout.config.digests import Code, OwnUse, require_same_data, with_environment
+from rl_dropout.config.digests import Code, DigestsBeforeUse, require_same_data, with_environment
 from rl_dropout.config.files import ConfigFile
 from rl_dropout.config.identity import conflicts
 from rl_dropout.config.layers import Table
@@ -24,16 +24,16 @@ from rl_dropout.storage.folder import locked, new_folder
 from rl_dropout.storage.run_folder import Provenance, RunFolder
 from rl_dropout.training.environments import share_normalisation
 from rl_dropout.training.interrupts import StopRequest, deferred_signals
-from rl_dropout.training.listeners.bookmark import Bookmark
 from rl_dropout.training.listeners.coverage import coverage_of, restored
 from rl_dropout.training.listeners.tracker import Tracker
+from rl_dropout.training.listeners.world_state import WorldState
 from rl_dropout.training.loop import start_episode
 from rl_dropout.training.run import Run
 from rl_dropout.training.session import Session
 from rl_dropout.training.setup import world_and_agents
 from rl_dropout.training.worlds import World
 
-_TRAINING = OwnUse()
+_TRAINING = DigestsBeforeUse()
 
 logger = logging.getLogger(__name__)
 
@@ -98,13 +98,13 @@ def resume(
         state = saved["training"]
         files = closing.enter_context(files_read())
         world, [agent], [code] = _ready([config], closing, rendered, planned, saved)
-        tracker, bookmark = _tracker(world, agent), Bookmark(world, agent)
+        tracker, world_state = _tracker(world, agent), WorldState(world, agent)
         with checkpoint.interpreting(folder.checkpoint):
             agent.load_state_dict(state["agent"])
             tracker.load_state_dict(state["tracker"])
             agent.encoder.carry(saved["normalisation"])
             share_normalisation(world.env, agent.encoder, keeps_learning=not config.is_fixed)
-        is_exact = bookmark.go_back(state["world"])  # An error here is the environment's own.
+        is_exact = world_state.go_back(state["world"])  # An error here is the environment's own.
         if not is_exact:
             tracker.abandon_episode()
         with checkpoint.interpreting(folder.checkpoint):
@@ -119,7 +119,7 @@ def resume(
             run.recorder.load_state_dict(state["recorder"])
             run.evaluator.load_state_dict(state["evaluator"])
             session = Session(world, [run], stop_request, state["seconds"])
-        session.bookmark = bookmark
+        session.world_state = world_state
         if not is_exact:
             run.caution("It was not resumed exactly, so a fresh run would differ.")
         if lost := agent.statistics.lost_attributes:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from rl_dropout.agent.agent import single_value
+from rl_dropout.agent.encoding import single_value
 from rl_dropout.agent.masks import KEY
 from rl_dropout.envs.chart import Place
 from rl_dropout.envs.task import Info, Task

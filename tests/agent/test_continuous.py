@@ -12,6 +12,7 @@ from support import compare, resume, train
 
 import rl_dropout
 from rl_dropout import Agent, UserError, load_agent
+from rl_dropout.agent.logs import transitions_of
 
 SEEN = Box(-1, 1, (2,))
 HERE = np.array([0.5, -0.5], np.float32)
@@ -154,7 +155,7 @@ def test_logged_actions_go_to_the_nearest_bin():
         "truncations": [0] * 4,
     }
     agent = Agent(SEEN, CAR, action_bins=3)
-    assert [step.action for step in agent._followed([episode])[0]] == [0, 4, 8, 8]
+    assert [step.action for step in transitions_of([episode], agent)[0]] == [0, 4, 8, 8]
     pedals[1] = np.nan
     with pytest.raises(UserError, match="Its action at step 1"):
         agent.learn_from([episode])

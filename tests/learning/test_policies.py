@@ -9,7 +9,7 @@ from support import ROOT, assert_same_run, bare_agent, make_model, resume, train
 
 import rl_dropout
 from rl_dropout import Config, UserError
-from rl_dropout.config.user_code import make_policy
+from rl_dropout.config.policies import make_policy
 from rl_dropout.envs.tasks import task_of
 from rl_dropout.kernels.draws import MEAN
 from rl_dropout.learning.policies import POLICIES

@@ -6,14 +6,13 @@ from rl_dropout.display import pygame
 from rl_dropout.envs.drawing import FLOOR, Point, draw_disc
 from rl_dropout.envs.forage.arena import Arena
 from rl_dropout.envs.forage.physics import EMPTY, EYE_ANGLES, EYE_RANGE, RADIUS, RED, WALL, YELLOW
-from rl_dropout.envs.forage.task import ForageTask
-from rl_dropout.palette import COLOURS
+from rl_dropout.palette import COLOURS, ITEM_COLOURS
 
 UNSEEING = "#d5d5d5"
 KIND_COLOURS = {
     WALL: "#3a3f47",
-    RED: ForageTask.counters["red_eaten"],
-    YELLOW: ForageTask.counters["yellow_eaten"],
+    RED: ITEM_COLOURS["red_eaten"],
+    YELLOW: ITEM_COLOURS["yellow_eaten"],
 }
 
 

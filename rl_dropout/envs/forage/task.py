@@ -8,6 +8,7 @@ from rl_dropout.envs.chart import Axis, Chart, Place
 from rl_dropout.envs.forage.env import ForageEnv
 from rl_dropout.envs.forage.physics import ACTION_NAMES
 from rl_dropout.envs.task import Env, SharedArena, Task
+from rl_dropout.palette import ITEM_COLOURS
 
 if TYPE_CHECKING:
     import pygame
@@ -20,7 +21,7 @@ class ForageTask(Task):
     modules = ("rl_dropout.envs.forage",)
     config = "paper"
     policies = ("thompson", "epsilon-greedy")
-    counters: ClassVar = {"red_eaten": "#e0362c", "yellow_eaten": "#f2c200"}
+    counters: ClassVar = ITEM_COLOURS
     action_names = ACTION_NAMES
     is_endless = True
 

@@ -1,4 +1,4 @@
-"""The fast learner: any Q-model that has a compiled form, on the CPU, through numba."""
+"""The fast learner: any Q-model that can be compiled, on the CPU, through numba."""
 
 import copy
 import math
@@ -13,7 +13,7 @@ from rl_dropout.kernels.draws import pass_draws
 from rl_dropout.kernels.jit import typed_like
 from rl_dropout.kernels.optimisers import adam, sgd
 from rl_dropout.kernels.td import td_gradient
-from rl_dropout.learning.learners.compiled_forms import NO_FLOATS, Form, Views, as_inputs
+from rl_dropout.learning.learners.compiled_models import NO_FLOATS, CompiledMlp, Views, as_inputs
 from rl_dropout.learning.learners.protocol import decays, target_rule
 from rl_dropout.learning.models.base import QModel
 from rl_dropout.learning.types import Array, Batch, regression
@@ -23,11 +23,11 @@ class CompiledLearner:
     backend = "compiled"
     device = torch.device("cpu")
 
-    def __init__(self, model: QModel, form: Form) -> None:
-        self.model, self._form, self.needs_ids = model, form, form.needs_ids
+    def __init__(self, model: QModel, network: CompiledMlp) -> None:
+        self.model, self._network, self.needs_ids = model, network, network.needs_ids
         self._learning = learning = model.spec.learning
         self._input_shape, self.updates, self._loss = model.spec.input_shape, 0, 0.0
-        self._store = aligned_zeros(5, *form.shape)  # As the optimisers lay it out.
+        self._store = aligned_zeros(5, *network.shape)  # As the optimisers lay it out.
         self._online, self._copy, self._gradient, *self._moments = self._store
         self._target = self._copy if learning.target_update_every else self._online
         self._optimise = adam if learning.optimizer == "adam" else sgd
@@ -36,30 +36,30 @@ class CompiledLearner:
         self._target_rule = target_rule(model)
         self._td_gradient: Callable[..., float] | None = None  # Compiled for the first batch.
 
-        decay = aligned_zeros(*form.shape)
-        for name, view in form.views(decay).items():
+        decay = aligned_zeros(*network.shape)
+        for name, view in network.views(decay).items():
             view.fill_(learning.weight_decay if decays(name, view) else 0)
         self._decay = decay[0].copy()
         # Made once, as the average asks for the weights often.
         self._online_views, self._copy_views = (
-            form.views(each) | form.frozen_views() for each in (self._online, self._copy)
+            network.views(each) | network.frozen_views() for each in (self._online, self._copy)
         )
-        self._moment_views = [form.views(each) for each in self._moments]
+        self._moment_views = [network.views(each) for each in self._moments]
         self._load(model.state_dict(), model.state_dict())
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "CompiledLearner":
         """A plain copy would part the views of its arrays, and never learn."""
         model = copy.deepcopy(self.model, memo)
-        form = model.compiled_form()
-        assert form
-        twin = CompiledLearner(model, form)
+        network = model.as_compiled()
+        assert network
+        twin = CompiledLearner(model, network)
         twin.load_state_dict(self.state_dict())
         return twin
 
     def values(self, inputs: Array, draw: int, count: int) -> Array:
         if inputs.shape != self._input_shape or inputs.strides != (4,) or inputs.dtype.kind != "f":
             raise ValueError(f"Expected float32 of {self._input_shape}, not {inputs!r}.")
-        return self._form.values(self._online, inputs, draw, count)
+        return self._network.values(self._online, inputs, draw, count)
 
     def update(self, batch: Batch, draw: int) -> None:
         self._update(batch, draw, NO_FLOATS)
@@ -70,31 +70,35 @@ class CompiledLearner:
         return predictions
 
     def _update(self, batch: Batch, draw: int, predictions: Array) -> None:
-        form, learning, draws = self._form, self._learning, pass_draws(draw, *self._target_rule)
+        network, learning, draws = (
+            self._network,
+            self._learning,
+            pass_draws(draw, *self._target_rule),
+        )
         observations, actions, rewards, discounts, legal, _, floors = batch
         dense, ones = as_inputs(observations)
         arguments = (
-            form.layers,
+            network.layers,
             self._rule,
-            form.weights(self._online, self._target, draws),
+            network.weights(self._online, self._target, draws),
             draws,
             (dense, ones, actions, rewards.reshape(-1, len(actions)), discounts, legal, floors),
-            form.priors(batch, draws),
+            network.priors(batch, draws),
             self._gradient,
             predictions,
         )
         self._td_gradient = self._td_gradient or typed_like(td_gradient, *arguments)
         self._loss += self._td_gradient(*arguments)
-        form.finish_gradient(self._gradient)
+        network.finish_gradient(self._gradient)
         self.updates += 1
         rate, largest_norm = learning.learning_rate, learning.max_grad_norm
         self._optimise(self._store, self._decay, rate, largest_norm, self.updates)
-        form.refresh(self._online)
+        network.refresh(self._online)
         if learning.target_update_every and self.updates % learning.target_update_every == 0:
             self._copy[:] = self._online
 
     def forget_inputs(self) -> None:
-        self._form.forget_inputs()
+        self._network.forget_inputs()
 
     def take_loss(self) -> float:
         loss, self._loss = self._loss, 0.0
@@ -106,7 +110,7 @@ class CompiledLearner:
             for name, view in views.items():
                 view.copy_(weights[name])
         for parameters in (self._copy, self._online):
-            self._form.refresh(parameters)
+            self._network.refresh(parameters)
 
     def state_dict(self) -> dict[str, Any]:
         first, second = map(_copied, self._moment_views)

@@ -1,35 +1,21 @@
 """`QModel`, and the `Spec` that one is built from."""
 
 import dataclasses
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 from torch import Tensor, nn
 
+from rl_dropout.learning.learners.compiled_models import CompiledMlp
 from rl_dropout.learning.models.layers import Mlp
 from rl_dropout.learning.models.own_network import build_own_network
-from rl_dropout.learning.settings import Learning, Model
+from rl_dropout.learning.settings import NetworkSpec
 from rl_dropout.learning.tally import Loggable
-from rl_dropout.learning.types import Array, Picture
-
-if TYPE_CHECKING:
-    from rl_dropout.learning.learners.compiled_forms import Form
+from rl_dropout.learning.types import Array
 
 
-@dataclasses.dataclass(frozen=True)
-class Spec:
+class Spec(NetworkSpec):
     """What a Q-model or a bonus is told of its run."""
-
-    input_shape: tuple[int, ...]
-    n_actions: int
-    model: Model  # The [model] settings.
-    learning: Learning  # The [learning] settings.
-    seed: int
-    pictures: tuple[Picture, ...] = ()  # Within flat inputs; under a history, within each step.
-
-    @property
-    def has_pictures(self) -> bool:
-        return len(self.input_shape) > 1 or bool(self.pictures)
 
     def network(self, outputs: int | None = None) -> nn.Module:
         """A new network as the settings describe it, with an output for each action by default."""
@@ -54,8 +40,8 @@ class QModel(nn.Module, Loggable):
 
     def __init_subclass__(cls) -> None:
         """A subclass may compute something else, so its parent's word does not hold for it."""
-        if "compiled_form" not in vars(cls):
-            cls.compiled_form = QModel.compiled_form  # type: ignore[method-assign]
+        if "as_compiled" not in vars(cls):
+            cls.as_compiled = QModel.as_compiled  # type: ignore[method-assign]
 
     def forward(self, inputs: Tensor, noise: Tensor | None) -> Tensor:
         """[rows, actions]: each row from the Q-function that its noise picks; for None, the mean.
@@ -90,7 +76,7 @@ class QModel(nn.Module, Loggable):
         """Those that a frozen prior is proportional to. They follow the size of the returns."""
         return []
 
-    def compiled_form(self) -> "Form | None":
+    def as_compiled(self) -> CompiledMlp | None:
         """How the compiled learner computes this model, if it can."""
         return None
 

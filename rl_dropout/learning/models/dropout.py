@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from rl_dropout.kernels.draws import Integers, apply_dropout, mask_keys
-from rl_dropout.learning.learners.compiled_forms import Form
+from rl_dropout.learning.learners.compiled_models import CompiledMlp
 from rl_dropout.learning.models.base import QModel, Spec
 from rl_dropout.learning.models.layers import Mlp, initialised, layer_plan, make_torso, side_by_side
 from rl_dropout.learning.models.own_network import learning_pass
@@ -55,8 +55,8 @@ class PlainMlp(QModel):
     def forward(self, inputs: Tensor, noise: Tensor | None) -> Tensor:
         return self.network.forward(inputs)
 
-    def compiled_form(self) -> Form:
-        return Form(self.spec)
+    def as_compiled(self) -> CompiledMlp:
+        return CompiledMlp(self.spec)
 
 
 class DropoutMlp(QModel):
@@ -74,8 +74,8 @@ class DropoutMlp(QModel):
     def forward(self, inputs: Tensor, noise: Tensor | None) -> Tensor:
         return self.network.forward(inputs, None if noise is None else by_layer(noise, self.widths))
 
-    def compiled_form(self) -> Form:
-        return Form(self.spec, has_dropout=True)
+    def as_compiled(self) -> CompiledMlp:
+        return CompiledMlp(self.spec, has_dropout=True)
 
 
 class SampledNetwork(QModel):

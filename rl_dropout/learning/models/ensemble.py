@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from rl_dropout.kernels.draws import choices
-from rl_dropout.learning.learners.compiled_forms import EnsembleForm, Form
+from rl_dropout.learning.learners.compiled_models import CompiledEnsemble, CompiledMlp
 from rl_dropout.learning.models.base import QModel, Spec, last_layer_parameters
 from rl_dropout.learning.models.layers import StackedMlps
 from rl_dropout.learning.models.own_network import learning_pass, made_distinct
@@ -60,8 +60,8 @@ class Ensemble(Members):
     def prior_parameters(self) -> list[nn.Parameter]:
         return [self.prior.weights[-1], self.prior.biases[-1]]
 
-    def compiled_form(self) -> Form:
-        return EnsembleForm(self.spec)
+    def as_compiled(self) -> CompiledMlp:
+        return CompiledEnsemble(self.spec)
 
 
 class EnsembleOfOwn(Members):

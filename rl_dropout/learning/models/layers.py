@@ -3,22 +3,18 @@
 import itertools
 import math
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rl_dropout.learning.settings import Model
+from rl_dropout.learning.settings import Model, NetworkSpec
 from rl_dropout.learning.types import stretches
-
-if TYPE_CHECKING:
-    from rl_dropout.learning.models.base import Spec
 
 HIDDEN_BIAS = 0.1
 
 
-def make_torso(spec: "Spec") -> tuple[nn.Module, int]:
+def make_torso(spec: NetworkSpec) -> tuple[nn.Module, int]:
     """What turns an input into features, and their number: convolutions for any pictures."""
     if spec.pictures:
         torso = PicturesAndNumbers(spec)
@@ -49,7 +45,7 @@ def _convolutions(channels: int, height: int, width: int) -> tuple[nn.Module, in
 class PicturesAndNumbers(nn.Module):
     """Each picture has its own convolutions, to which the steps of a history are more channels."""
 
-    def __init__(self, spec: "Spec") -> None:
+    def __init__(self, spec: NetworkSpec) -> None:
         super().__init__()
         self._pictures, self._steps = spec.pictures, spec.model.history
         parts = stretches(spec.input_shape[0] // self._steps, spec.pictures)
@@ -102,7 +98,7 @@ def make_norms(model: Model) -> nn.ModuleList:
 class Mlp(nn.Module):
     """ReLU layers, each of which may be multiplied by a given mask."""
 
-    def __init__(self, spec: "Spec") -> None:
+    def __init__(self, spec: NetworkSpec) -> None:
         super().__init__()
         model, actions = spec.model, spec.n_actions
         self.torso, features = make_torso(spec)
@@ -129,7 +125,7 @@ class Mlp(nn.Module):
 class StackedMlps(nn.Module):
     """`members` MLPs on one torso, computed together: [rows, ...] to [members, rows, actions]."""
 
-    def __init__(self, spec: "Spec") -> None:
+    def __init__(self, spec: NetworkSpec) -> None:
         super().__init__()
         model, actions = spec.model, spec.n_actions
         self.torso, features = make_torso(spec)

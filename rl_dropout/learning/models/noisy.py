@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from rl_dropout.errors import UserError
 from rl_dropout.kernels.bits import derive
 from rl_dropout.kernels.draws import noise_factors
-from rl_dropout.learning.learners.compiled_forms import Form, NoisyForm
+from rl_dropout.learning.learners.compiled_models import CompiledMlp, CompiledNoisy
 from rl_dropout.learning.models.base import QModel, Spec
 from rl_dropout.learning.models.layers import (
     initialised,
@@ -67,5 +67,5 @@ class NoisyMlp(QModel):
             values = sums if factors is None else sums + layer.noise(values, factors[index])
         return values
 
-    def compiled_form(self) -> Form | None:
-        return None if self.spec.model.noisy_per_row else NoisyForm(self.spec)
+    def as_compiled(self) -> CompiledMlp | None:
+        return None if self.spec.model.noisy_per_row else CompiledNoisy(self.spec)

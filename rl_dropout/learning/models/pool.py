@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from rl_dropout.errors import UserError
 from rl_dropout.kernels.draws import choices, mask_keys
-from rl_dropout.learning.learners.compiled_forms import Form, HeadsForm
+from rl_dropout.learning.learners.compiled_models import CompiledHeads, CompiledMlp
 from rl_dropout.learning.models.base import QModel, Spec, last_layer_parameters
 from rl_dropout.learning.models.dropout import by_layer, masks_of
 from rl_dropout.learning.models.ensemble import Members
@@ -64,10 +64,10 @@ class HeadPool(Members):
     def prior_parameters(self) -> list[nn.Parameter]:
         return last_layer_parameters(self.prior, is_frozen=True)
 
-    def compiled_form(self) -> Form | None:
+    def as_compiled(self) -> CompiledMlp | None:
         if type(self.network) is not Mlp:
             return None
-        return HeadsForm(self.spec, self.prior_spec, self.masks.numpy())
+        return CompiledHeads(self.spec, self.prior_spec, self.masks.numpy())
 
 
 def _unit_prior(spec: Spec) -> Mlp:

@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -18,10 +17,8 @@ from rl_dropout.kernels.jit import typed_like
 from rl_dropout.kernels.layers import BIASES, GAINS, LAYER, SHIFTS, outputs, outputs_at
 from rl_dropout.kernels.matmul import padded
 from rl_dropout.kernels.weight_noise import perturb
+from rl_dropout.learning.settings import NetworkSpec
 from rl_dropout.learning.types import Array, Batch
-
-if TYPE_CHECKING:
-    from rl_dropout.learning.models.base import Spec
 
 Views = dict[str, Tensor]
 
@@ -34,12 +31,12 @@ def as_inputs(observations: Array) -> tuple[Array, Array]:
     return (NO_FLOATS, observations) if observations.dtype.kind == "i" else (observations, NO_ONES)
 
 
-class Form:
-    """A plain MLP, or one with fresh dropout masks. Other forms override what they add to it."""
+class CompiledMlp:
+    """A plain MLP, or one with fresh dropout masks. Other models override what they add to it."""
 
     needs_ids = False
 
-    def __init__(self, spec: "Spec", has_dropout: bool = False, members: int = 1) -> None:
+    def __init__(self, spec: NetworkSpec, has_dropout: bool = False, members: int = 1) -> None:
         self.spec, model = spec, spec.model
         sizes = [*spec.input_shape, *model.hidden, spec.n_actions]
         layers, self.length = [], 0
@@ -138,10 +135,10 @@ class PriorMemo:
         self._ids[:] = -1
 
 
-class EnsembleForm(Form):
+class CompiledEnsemble(CompiledMlp):
     needs_ids = True
 
-    def __init__(self, spec: "Spec") -> None:
+    def __init__(self, spec: NetworkSpec) -> None:
         super().__init__(spec, members=spec.model.members)
         self._prior, self._scale = aligned_zeros(*self.shape), spec.model.prior_scale
         self._memo = PriorMemo(self.layers, self._prior, self._scale, spec.learning.replay_size)
@@ -182,12 +179,12 @@ class EnsembleForm(Form):
         self._memo.clear()
 
 
-class HeadsForm(Form):
+class CompiledHeads(CompiledMlp):
     """The passes see a wide last layer, with a head for each mask. Its source lies behind it."""
 
     needs_ids = True
 
-    def __init__(self, spec: "Spec", prior: "Spec", masks: Floats) -> None:
+    def __init__(self, spec: NetworkSpec, prior: NetworkSpec, masks: Floats) -> None:
         super().__init__(dataclasses.replace(spec, n_actions=prior.n_actions))
         self._actions, self._heads = spec.n_actions, len(masks)
         units, rows = masks.shape[1], int(self.layers[-1]["height"]) + 1
@@ -196,8 +193,8 @@ class HeadsForm(Form):
         self.shape = (1, self.length + rows * padded(spec.n_actions))
         self._wide_start = int(self.layers[-1]["start"])
 
-        self._prior_form, self._scale = Form(prior), spec.model.prior_scale
-        self._prior, layers = aligned_zeros(*self._prior_form.shape), self._prior_form.layers
+        self._prior_network, self._scale = CompiledMlp(prior), spec.model.prior_scale
+        self._prior, layers = aligned_zeros(*self._prior_network.shape), self._prior_network.layers
         self._memo = PriorMemo(layers, self._prior, self._scale, spec.learning.replay_size)
 
     def _last_layers(self, parameters: Floats) -> tuple[Floats, Floats]:
@@ -211,11 +208,11 @@ class HeadsForm(Form):
         return super().views(parameters) | own
 
     def frozen_views(self) -> Views:
-        return self._prior_form._mlp_views(self._prior, "prior.")
+        return self._prior_network._mlp_views(self._prior, "prior.")
 
     def values(self, parameters: Floats, inputs: Floats, draw: int, count: int) -> Floats:
         values = self._outputs_at(parameters, inputs)
-        values += self._scale * self._prior_form.values(self._prior, inputs, MEAN, 1)
+        values += self._scale * self._prior_network.values(self._prior, inputs, MEAN, 1)
         every = values.reshape(self._heads, -1)
         if draw == MEAN:
             return every.mean(axis=0, keepdims=True).repeat(count, 0)  # type: ignore[no-any-return]
@@ -236,10 +233,10 @@ class HeadsForm(Form):
         widen(narrow, self._masks, self._actions, wide)
 
 
-class NoisyForm(Form):
+class CompiledNoisy(CompiledMlp):
     """Each pass is a plain one, on weights with that pass's noise added."""
 
-    def __init__(self, spec: "Spec") -> None:
+    def __init__(self, spec: NetworkSpec) -> None:
         super().__init__(spec)
         self.shape = (1, 2 * self.length)
         self._passes = [aligned_zeros(1, self.length) for _ in range(3)]

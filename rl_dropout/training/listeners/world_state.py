@@ -15,7 +15,7 @@ from rl_dropout.training.worlds import World
 logger = logging.getLogger(__name__)
 
 
-class Bookmark:
+class WorldState:
     """It holds the generators from before the episode, and the episode's actions or a snapshot."""
 
     def __init__(self, world: World, agent: Agent) -> None:
@@ -93,13 +93,13 @@ class Bookmark:
     def _replay(self, actions: list[int], exact: Any) -> bool:
         """Whether these lead to what the agent last saw."""
         follower = self._agent.follower()
-        follower.see(*self._world.reset()[0])
+        follower.set_observation(*self._world.reset()[0])
         rows = np.reshape(exact, (len(actions), -1)) if len(exact) else [None] * len(actions)
         for action, row in zip(actions, rows, strict=True):
             follower.position.exact = row
             if follower.position.phase == ENDED:
                 return False
-            [outcome] = self._world.step([follower.take(action)])
+            [outcome] = self._world.step([follower.commit_to(action)])
             follower.observe(*outcome)
         self._actions.extend(actions)
         self._exact.extend(exact)
