@@ -41,6 +41,6 @@ if __name__ == "__main__":
     for name in sys.argv[1:] or STEPS_AND_SEEDS:
         steps, seeds = STEPS_AND_SEEDS[name]
         for policy in POLICIES:
-            scores = [score(name, policy, steps, seed) for seed in range(seeds)]
+            scores = [score(name, policy, steps, seed) for seed in range(10, 10 + seeds)]
             each = ", ".join(f"{value:.1f}" for value in scores)
             print(f"{name}, {policy}: {statistics.mean(scores):.1f} ({each})", flush=True)

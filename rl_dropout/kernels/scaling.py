@@ -30,17 +30,24 @@ def accumulate(moments: Doubles, observation: NDArray[Any], count: int) -> None:
 
 
 @kernel
-def refit(moments: Doubles, count: int, transform: Doubles, is_settled: bool) -> bool:
-    """Binary features are left alone, and a constant one is 0. Returns whether any changed."""
+def refit(moments: Doubles, count: int, transform: Doubles, is_settled: bool, kept: float) -> bool:
+    """Binary features are left alone, and a constant one is 0. Returns whether any changed.
+
+    A scale that has drifted too far is put back to the share `kept` of the drift that is allowed.
+    """
     has_changed = False
     for at in range(moments.shape[1]):
         if not moments[NOT_BINARY, at]:
             continue
         mean, deviation = moments[MEANS, at], math.sqrt(moments[SQUARES, at] / count)
         gain = 1 / deviation if deviation > 1e-12 * abs(mean) else 0.0
-        fits = gain / DRIFT <= transform[GAIN, at] <= gain * DRIFT
-        if not (is_settled and fits and abs(mean - transform[SHIFT, at]) * gain <= DRIFT):
-            transform[SHIFT, at], transform[GAIN, at], has_changed = mean, gain, True
+        old_shift, old_gain = transform[SHIFT, at], transform[GAIN, at]
+        fits = gain / DRIFT <= old_gain <= gain * DRIFT and abs(mean - old_shift) * gain <= DRIFT
+        if not (is_settled and fits):
+            reach, factor = kept * DRIFT * deviation, DRIFT**kept
+            transform[SHIFT, at] = min(max(old_shift, mean - reach), mean + reach)
+            transform[GAIN, at] = min(max(old_gain, gain / factor), gain * factor)
+            has_changed = True
     return has_changed
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from rl_dropout.kernels.bits import derive
+from rl_dropout.learning.averaging import FIRST
 from rl_dropout.learning.bonuses.base import Bonus, checked_weight
 from rl_dropout.learning.graph import Graph, Plan
 from rl_dropout.learning.learners.protocol import multiply
@@ -70,8 +71,9 @@ class Trainer(Loggable):
     def _refit_scales(self) -> None:
         model, steps = self.learner.model, self.replay.added
         has_learned = self.began_trained or self.learner.updates > 0
-        if self.scales.refit_inputs(has_learned) and has_learned:
-            self._forget_inputs()
+        is_trained = self.began_trained or self.learner.updates >= FIRST
+        if self.scales.refit_inputs(has_learned, is_trained) and has_learned:
+            self.learner.forget_inputs()
         largest = self._plan.highest if self.is_planning else 0
         if (factor := self.scales.refit_reward(has_learned, largest / LARGEST_VALUE)) != 1:
             # Q-values keep their meaning, as in PopArt (van Hasselt et al. 2016).
@@ -82,10 +84,6 @@ class Trainer(Loggable):
             size = self.scales.size_of_returns(steps, self._learning.gamma)
             if size != 1:
                 multiply(self.learner, model.prior_parameters(), size)
-
-    def _forget_inputs(self) -> None:
-        self.learner.forget_inputs()
-        self._average.load_state_dict({})
 
     def learn(self) -> None:
         learner, is_planning = self.learner, self.is_planning

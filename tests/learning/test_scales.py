@@ -26,6 +26,20 @@ def test_features_are_standardised_but_for_binary_and_constant_ones():
     assert scales.inputs(np.float32([1005, 0, 9]))[2] == pytest.approx(1)
 
 
+def test_a_late_drift_does_not_jolt_a_trained_network():
+    """As when an agent has mastered Pendulum, and is from then on mostly upright."""
+    settings = {"policy": "greedy", "hidden": [8], "batch_size": 4, "update_every": 1}
+    agent = rl_dropout.Agent(spaces.Box(-9, 9, (1,)), Discrete(2), **settings)
+    scales, rng, upright = agent._controller.q.scales, np.random.default_rng(0), []
+    for mean in [0] * 1100 + [3] * 9000:
+        agent.act(rng.normal(mean, 0.3, 1))
+        agent.observe(1.0, [0], True, False)
+        agent.reset()
+        upright.append(scales.inputs(np.float32([1])).item())
+    assert upright[-1] < 0.5 * upright[1100]
+    assert np.abs(np.diff(upright[1100:])).max() < 0.2
+
+
 def test_a_blank_last_observation_does_not_set_the_scales():
     class Threshold(gymnasium.Env):
         observation_space, action_space = gymnasium.spaces.Box(0, 2000, (1,)), Discrete(2)
