@@ -84,8 +84,11 @@ class Actions:
     def checked(self, action: Any, subject: str, clips: bool = False) -> tuple[int, Array | None]:
         """The nearest output, and the action's own row if there is a grid for it to miss."""
         row, low, high = self._row_of(action), self.rows[0], self.rows[-1]
-        if clips:  # As environments do, so logs often hold continuous actions beyond the bounds.
-            row = np.where(self._is_continuous & np.isfinite(row), row.clip(low, high), row)
+        if (
+            clips
+        ):  # Logs often hold actions a little beyond the bounds. Far ones are in other units.
+            is_near = np.abs(row - row.clip(low, high)) <= high - low
+            row = np.where(self._is_continuous & is_near, row.clip(low, high), row)
         if not ((low <= row) & (row <= high) & (self._is_continuous | (row == row.round()))).all():
             named = f": {', '.join(self._names)}" if self._names else ""
             first, last = (_plain(self.action(index)) for index in (0, self.count - 1))
@@ -158,6 +161,9 @@ class Combinations(Actions):
             isinstance(mask, tuple | list) and not all(map(np.isscalar, mask))
         )
         has_parts = self.space["kind"] == "parts" and is_by_part
+        if has_parts and isinstance(mask, Mapping):
+            boxes = [key for key, part in self.space["parts"].items() if part["kind"] == "box"]
+            mask = {**dict.fromkeys(boxes), **mask}
         parts = []
         for leaf, given in leaves(self.space, mask) if has_parts else [(self.space, mask)]:
             if given is None:

@@ -83,8 +83,8 @@ class Agent(Serving):
         chosen, spaces = resolved.config, describe(observation_space, action_space)
         self._hold(chosen, *new_parts(chosen, spaces), chosen.seed)
         self.warm_start()
-        if grid := self.encoder.actions.grid:
-            logger.info(grid)
+        if self.grid:
+            logger.info(self.grid)
 
     @classmethod
     def from_parts(
@@ -143,6 +143,11 @@ class Agent(Serving):
 
     def take_metrics(self) -> list[tuple[str, float | None]]:
         return self._controller.take_metrics(self.position, self.steps)
+
+    @property
+    def grid(self) -> str:
+        """Any grid of continuous actions that it learns on, in words."""
+        return "" if self.config.is_fixed else self.encoder.actions.grid
 
     @property
     def env_seed(self) -> int:
@@ -265,6 +270,7 @@ class Agent(Serving):
         if samples not in range(1, MAX_SAMPLES + 1):
             raise UserError(f"samples must be from 1 to {MAX_SAMPLES:,}, not {samples}.")
         with self._lock:
+            observation = self._observation_of(observation) if self.encoder.schema else observation
             inputs, legal = self._encoded(observation), self._legal(observation, mask, is_last=True)
             return self._sampled(self._q, inputs, Stream.MONITORING.key(self._seed), samples, legal)
 
@@ -312,8 +318,8 @@ class Agent(Serving):
         schema, before = self.encoder.schema, self._controller
         if not (schema and isinstance(before, Dqn)):
             raise UserError("Only an agent of a table that can learn takes a new action.")
-        if not (name := tidy(name)) or name in schema.actions:
-            raise UserError(f"{name!r} is empty, or an action already.")
+        if not (isinstance(name, str | int) and (name := tidy(name))) or name in schema.actions:
+            raise UserError(f"{name!r} is no name, or is an action already.")
         with self._lock:
             saved, actions = self.acting_state(), [*schema.actions, name]
             saved.pop("members", None)

@@ -54,6 +54,8 @@ def new_parts(config: Config, spaces: Description, seed: int | None = None) -> P
         encoder = Encoder(spaces, config.model, config.exploration.action_masks)
         for notice in encoder.notices:
             logger.warning(notice)
+        if config.model.action_bins and not encoder.actions.grid:
+            logger.warning("--action-bins has no effect, as these actions are discrete.")
         q = _with_any_members(config, _q_function(config, encoder, task_model_of(config)))
         runner = runner_for(config, q, seed, config.exploration.burn_in)
         return encoder, Dqn(q, seed, runner, *_learning_parts(config, q), config)

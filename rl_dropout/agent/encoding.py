@@ -269,10 +269,15 @@ class Encoder:
         """`action` on the inputs `before` earned `reward`, unless this is an episode's start."""
         try:
             encoded = self._encode(raw)
-        except TypeError as error:
+        except UserError:
+            raise
+        except (TypeError, ValueError) as error:
+            advice = "Give it what training gave it, such as MiniGrid's observation['image']."
+            if self.schema:
+                advice = "decide and probabilities take a row, by its columns' names."
             raise UserError(
                 f"An observation that is a {type(raw).__name__} does not fit this agent's space. "
-                "Give it what training gave it, such as MiniGrid's observation['image']."
+                f"{advice}"
             ) from error
         if self.normaliser:
             encoded[:] = (encoded - self.normaliser[0]) / self.normaliser[1]

@@ -24,9 +24,19 @@ class _Certain(Controller):
     """One that draws nothing, as far as is known."""
 
     _actions: Actions
+    _breaks_masks = False
 
     def chances(self, position: Position, step: int, explores: bool) -> Array:
         return np.eye(1, self._actions.count, self.act(position, step)).ravel()
+
+    def _take(self, position: Position, index: int, exact: Array | None) -> int:
+        """Even if a mask forbids it: the score is the rule's own."""
+        self._breaks_masks |= position.legal is not None and not position.legal[index]
+        position.exact = exact
+        return index
+
+    def statistics(self, position: Position) -> Statistics:
+        return Statistics(breaks_masks=self._breaks_masks)
 
 
 class RandomPlay(Controller):
@@ -69,12 +79,11 @@ class OneAction(_Certain):
         self._index, self._exact = actions.checked(action, "fixed is")
 
     def act(self, position: Position, step: int) -> int:
-        position.exact = self._exact
-        return self._index
+        return self._take(position, self._index, self._exact)
 
 
 class Rule(_Certain):
-    """The user's function. Its action is taken even if a mask forbids it: the score is its own."""
+    """The user's function."""
 
     def __init__(self, function: Any, actions: Actions) -> None:
         self._actions, self._subject = actions, f"The rule {name_of(function)} returned"
@@ -102,11 +111,10 @@ class Rule(_Certain):
             action = self._function(position.observation, mask=legal.copy())
         else:
             action = self._function(position.observation)
-        index, position.exact = self._actions.checked(action, self._subject)
-        return index
+        return self._take(position, *self._actions.checked(action, self._subject))
 
     def statistics(self, position: Position) -> Statistics:
-        return Statistics(lost_attributes=getattr(self._owner, LOST, ()))
+        return super().statistics(position)._replace(lost_attributes=getattr(self._owner, LOST, ()))
 
     def state_dict(self) -> dict[str, Any]:
         return {"policy": savable_attributes(self._owner)}

@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 
 def transitions_of(episodes: Iterable[Any], agent: Any) -> list[list[Transition]]:
     if isinstance(episodes, Mapping) or hasattr(episodes, "actions"):
-        raise UserError("Give a list of episodes, even if there is only one.")
+        raise UserError("Give a list of episodes, or of a table's rows, even if there is only one.")
     logged, losses = [], set[str]()
     for number, episode in enumerate(episodes):
         try:
@@ -101,7 +101,8 @@ def _masks(infos: Any, encoder: Encoder) -> Any:
         return by_step if any(mask is not None for mask in by_step) else None
     given = (infos or {}).get(masks.KEY)
     if isinstance(given, Mapping):  # One array for each part,
-        return [dict(zip(given, step, strict=True)) for step in zip(*given.values(), strict=True)]
+        parts = {key: part for key, part in given.items() if part is not None}
+        return [dict(zip(parts, step, strict=True)) for step in zip(*parts.values(), strict=True)]
     if isinstance(given, tuple) and not is_one_choice(encoder.actions.space):  # or each choice.
         return list(zip(*given, strict=True))
     return given

@@ -15,11 +15,12 @@ from rl_dropout.errors import UserError
 from rl_dropout.kernels.scaling import CLIP, GAIN, SHIFT
 from rl_dropout.learning.q_function import QFunction
 
-ABOUT_MEMORY = "At an episode's start, give a previous_action that is none of the actions."
+_NO_ACTION = "one that does not exist (the first less 1, or NaN if it is continuous)"
+ABOUT_MEMORY = f"At an episode's start, give as previous_action {_NO_ACTION}."
 ABOUT_HISTORY = (
     "Each observation is the last {steps}, from the oldest, on the axis after the rows. "
     "previous_action and previous_reward hold the {between} between them. Early in an episode, "
-    "fill the front with its first observation, an action that is none of the actions, and 0."
+    f"fill the front with its first observation, rewards of 0, and as the action {_NO_ACTION}."
 )
 
 

@@ -78,6 +78,12 @@ class Serving:
         return np.asarray(floor + surplus * (1 - explore) / (surplus.sum() or 1)), exact
 
     def _observation_of(self, given: Any) -> Any:
+        if (
+            self.encoder.schema and hasattr(given, "columns") and len(given) == 1
+        ):  # A DataFrame of one row.
+            given = given.to_dict("records")[0]
+        if self.encoder.schema and hasattr(given, "_asdict"):
+            given = given._asdict()
         is_row = isinstance(given, Mapping) or hasattr(given, "iloc")
         if (schema := self.encoder.schema) and is_row:
             return schema.observation(schema.cells_of_row(given))

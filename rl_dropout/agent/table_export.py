@@ -9,7 +9,7 @@ import numpy as np
 from rl_dropout.errors import UserError, import_extra
 from rl_dropout.tables.schema import Schema
 
-_INNER = "rl_dropout/"
+_INNER, _ML = "rl_dropout/", "ai.onnx.ml"
 
 
 def with_columns(content: bytes, schema: Schema, about: dict[str, Any]) -> tuple[bytes, list[str]]:
@@ -38,9 +38,10 @@ def with_columns(content: bytes, schema: Schema, about: dict[str, Any]) -> tuple
         if amount.has_gaps:
             flags.append(node("Cast", is_gap, to=types.FLOAT))
     for choice, name in zip(schema.choices, names[len(amounts) :], strict=True):
-        one_hots.append(
-            node("OneHotEncoder", name, domain="ai.onnx.ml", cats_strings=choice.categories)
-        )
+        known, options = choice.usual_spellings(), list(range(len(choice.categories)))
+        codes: Any = {"keys_strings": list(known), "values_int64s": list(known.values())}
+        code = node("LabelEncoder", name, domain=_ML, **codes)
+        one_hots.append(node("OneHotEncoder", code, domain=_ML, cats_int64s=options))
     node("Concat", *amounts, *flags, *one_hots, name=graph.input[0].name, axis=1)
     for each, name in zip(graph.input[1:], others, strict=True):
         node("Identity", name, name=each.name)
@@ -60,8 +61,9 @@ def with_columns(content: bytes, schema: Schema, about: dict[str, Any]) -> tuple
     model.graph.CopyFrom(
         helper.make_graph(nodes, graph.name, inputs, graph.output, graph.initializer)
     )
-    model.opset_import.append(helper.make_opsetid("ai.onnx.ml", 1))
+    model.opset_import.append(helper.make_opsetid(_ML, 2))
     about = about | {"inputs": [*names, *others], "actions": schema.actions}
+    about["categories"] = {each.name: each.categories for each in schema.choices}
     helper.set_model_props(model, {"rl_dropout": json.dumps(about)})
     return model.SerializeToString(), [*names, *others]
 
@@ -75,7 +77,9 @@ def require_same_answers(
         (each.median * rng.choice([0, 0.5, 1, 2, np.nan], rows)).astype(np.float32)
         for each in schema.amounts
     ]
-    columns += [rng.choice([*each.categories, ""], rows).astype(object) for each in schema.choices]
+    columns += [
+        rng.choice([*each.usual_spellings(), ""], rows).astype(object) for each in schema.choices
+    ]
     named = [each.name for each in schema.inputs]
     cases = [dict(zip(named, row, strict=True)) for row in zip(*columns, strict=True)]
     values, actions = inner(np.array([schema.observation(schema.cells_of_row(c)) for c in cases]))

@@ -1,5 +1,6 @@
 """`train-agent`"""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -60,8 +61,9 @@ def main(arguments: Sequence[str] | None) -> None:
             f"({statistics.device} {_why_that_device(config, statistics)})",
             flush=True,
         )
-        if grid := run.agent.encoder.actions.grid:
-            print(grid, flush=True)
+        facts = run.tracker.task.facts
+        for fact in filter(None, [facts.get("inputs"), facts.get("assumes"), run.agent.grid]):
+            print(fact, flush=True)
         if run.is_finished:
             print("This run has already finished.")
         elif parsed.render:
@@ -70,7 +72,8 @@ def main(arguments: Sequence[str] | None) -> None:
         else:
             train_with_bar(session, is_shown=True)
 
-    print(describe(session.summaries[0]))
+    is_judged = not run.tracker.task.rows or math.isfinite(run.tracker.row_scores.doubt)
+    print(describe(session.summaries[0], is_judged))
     print(f"The curve is in {run.folder.figure}. Next:", *_next_commands(run), sep="\n  ")
 
 
@@ -109,13 +112,15 @@ def _next_commands(run: "Run") -> Iterator[str]:
         yield f"train-agent --resume {folder} --steps {2 * config.steps}"
 
 
-def describe(summary: dict[str, Any]) -> str:
+def describe(summary: dict[str, Any], is_judged: bool) -> str:
     curve = "episode_return" if "episode_return" in summary else "average_reward"
-    figures = {"exploring": summary[curve], "greedy": summary.get(f"greedy_{curve}")}
+    figures = {"exploring": summary[curve] if is_judged else None}
+    figures["greedy"] = summary.get(f"greedy_{curve}")
     scores = ", ".join(f"{value:.3f} {how}" for how, value in figures.items() if value is not None)
     text = (
         f"{curve.replace('_', ' ').capitalize()} after {summary['steps']:,} steps: "
-        f"{scores or 'no episode has ended'} ({summary['steps_per_second']:,.0f} steps/s)."
+        f"{scores or ('no episode has ended' if is_judged else 'no figure')} "
+        f"({summary['steps_per_second']:,.0f} steps/s)."
     )
     if "regret" in summary:
         text += f" The total regret is {summary['regret']:,.1f}."

@@ -110,7 +110,7 @@ class Preflight:
                 resumes_exactly=not keeps_statistics(world.env),
                 reference=world.task.reference_score,
                 time_limit=world.task.time_limit or int(world.task.is_endless),
-                facts=(world.task.facts.get("inputs", ""), agent.encoder.actions.grid),
+                facts=(world.task.facts.get("inputs", ""), agent.grid),
             )
             return plan, getattr(world.env.unwrapped.spec, "id", "")
 

@@ -160,7 +160,7 @@ def _as_fixed(value: Any) -> Any:
     """An action may come as an array or as a flag's text, and a path may have a colon."""
     if isinstance(value, np.ndarray):
         return value.tolist()
-    if isinstance(value, str) and re.fullmatch(r"-?\d+(\.\d*)?|\[.*\]", value):
+    if isinstance(value, str) and re.fullmatch(r"-?\d+(\.\d*)?|\[.*\]|\{.*\}", value):
         with contextlib.suppress(ValueError):
             return json.loads(value)
     if isinstance(value, str) and ":" in value and not re.search(r":[^\W\d]\w*$", value):

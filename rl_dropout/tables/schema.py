@@ -59,6 +59,13 @@ class Categories:
         exact = {text: code for code, text in enumerate(self.categories)}
         return exact, {spelling(text): code for text, code in exact.items()}
 
+    def usual_spellings(self) -> dict[str, int]:
+        """With their codes, for a reader that can only look text up. `value_of` knows more."""
+        exact, alike = self._codes
+        forms = (str.lower, str.upper, str.capitalize, "{}.0".format)
+        known = {form(text): code for text, code in alike.items() for form in forms}
+        return {text: code for text, code in known.items() if spelling(text) in alike} | exact
+
     def value_of(self, cell: object) -> float:
         text, (exact, alike) = "" if cell is None else tidy(cell), self._codes
         code = exact[text] if text in exact else alike.get(spelling(text), math.nan)

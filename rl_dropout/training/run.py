@@ -147,7 +147,7 @@ class Run:
             "race": is_race,
             "env_seed": self.agent.env_seed,
         }
-        if grid := self.agent.encoder.actions.grid:
+        if grid := self.agent.grid:
             summary["action_grid"] = grid
         if statistics.ignores_q and tracker.step > config.burn_in:
             summary["ignores_q"] = True
@@ -155,6 +155,8 @@ class Run:
                 "Its policy never asked for a Q-value, so its greedy score and export are those of "
                 "a network that was trained beside it. To judge a rule, give it as fixed."
             )
+        if statistics.breaks_masks:
+            self.caution("It took actions that a mask forbids, which no learner may do.")
         if self.evaluator.has_drifted:
             self.caution(
                 "Its environment has changed with use, as under a curriculum. The greedy policy "

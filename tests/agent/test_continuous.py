@@ -125,7 +125,7 @@ def test_a_study_names_its_grid(started):
 
 
 def test_a_fixed_action_is_not_rounded():
-    for fixed in (lambda _: {"gear": 2, "pedal": [0.123]}, {"gear": 2, "pedal": 0.123}):
+    for fixed in (lambda _: {"gear": 2, "pedal": [0.123]}, '{"gear": 2, "pedal": 0.123}'):
         agent = Agent(SEEN, CAR, fixed=fixed)
         for action in (agent.act(HERE), agent.decide(HERE).action):
             assert action in CAR and (action["gear"], action["pedal"]) == (2, np.float32(0.123))
@@ -146,7 +146,7 @@ def test_a_rules_run_resumes_exactly_in_mid_episode(caplog):
 
 
 def test_logged_actions_go_to_the_nearest_bin():
-    pedals = np.array([[-0.7], [0.2], [0.8], [3.0]])
+    pedals = np.array([[-0.7], [0.2], [0.8], [1.7]])
     episode = {
         "observations": [HERE] * 5,
         "actions": {"gear": np.array([1, 2, 3, 3]), "pedal": pedals},
@@ -156,15 +156,17 @@ def test_logged_actions_go_to_the_nearest_bin():
     }
     agent = Agent(SEEN, CAR, action_bins=3)
     assert [step.action for step in transitions_of([episode], agent)[0]] == [0, 4, 8, 8]
-    pedals[1] = np.nan
-    with pytest.raises(UserError, match="Its action at step 1"):
-        agent.learn_from([episode])
+    for misfit in (np.nan, 90):
+        pedals[1] = misfit
+        with pytest.raises(UserError, match="Its action at step 1"):
+            agent.learn_from([episode])
 
 
 @pytest.mark.parametrize(
     ("mask", "allowed"),
     [
         ({"pedal": None, "gear": np.int8([0, 1, 0])}, [3, 4, 5]),
+        ({"gear": np.int8([0, 1, 0])}, [3, 4, 5]),
         ({"pedal": None, "gear": None}, range(9)),
         ([1, 0, 1], [0, 1, 2, 6, 7, 8]),
         ([1, 0, 0, 0, 1, 0, 0, 0, 1], [0, 4, 8]),

@@ -193,3 +193,11 @@ def test_a_function_is_not_exported(shop, capsys):
     errors = capsys.readouterr().err
     assert "shop:reorder is a fixed rule and has no network" in errors
     assert "--gamma has no effect on shop:reorder" in errors
+
+
+@pytest.mark.skipif("Taxi-v4" not in gymnasium.registry, reason="This Gymnasium is too old.")
+def test_a_rule_that_breaks_a_mask_gets_a_caution(caplog):
+    train(env="Taxi-v4", fixed="random")
+    assert "a mask forbids" not in caplog.text
+    train(env="Taxi-v4", fixed=4)
+    assert "a mask forbids" in caplog.text

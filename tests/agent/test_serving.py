@@ -116,14 +116,16 @@ def test_a_warm_start_goes_by_the_names_of_columns_and_actions(policy):
 def test_the_onnx_file_takes_columns_and_names_the_action():
     agent = trained(policy="neural-linear")
     agent.export("agent.onnx")
-    rows = pd.DataFrame({"age": [20, 70, np.nan], "visits": 1.0, "region": ["west", "north", "?"]})
+    rows = pd.DataFrame({"age": [20, 70, np.nan], "visits": 1.0, "region": ["West", "north", "?"]})
     inputs = {name: rows[name].to_numpy(object if name == "region" else "f") for name in rows}
     [actions] = onnxruntime.InferenceSession("agent.onnx").run(["action"], inputs)
-    assert list(actions) == [agent.decide(row, False).action for _, row in rows.iterrows()]
+    assert list(actions) == [agent.decide(row, False).action for row in rows.itertuples()]
+    [values] = onnxruntime.InferenceSession("agent.onnx").run(["q_values"], inputs)
+    assert values[0] == pytest.approx(agent.q_values(rows[:1]).mean, abs=1e-4)
 
 
 def test_a_linear_policy_forgets_what_the_replay_has_dropped():
     agent = trained(policy="linear-ucb", replay_size=100)
     for bought in (1, 0):
         agent.learn_from([ROW | {"offer": "gift", "bought": bought}] * 200)
-        assert agent.q_values(agent._observation_of(ROW)).mean[1] == pytest.approx(bought, abs=0.1)
+        assert agent.q_values(ROW).mean[1] == pytest.approx(bought, abs=0.1)
