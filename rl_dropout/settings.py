@@ -46,7 +46,6 @@ def _checked(name: str, value: Any, kind: Any, field: dataclasses.Field[Any]) ->
     if origin is Literal and value not in arguments:
         raise unknown(name, value, arguments)
     if origin is tuple:
-        value = [value] if isinstance(value, Real) else value
         require(isinstance(value, Iterable) and not isinstance(value, str | dict), "a list")
         return tuple(_checked(f"Each of {name}", item, arguments[0], field) for item in value)
     if origin is dict:

@@ -1,10 +1,10 @@
 """An agent's settings. The defaults are those of the 2015 experiment."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from numbers import Real
+from typing import Any, Literal, cast
 
 from rl_dropout.errors import UserError, unknown
-from rl_dropout.learning.types import Picture
 from rl_dropout.settings import Settings, setting
 
 MAX_LAYERS = 16
@@ -133,6 +133,8 @@ class Model(Settings):
     memory_action_scale: float = setting(27.0, "height of the remembered action's one-hot", above=0)
 
     def __post_init__(self) -> None:
+        if isinstance(bins := cast(object, self.action_bins), Real):
+            object.__setattr__(self, "action_bins", [bins])
         super().__post_init__()
         _require_part("q_model", self.q_model, ("auto", *Q_MODEL_NAMES))
         if not 1 <= len(self.hidden) <= MAX_LAYERS:
@@ -181,19 +183,3 @@ class Learning(Settings):
     )
     average_weights: bool = setting(False, "the greedy policy has a running average of the weights")
     double_q: bool = setting(False, "the online network picks the action that the target values")
-
-
-@dataclass(frozen=True)
-class NetworkSpec:
-    """All that a network is built from."""
-
-    input_shape: tuple[int, ...]
-    n_actions: int
-    model: Model  # The [model] settings.
-    learning: Learning  # The [learning] settings.
-    seed: int
-    pictures: tuple[Picture, ...] = ()  # Within flat inputs; under a history, within each step.
-
-    @property
-    def has_pictures(self) -> bool:
-        return len(self.input_shape) > 1 or bool(self.pictures)

@@ -17,7 +17,7 @@ from rl_dropout.kernels.jit import typed_like
 from rl_dropout.kernels.layers import BIASES, GAINS, LAYER, SHIFTS, outputs, outputs_at
 from rl_dropout.kernels.matmul import padded
 from rl_dropout.kernels.weight_noise import perturb
-from rl_dropout.learning.settings import NetworkSpec
+from rl_dropout.learning.network_spec import NetworkSpec
 from rl_dropout.learning.types import Array, Batch
 
 Views = dict[str, Tensor]

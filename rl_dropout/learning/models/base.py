@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from rl_dropout.learning.learners.compiled_models import CompiledMlp
 from rl_dropout.learning.models.layers import Mlp
 from rl_dropout.learning.models.own_network import build_own_network
-from rl_dropout.learning.settings import NetworkSpec
+from rl_dropout.learning.network_spec import NetworkSpec
 from rl_dropout.learning.tally import Loggable
 from rl_dropout.learning.types import Array
 

@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rl_dropout.learning.settings import Model, NetworkSpec
+from rl_dropout.learning.network_spec import NetworkSpec
+from rl_dropout.learning.settings import Model
 from rl_dropout.learning.types import stretches
 
 HIDDEN_BIAS = 0.1
