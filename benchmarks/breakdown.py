@@ -17,7 +17,7 @@ RUNS = {
 PARTS = {
     "The update": ("CompiledLearner.update", "TorchLearner.update"),
     "The environment": ("GymWorld.step", "GymWorld.reset"),
-    "The acting pass": ("_View._values",),
+    "The acting pass": ("View._values",),
     "The policy, around that pass": ("Agent.choose",),
     "Drawing and scaling a batch": ("Trainer.learn",),
     "Storing the step, and fitting the scales": ("Trainer.observe",),
