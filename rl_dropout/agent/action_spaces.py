@@ -16,13 +16,18 @@ MAX_COMBINATIONS = 4096
 _NO_REAL_BOUND = 1e12  # Environments often write the largest float where they mean infinity.
 
 
+def describe_discrete(space: spaces.Discrete | spaces.MultiDiscrete) -> Description:
+    """Of actions or of observations."""
+    sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
+    return {"kind": "discrete", "sizes": sizes.tolist(), "starts": np.ravel(space.start).tolist()}
+
+
 def describe_actions(space: spaces.Space[Any]) -> Description:
     match space:
         case spaces.Discrete():
-            return {"kind": "discrete", "sizes": [int(space.n)], "starts": [int(space.start)]}
+            return describe_discrete(space)
         case spaces.MultiDiscrete():
-            sizes, starts = space.nvec.ravel().tolist(), space.start.ravel().tolist()
-            own = {"kind": "discrete", "sizes": sizes, "starts": starts, "is_binary": False}
+            own = describe_discrete(space) | {"is_binary": False}
         case spaces.MultiBinary():
             sizes, starts = [2] * math.prod(space.shape), [0] * math.prod(space.shape)
             own = {"kind": "discrete", "sizes": sizes, "starts": starts, "is_binary": True}

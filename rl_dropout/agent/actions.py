@@ -84,9 +84,8 @@ class Actions:
     def checked(self, action: Any, subject: str, clips: bool = False) -> tuple[int, Array | None]:
         """The nearest output, and the action's own row if there is a grid for it to miss."""
         row, low, high = self._row_of(action), self.rows[0], self.rows[-1]
-        if (
-            clips
-        ):  # Logs often hold actions a little beyond the bounds. Far ones are in other units.
+        if clips:
+            # Logs often hold actions a little beyond the bounds. Far ones are in other units.
             is_near = np.abs(row - row.clip(low, high)) <= high - low
             row = np.where(self._is_continuous & is_near, row.clip(low, high), row)
         if not ((low <= row) & (row <= high) & (self._is_continuous | (row == row.round()))).all():

@@ -12,7 +12,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rl_dropout.agent import masks
-from rl_dropout.agent.action_spaces import Description, describe_actions
+from rl_dropout.agent.action_spaces import Description, describe_actions, describe_discrete
 from rl_dropout.agent.actions import actions_of
 from rl_dropout.agent.pictures import PictureReader, wrong_shape
 from rl_dropout.envs.memory import Memory
@@ -45,11 +45,8 @@ def describe(observations: spaces.Space[Any], actions: spaces.Space[Any]) -> Des
 
 def _describe(space: spaces.Space[Any]) -> Description:
     match space:
-        case spaces.Discrete():
-            return {"kind": "discrete", "sizes": [int(space.n)], "starts": [int(space.start)]}
-        case spaces.MultiDiscrete():
-            sizes, starts = space.nvec.ravel().tolist(), space.start.ravel().tolist()
-            return {"kind": "discrete", "sizes": sizes, "starts": starts}
+        case spaces.Discrete() | spaces.MultiDiscrete():
+            return describe_discrete(space)
         case spaces.MultiBinary():
             return _describe(spaces.Box(0, 1, space.shape))
         case spaces.Box():
