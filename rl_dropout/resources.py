@@ -1,5 +1,6 @@
 """The memory and cores that this process may use."""
 
+import atexit
 import contextlib
 import gc
 import itertools
@@ -18,6 +19,7 @@ _CPU_LIMITS = (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"])
 def collect_rarely() -> None:
     """For a process of our own. Importing torch and SciPy would set off hundreds of collections."""
     gc.set_threshold(50_000)
+    atexit.register(gc.freeze)  # The last one would take a second.
 
 
 def _control_groups() -> list[Path]:

@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy  # It loads its `stats`, which takes a second, on first use.
 from numpy.typing import ArrayLike, NDArray
-from scipy import special, stats
+from scipy import special
 
 Doubles = NDArray[np.float64]
 Centre = Callable[[Any, int], Any]  # Of scores, along an axis.
@@ -111,7 +112,7 @@ def p_value(ours: Doubles, theirs: Doubles) -> float:
     distance = abs(ranks[:size].sum() - centre)
     tied_ranks, counts = np.unique(ranks, return_counts=True)
     if counts.max() == 1:
-        return float(stats.mannwhitneyu(ranks[:size], ranks[size:], method="asymptotic").pvalue)
+        return float(scipy.stats.mannwhitneyu(ours, theirs, method="asymptotic").pvalue)
     # With many ties the normal approximation is far too sure, however many runs there are.
     drawn = np.random.default_rng(0).multivariate_hypergeometric(counts, size, RELABELLINGS)
     as_far = np.abs(drawn @ tied_ranks - centre) >= distance

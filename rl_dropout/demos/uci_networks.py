@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from rl_dropout.kernels.arrays import Floats, aligned_zeros
 from rl_dropout.kernels.bits import derive, uniform
-from rl_dropout.kernels.jit import kernel
+from rl_dropout.kernels.jit import allocating_kernel, kernel
 from rl_dropout.kernels.matmul import TILE_ROWS, matmul, padded
 
 Doubles = NDArray[np.float64]
@@ -72,7 +72,7 @@ def _centre_and_scale(values: Doubles) -> tuple[Doubles, Doubles]:
     return values.mean(1, keepdims=True), np.where(varies, values.std(1, keepdims=True), 1.0)
 
 
-@kernel
+@allocating_kernel
 def shuffled(count: int, key: int) -> NDArray[np.int64]:
     order = np.arange(count)
     for last in range(count - 1, 0, -1):
@@ -94,7 +94,7 @@ def zero_at_random(values: Floats, drop: np.float32, key: int) -> None:
         values[index] = 0
 
 
-@kernel
+@allocating_kernel
 def _forward(
     inputs: Floats, network: Floats, drop: np.float32, key: int, gates: Floats, outputs: Floats
 ) -> None:
@@ -115,7 +115,7 @@ def _forward(
             gates[unit, row] = gate
 
 
-@kernel
+@allocating_kernel
 def _backward(
     inputs: Floats, network: Floats, gates: Floats, errors: Floats, work: Floats, gradient: Floats
 ) -> None:
@@ -156,7 +156,7 @@ def _adam(
         values[index] = value if abs(value) > np.float32(1e-9) else zero
 
 
-@kernel
+@allocating_kernel
 def _train_all(
     x: Floats,
     y: Floats,
@@ -200,7 +200,7 @@ def _train_all(
                 _adam(network.ravel(), gradient.ravel(), decays.ravel(), state, step, rate)
 
 
-@kernel
+@allocating_kernel
 def _sample(x: Floats, network: Floats, drop: np.float32, key: int, passes: int) -> Floats:
     """Each batch is one row of `x` under 128 masks."""
     count, features = x.shape

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from rl_dropout.kernels.arrays import Floats
 from rl_dropout.kernels.bits import derive, uniform
-from rl_dropout.kernels.jit import constants, kernel
+from rl_dropout.kernels.jit import allocating_kernel, constants, kernel
 
 Integers = NDArray[np.int64]
 Draws = tuple[int, int, int]
@@ -29,7 +29,7 @@ def pass_draws(draw: int, is_stochastic: bool, is_fresh: bool, is_shared: bool) 
     return prediction, later, later
 
 
-@kernel
+@allocating_kernel
 def choices(draw: int, count: int, options: int) -> Integers:
     """`count` indices below `options`, with replacement."""
     indices = np.empty(count, np.int64)
@@ -38,7 +38,7 @@ def choices(draw: int, count: int, options: int) -> Integers:
     return indices
 
 
-@kernel
+@allocating_kernel
 def mask_keys(draw: int, rows: int) -> Integers:
     """The key of each row's masks. MEAN has none."""
     keys = np.empty(0 if draw == MEAN else rows, np.int64)
@@ -58,7 +58,7 @@ def apply_dropout(activations: Floats, keys: Integers, layer: int, probability: 
             activations[row, unit] *= scale if is_kept else np.float32(0)
 
 
-@kernel
+@allocating_kernel
 def noise_factors(draw: int, count: int) -> Floats:
     """The signed square roots of standard normal numbers, which come from Box and Muller."""
     factors = np.empty(count, np.float32)
@@ -69,7 +69,7 @@ def noise_factors(draw: int, count: int) -> Floats:
     return factors
 
 
-@kernel
+@allocating_kernel
 def coin_flips(key: int, ids: Integers, members: int) -> NDArray[np.float64]:
     """[members, ids] of ±1, the same whenever an id comes again."""
     flips = np.empty((members, len(ids)))

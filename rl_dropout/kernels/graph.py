@@ -17,6 +17,8 @@ EDGE = np.dtype([("target", np.int32), ("sibling", np.int32), ("count", np.float
 OUTSIDE = 0  # The node of an episode's end, and of any observation that is not in the graph.
 REWARDS, TRIES, IS_ILLEGAL = range(3)  # What is kept for each pair of a node and an action.
 REWARD_MEMORY = 1000  # Tries of an action. So its mean follows a world that changes.
+WIDER_GAPS = 20  # A step's delay costs 1% of a value, which is less than a network's error.
+WELL_KNOWN = 10  # Tries of each action at a node, which halve what the network may add there.
 _ONE = int(np.float64(1).view(np.int64))
 
 
@@ -104,14 +106,40 @@ def add_step(
     return nodes, n_edges, target, has_failed(sums, outcomes, pair, edge, reward, chance)
 
 
+@inner_kernel
+def _fewest_tries(pairs: Doubles, node: int) -> float:
+    """Of any legal action."""
+    fewest = np.inf
+    for action in range(pairs.shape[2]):
+        if pairs[TRIES, node, action] < fewest and not pairs[IS_ILLEGAL, node, action]:
+            fewest = pairs[TRIES, node, action]
+    return fewest
+
+
 @kernel
-def fewest_tries(pairs: Doubles, nodes: Integers, fewest: Doubles) -> None:
-    """Of any legal action, at each of these nodes."""
-    for at, node in enumerate(nodes):
-        fewest[at] = np.inf
-        for action in range(pairs.shape[2]):
-            if pairs[TRIES, node, action] < fewest[at] and not pairs[IS_ILLEGAL, node, action]:
-                fewest[at] = pairs[TRIES, node, action]
+def plan_targets(
+    pairs: Doubles,
+    values: Doubles,
+    best: Doubles,
+    nodes: Integers,
+    scale: float,
+    is_optimistic: bool,
+    batch: tuple[Any, ...],
+) -> None:
+    """A target becomes the graph's value, plus whatever more the network expects of the next node.
+
+    That surplus is how an untried action, a prior or a bonus leads a policy on. An action's gap
+    from the best is widened by a typical reward at most, as in Bellemare et al. (2016).
+    """
+    actions, rewards, discounts, floors = batch
+    for row in range(len(actions)):
+        node, following = nodes[row], nodes[len(actions) + row]
+        value = values[node, actions[row]]
+        widening = min(WIDER_GAPS * (best[node] - value), scale)
+        if not is_optimistic:  # At a node that is well known, a surplus is only an error.
+            discounts[row] /= 1 + _fewest_tries(pairs, following) / WELL_KNOWN
+        rewards[row] = value - widening - discounts[row] * best[following]
+        floors[row] = best[following] / scale
 
 
 @kernel
@@ -132,7 +160,7 @@ def sweep(
     """
     highest = 0.0
     for _ in range(sweeps):
-        highest = 0.0
+        highest, has_changed = 0.0, False
         for node in range(len(first_edges) - 1, 0, -1):
             top = least[node]
             for action in range(first_edges.shape[1]):
@@ -150,6 +178,9 @@ def sweep(
                     values[node, action] = (leaving + gamma * stays * best[node]) / tries
                     # Repeating it until it leads elsewhere: many sweeps, done at once.
                     top = max(top, leaving / (tries - gamma * stays))
-            best[node] = top if top > -np.inf else 0
-            highest = max(highest, best[node])
+            top = top if top > -np.inf else 0.0
+            has_changed |= top != best[node]
+            best[node], highest = top, max(highest, top)
+        if not has_changed:
+            break
     return highest

@@ -17,6 +17,9 @@ from numba.core import caching, event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+# Without numba's runtime, no array is reference-counted, and none can be made.
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+
 
 @functools.cache
 def _cache_folder() -> Path | None:
@@ -44,7 +47,7 @@ def _cache_folder() -> Path | None:
 
 def inner_kernel(function: Function, **options: Any) -> Function:
     """One that only kernels can call. Without a way in from Python, it compiles far sooner."""
-    options |= {"error_model": "numpy", "no_cfunc_wrapper": True, "no_cpython_wrapper": True}
+    options = _OPTIONS | {"no_cpython_wrapper": True} | options
     return cast(Function, numba.njit(**options)(function))
 
 
@@ -66,15 +69,24 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
             super().save_overload(signature, compiled)
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, **options: Any) -> Function:
     """Compile `function` on its first call. There are no bounds checks: validate outside."""
-    compiled = numba.njit(error_model="numpy", no_cfunc_wrapper=True)(function)
+    compiled = numba.njit(**_OPTIONS | options)(function)
     if folder := _cache_folder():
         users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
         with contextlib.suppress(RuntimeError):  # There is no room for its own subfolder.
             compiled._cache = _Cache(function)
         numba.config.CACHE_DIR = users_folder
     return cast(Function, compiled)
+
+
+def allocating_kernel(function: Function) -> Function:
+    """One that makes arrays, which costs it time to compile and at each call."""
+    return kernel(function, _nrt=True)
+
+
+def allocating_inner_kernel(function: Function) -> Function:
+    return inner_kernel(function, _nrt=True)
 
 
 def typed_like(function: Function, *examples: Any) -> Function:

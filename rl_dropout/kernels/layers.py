@@ -16,7 +16,13 @@ from numpy.typing import NDArray
 
 from rl_dropout.kernels.arrays import Floats, Indices, address, copy_row, list_ones
 from rl_dropout.kernels.draws import MEAN, Integers, apply_dropout, mask_keys
-from rl_dropout.kernels.jit import inlined_kernel, inner_kernel, kernel, reordering_kernel
+from rl_dropout.kernels.jit import (
+    allocating_inner_kernel,
+    allocating_kernel,
+    inlined_kernel,
+    inner_kernel,
+    reordering_kernel,
+)
 from rl_dropout.kernels.matmul import LANES, add_row, affine, affine_of_ones, matmul, transpose_tile
 
 Layers = NDArray[Any]  # Of dtype LAYER.
@@ -30,7 +36,7 @@ NORM_EPSILON = 1e-5
 _ZERO, _NO_FLOOR = np.float32(0), np.float32(-np.inf)
 
 
-@inner_kernel
+@allocating_inner_kernel
 def block_of(layers: Layers, index: int, weights: Floats, member: int) -> Floats:
     layer = layers[index]
     rows = layer["height"] + 1 + 2 * layer["has_norm"]
@@ -85,7 +91,7 @@ def _normalise_backward(
             errors[row, unit] = factor * (scaled - total - standard[row, unit] * along)
 
 
-@inner_kernel
+@allocating_inner_kernel
 def forward(
     layers: Layers, weights: Floats, member: int, dense: Floats, ones: Indices, keys: Integers
 ) -> list[Floats]:
@@ -187,13 +193,13 @@ def _outputs(
                 out[row, member * count + output] = last[row, output]
 
 
-@kernel
+@allocating_kernel
 def outputs(layers: Layers, weights: Floats, dense: Floats, ones: Indices, out: Floats) -> None:
     """For a batch, without dropout."""
     _outputs(layers, weights, dense, ones, mask_keys(MEAN, 0), out)
 
 
-@kernel
+@allocating_kernel
 def outputs_at(layers: Layers, weights: Floats, inputs: Floats, draw: int, out: Floats) -> None:
     """For one input, under the masks of a draw's first rows."""
     rows = len(out)

@@ -5,6 +5,8 @@ repeats the last one as often as chance has it. And it is no nearer to the last 
 the same two steps, which is as far back as a 3-step return would show.
 """
 
+import math
+
 from rl_dropout.kernels.bits import derive
 from rl_dropout.kernels.jit import inner_kernel
 from rl_dropout.kernels.scaling import Doubles
@@ -39,5 +41,5 @@ def has_failed(
     alike[PAIR], alike[EDGE], alike[REWARD] = pair, edge, reward
     last[EDGE], last[REWARD] = edge, reward
     sums[EARLIER], sums[LATEST] = sums[LATEST], edge
-    has_order = sums[SURPLUS_REPEATS] ** 2 > MOST_DEVIATIONS**2 * (sums[VARIANCE] + 1)
-    return bool(has_order or sums[SURPLUS_NEARER] > MOST_DEVIATIONS * sums[COMPARISONS] ** 0.5)
+    has_order = abs(sums[SURPLUS_REPEATS]) > MOST_DEVIATIONS * math.sqrt(sums[VARIANCE] + 1)
+    return bool(has_order or sums[SURPLUS_NEARER] > MOST_DEVIATIONS * math.sqrt(sums[COMPARISONS]))

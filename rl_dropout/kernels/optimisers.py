@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from rl_dropout.kernels.arrays import Floats
-from rl_dropout.kernels.jit import inner_kernel, kernel
-from rl_dropout.kernels.matmul import LANES
+from rl_dropout.kernels.jit import inner_kernel, kernel, reordering_kernel
 
 ADAM_BETAS = (0.9, 0.999)
 ADAM_EPSILON = 1e-8
@@ -25,15 +24,14 @@ def _flushed(value: np.float32) -> np.float32:
     return _ZERO if abs(value) < _NEGLIGIBLE else value
 
 
-@inner_kernel
+@reordering_kernel
 def _clipping(gradient: Floats, largest_norm: float) -> np.float32:
     if not largest_norm:
         return np.float32(1)
-    sums = np.zeros(LANES)  # A sum for each lane, as one running sum could not be vectorised.
-    for block in range(len(gradient) // LANES):
-        for lane in range(LANES):
-            sums[lane] += np.float64(gradient[block * LANES + lane]) ** 2
-    return np.float32(min(1.0, largest_norm / (math.sqrt(sums.sum()) + 1e-6)))
+    squares = 0.0
+    for at in range(len(gradient)):
+        squares += np.float64(gradient[at]) * gradient[at]
+    return np.float32(min(1.0, largest_norm / (math.sqrt(squares) + 1e-6)))
 
 
 @kernel

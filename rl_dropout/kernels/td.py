@@ -7,7 +7,7 @@ import numpy as np
 
 from rl_dropout.kernels.arrays import Floats
 from rl_dropout.kernels.draws import mask_keys
-from rl_dropout.kernels.jit import inner_kernel, kernel
+from rl_dropout.kernels.jit import allocating_kernel, inner_kernel
 from rl_dropout.kernels.layers import Layers, backward, forward
 
 # numba takes a plain tuple from Python several times faster than a named one.
@@ -33,7 +33,7 @@ def _best_legal(ranking: Floats, legal: Any, row: int, head: int, n_actions: int
     return best
 
 
-@kernel
+@allocating_kernel
 def td_gradient(
     layers: Layers,
     rule: Fields,

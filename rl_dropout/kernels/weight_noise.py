@@ -2,11 +2,11 @@
 
 from rl_dropout.kernels.arrays import Floats
 from rl_dropout.kernels.draws import noise_factors
-from rl_dropout.kernels.jit import kernel
+from rl_dropout.kernels.jit import allocating_kernel, kernel
 from rl_dropout.kernels.layers import Layers, block_of
 
 
-@kernel
+@allocating_kernel
 def fill_noise(layers: Layers, draw: int, noise: Floats) -> None:
     """One draw's noise on each weight and bias, laid out as the weights are."""
     factors = noise_factors(draw, (layers["inputs"] + layers["outputs"]).sum())

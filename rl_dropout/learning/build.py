@@ -16,7 +16,6 @@ from rl_dropout.learning.bonuses.count import CountBonus
 from rl_dropout.learning.bonuses.noveld import NoveldBonus
 from rl_dropout.learning.bonuses.rnd import RndBonus
 from rl_dropout.learning.explorer import Explorer, explorers_spec
-from rl_dropout.learning.graph import RECURRENCE
 from rl_dropout.learning.history import HistoryReplay
 from rl_dropout.learning.learners.compiled import CompiledLearner
 from rl_dropout.learning.learners.linear import LinearLearner, LinearTrainer
@@ -202,7 +201,5 @@ def warm_up(learner: Learner) -> None:
     q = make_q_function(make_learner(model, learner.device, learner.backend))
     shape = model.spec.input_shape
     blank = np.full(shape, 0.5, np.uint8 if len(shape) > 1 else np.float32)
-    trainer = make_trainer(q)
-    for _ in range(2 * RECURRENCE):  # Enough to plan on.
-        trainer.observe(Transition(blank, 0, 0.0, blank, False, False, {}))
+    make_trainer(q).observe(Transition(blank, 0, 0.0, blank, False, False, {}))
     q.values(blank, 0, 1)

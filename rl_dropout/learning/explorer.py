@@ -182,7 +182,7 @@ class Explorer(Loggable):
         """What lies behind an untried action is taken to be as new as its node once was."""
         graph, nodes = self._graph, len(self._graph)
         beyond = np.fmax(self._first_novelty[:nodes], 0)
-        least = np.where(graph.fewest_tries(np.arange(nodes)) == 0, beyond, -np.inf)
+        least = np.where(graph.has_untried(), beyond, -np.inf)
         self._plan.iterate((1 - self._gamma) * self._novelty[:nodes], self._gamma, least)
 
     def _batch(self, steps: Steps, novelty: Array) -> Batch:

@@ -12,7 +12,7 @@ from rl_dropout.kernels import graph as kernels
 from rl_dropout.kernels.graph import EDGE, OUTSIDE, sweep
 from rl_dropout.kernels.jit import typed_like
 from rl_dropout.kernels.markov import EARLIER, LATEST, SLOTS
-from rl_dropout.learning.types import Array, Mask, Transition
+from rl_dropout.learning.types import Array, Batch, Mask, Transition
 
 RECURRENCE = 4  # Steps for each node, from which it is trusted.
 MOST_AHEAD = 4096  # Nodes beyond those that it could be trusted with. Then it gives up,
@@ -34,10 +34,10 @@ class Graph:
         shape = max(MOST_EDGES // n_actions, 3), n_actions
         self._slots = np.zeros((2 * shape[0], 2), np.int64)  # Never over half full.
         self.edges, self.first_edges = np.zeros(MOST_EDGES, EDGE), np.zeros(shape, np.int32)
-        self._pairs = np.zeros((3, *shape))
-        self.rewards, self._tries, self._is_illegal = self._pairs
+        self.pairs = np.zeros((3, *shape))
+        self.rewards, self._tries, self._is_illegal = self.pairs
         self._sums, self._outcomes = np.zeros(LATEST + 1), np.zeros((SLOTS + self._tries.size, 3))
-        graph = self._slots, self.edges, self.first_edges, self._pairs
+        graph = self._slots, self.edges, self.first_edges, self.pairs
         self._arrays = *graph, self._sums, self._outcomes
         self._add: dict[Any, Any] = {}  # The kernel, by the observations' type.
 
@@ -51,10 +51,10 @@ class Graph:
     def is_tried(self, node: int) -> Mask:
         return self._tries[node] > 0  # type: ignore[no-any-return]
 
-    def fewest_tries(self, nodes: Array) -> Array:
-        """Of any legal action, at each node."""
-        kernels.fewest_tries(self._pairs, nodes, fewest := np.empty(len(nodes)))
-        return fewest
+    def has_untried(self) -> Mask:
+        """For each node: whether a legal action has never been taken there."""
+        nodes = slice(len(self))
+        return np.asarray(~np.logical_or(self._tries[nodes], self._is_illegal[nodes]).all(axis=1))
 
     def add(self, step: Transition) -> None:
         if self.is_given_up:
@@ -106,7 +106,7 @@ class Graph:
             self._slots,
             edges,
             self.first_edges,
-            *self._pairs,
+            *self.pairs,
             self._sums[None],
             self._outcomes,
         ]
@@ -147,6 +147,16 @@ class Plan:
             self.highest = sweep(
                 first_edges, graph.edges, rewards, least, gamma, sweeps, self.values, self.best
             )
+
+    def with_targets(self, batch: Batch, reward_scale: float, is_optimistic: bool) -> Batch:
+        """For a batch of single steps, whose rewards and discounts are overwritten."""
+        nodes = self._graph.nodes_of(batch.observations)
+        floors = np.empty(len(batch.actions), np.float32)
+        columns = batch.actions, batch.rewards, batch.discounts, floors
+        kernels.plan_targets(
+            self._graph.pairs, self.values, self.best, nodes, reward_scale, is_optimistic, columns
+        )
+        return batch._replace(floors=floors)
 
     def state_dict(self) -> dict[str, Any]:
         nodes = len(self._graph)

@@ -140,9 +140,10 @@ class PolicyRunner:
     def act(self, observation: Array, legal: Mask | None, step: int) -> int:
         if step < self.burn_in:
             return random_action(self._view.every_action if legal is None else legal, self._rng)
-        if self._steps_held >= self.policy.settings.hold_steps:
+        settings = self.policy.settings
+        if self._steps_held >= settings.hold_steps:
             self._redraw_held()
-        if self.policy.settings.redraw_in_loops:
+        if settings.redraw_in_loops and not settings.explorer:
             self._leave_any_loop(observation)
         self._steps_held += 1
         view = self._view

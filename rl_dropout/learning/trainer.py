@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from rl_dropout.kernels.bits import derive
+from rl_dropout.kernels.graph import WIDER_GAPS
 from rl_dropout.learning.averaging import FIRST
 from rl_dropout.learning.bonuses.base import Bonus, checked_weight
 from rl_dropout.learning.graph import Graph, Plan
@@ -14,9 +15,7 @@ from rl_dropout.learning.replay import Replay
 from rl_dropout.learning.tally import Loggable
 from rl_dropout.learning.types import Array, Batch, Stream, Transition
 
-WIDER_GAPS = 20  # A step's delay costs 1% of a value, which is less than a network's error.
 LARGEST_VALUE = 3  # In scaled rewards, so that a widened gap stands out from it.
-WELL_KNOWN = 10  # Tries of each action at a node, which halve what the network may add there.
 
 
 class Trainer(Loggable):
@@ -89,7 +88,10 @@ class Trainer(Loggable):
         learner, is_planning = self.learner, self.is_planning
         draw = derive(self._update_key, learner.updates)
         batch = self.replay.sample(draw, learner.needs_ids, single_steps=is_planning)
-        batch = self.scaled(self._planned(batch) if is_planning else batch)
+        if is_planning:
+            self._plan.iterate(self.graph.rewards, self._learning.gamma)
+            batch = self._plan.with_targets(batch, self.scales.reward, self._is_optimistic)
+        batch = self.scaled(batch)
         if self.bonus is not None and self._bonus_scale is not None:
             bonuses = self._bonus_returns(self.bonus, self._bonus_scale)
             batch = batch._replace(rewards=batch.rewards + bonuses)
@@ -99,24 +101,6 @@ class Trainer(Loggable):
         learner.update(batch, draw)
         if self._averages:
             self._average.follow()
-
-    def _planned(self, batch: Batch) -> Batch:
-        """A target is the graph's value, plus whatever more the network expects of the next node.
-
-        That surplus is how an untried action, a prior or a bonus leads a policy on. An action's gap
-        from the best is widened by a typical reward at most, as in Bellemare et al. (2016).
-        """
-        graph, plan, scale = self.graph, self._plan, self.scales.reward
-        plan.iterate(graph.rewards, self._learning.gamma)
-        nodes, next_nodes = graph.nodes_of(batch.observations).reshape(2, -1)
-        values, next_values = plan.values[nodes, batch.actions], plan.best[next_nodes]
-        widening = np.minimum(WIDER_GAPS * (plan.best[nodes] - values), scale)
-        discounts = batch.discounts
-        if not self._is_optimistic:  # At a node that is well known, a surplus is only an error.
-            discounts = discounts / (1 + graph.fewest_tries(next_nodes) / WELL_KNOWN)
-        rewards = values - widening - discounts * next_values
-        floors = (next_values / scale).astype(np.float32)
-        return batch._replace(rewards=rewards, discounts=discounts, floors=floors)
 
     def scaled(self, batch: Batch) -> Batch:
         scales = self.scales

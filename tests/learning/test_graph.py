@@ -95,7 +95,7 @@ def test_an_illegal_action_is_not_waiting_to_be_tried():
     graph = Graph(2, True)
     graph.add(step(0, 0, 0, 1, legal=np.array([True, False])))
     graph.add(step(1, 0, 0, 0))
-    assert graph.fewest_tries(np.array([1, 2])).tolist() == [0, 1]
+    assert graph.has_untried()[1:3].tolist() == [True, False]
 
 
 def test_a_list_of_ones_has_the_key_of_what_it_stands_for():

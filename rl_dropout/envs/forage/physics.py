@@ -9,7 +9,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from rl_dropout.kernels.jit import kernel
+from rl_dropout.kernels.jit import allocating_kernel, kernel
 
 Doubles = NDArray[np.float64]
 
@@ -42,7 +42,7 @@ def _first_wall(walls: Doubles, x: float, y: float, dx: float, dy: float) -> flo
     return first
 
 
-@kernel
+@allocating_kernel
 def look(walls: Doubles, items: Doubles, poses: Doubles, sights: NDArray[np.float32]) -> None:
     """Fill `sights` [agents, 27] with what each agent sees."""
     sights[:] = 1

@@ -9,8 +9,8 @@ import math
 from collections.abc import Iterable
 
 import numpy as np
+import scipy
 import torch
-from scipy import linalg
 from torch import Tensor, nn
 
 from rl_dropout.errors import UserError
@@ -65,7 +65,7 @@ class Posterior(nn.Module):
                 squares[action] += y @ y
                 counts[action] += len(y)
         for action, precision in enumerate(precisions):
-            root[action] = linalg.solve_triangular(linalg.cholesky(precision), identity)
+            root[action] = scipy.linalg.solve_triangular(scipy.linalg.cholesky(precision), identity)
             mean[action] = root[action] @ (moments[action] @ root[action])
         shape[:] = NOISE_SHAPE + counts / 2
         scale[:] = NOISE_SCALE + np.maximum(squares - (mean * moments).sum(axis=1), 0) / 2
