@@ -1,4 +1,4 @@
-"""Each policy's time for a step with its default settings, against ε-greedy's.
+"""Each policy's time for a step with its default settings, as a multiple of ε-greedy's.
 
 Usage: python benchmarks/policies.py [ROUNDS]
 """
@@ -6,45 +6,33 @@ Usage: python benchmarks/policies.py [ROUNDS]
 import contextlib
 import statistics
 import sys
-from collections.abc import Iterable
 
-from timing import Pictures, config_of, ours, rates_in_turns
+from timing import config_of, ours, rates_in_turns
 
 from rl_dropout.learning.policies import POLICIES
 
 PROBLEMS = {
-    "CartPole": ({"env": "CartPole-v1", "epsilon_decay_steps": 0}, 1000),
-    "Acrobot": ({"env": "Acrobot-v1", "epsilon_decay_steps": 0}, 1000),
-    "Deep Sea 20": ({"name": "deep-sea", "env_kwargs": {"size": 20}}, 200),
+    "CartPole": {"env": "CartPole-v1"},
+    "MountainCar": {"env": "MountainCar-v0"},
+    "Deep Sea 20": {"env": "rl_dropout/DeepSea-v0", "env_kwargs": {"size": 20}},
 }
 
 
-ATARIS_INPUT = {"env": Pictures, "env_kwargs": {"shape": [4, 84, 84]}, "replay_size": 5000}
-ATARIS_INPUT |= {"batch_size": 32, "learning_starts": 1000}
-
-
-def microseconds(
-    settings: dict, steps: int, rounds: int, policies: Iterable[str] = POLICIES
-) -> dict[str, float]:
+def microseconds(settings: dict, rounds: int) -> dict[str, float]:
+    """A mean, as an explorer plays in some rounds and not in others."""
     with contextlib.ExitStack() as closing:
-        runs = {name: ours(closing, config_of(policy=name, **settings), steps) for name in policies}
-        return {
-            name: 1e6 / statistics.median(r) for name, r in rates_in_turns(runs, rounds).items()
-        }
+        runs = {name: ours(closing, config_of(policy=name, **settings), 1000) for name in POLICIES}
+        rates = rates_in_turns(runs, rounds)
+    return {name: 1e6 / statistics.harmonic_mean(rates[name]) for name in rates}
 
 
-def main(rounds: int = 9) -> None:
-    columns = [microseconds(settings, steps, rounds) for settings, steps in PROBLEMS.values()]
-    print("| Policy |", *(f"{name}, µs | × ε-greedy |" for name in PROBLEMS))
-    print("|---" * (1 + 2 * len(PROBLEMS)) + "|")
+def main(rounds: int = 10) -> None:
+    columns = [microseconds(settings, rounds) for settings in PROBLEMS.values()]
+    print("| Policy |", *(f"{name} |" for name in PROBLEMS))
+    print("| A step of ε-greedy |", *(f"{each['epsilon-greedy']:.0f} µs |" for each in columns))
     for policy in POLICIES:
-        cells = [f"{t[policy]:,.0f} | {t[policy] / t['epsilon-greedy']:.1f} |" for t in columns]
-        print(f"| `{policy}` |", *cells)
-    bonuses = microseconds(ATARIS_INPUT, 100, rounds, ["epsilon-greedy", "count", "rnd"])
-    for policy, time in bonuses.items():
-        print(
-            f"On Atari's input, {policy}: {time:,.0f} µs, {time / bonuses['epsilon-greedy']:.2f}×"
-        )
+        ratios = (each[policy] / each["epsilon-greedy"] for each in columns)
+        print(f"| `{policy}` |", *(f"{ratio:.1f} |" for ratio in ratios))
 
 
 if __name__ == "__main__":

@@ -83,6 +83,9 @@ class Actions:
 
     def checked(self, action: Any, subject: str, clips: bool = False) -> tuple[int, Array | None]:
         """The nearest output, and the action's own row if there is a grid for it to miss."""
+        is_plain = type(self) is Actions and isinstance(action, int | np.integer)
+        if is_plain and 0 <= int(action) - self._first < self.count:  # A rule asks on every step.
+            return int(action) - self._first, None
         row, low, high = self._row_of(action), self.rows[0], self.rows[-1]
         if clips:
             # Logs often hold actions a little beyond the bounds. Far ones are in other units.

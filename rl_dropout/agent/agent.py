@@ -9,9 +9,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from gymnasium import Space
-from gymnasium.spaces import Discrete
 
-from rl_dropout.agent.action_spaces import describe_actions
 from rl_dropout.agent.building import new_parts, saved_parts
 from rl_dropout.agent.controller import (
     CHOOSING,
@@ -28,7 +26,7 @@ from rl_dropout.agent.export import export
 from rl_dropout.agent.logs import is_table, table_steps, transitions_of
 from rl_dropout.agent.module import GreedyModule
 from rl_dropout.agent.serving import Serving
-from rl_dropout.agent.warm_start import for_actions, warm_start
+from rl_dropout.agent.warm_start import warm_start, with_action
 from rl_dropout.config.notices import notices
 from rl_dropout.config.resolve import resolve
 from rl_dropout.config.tree import CODE_SETTINGS, Config
@@ -38,7 +36,6 @@ from rl_dropout.learning.q_function import QFunction
 from rl_dropout.learning.types import Array, Mask, Stream, Transition
 from rl_dropout.storage import checkpoint
 from rl_dropout.storage.upgrades import read_config
-from rl_dropout.tables.cells import tidy
 
 MAX_SAMPLES = 100_000
 LARGEST_REWARD = 1e38  # What the replay can hold.
@@ -315,23 +312,11 @@ class Agent(Serving):
 
     def add_action(self, name: str) -> None:
         """For an agent of a table. It keeps what it has learned, and the action starts untried."""
-        schema, before = self.encoder.schema, self._controller
-        if not (schema and isinstance(before, Dqn)):
-            raise UserError("Only an agent of a table that can learn takes a new action.")
-        if not (isinstance(name, str | int) and (name := tidy(name))) or name in schema.actions:
-            raise UserError(f"{name!r} is no name, or is an action already.")
         with self._lock:
-            saved, actions = self.acting_state(), [*schema.actions, name]
-            saved.pop("members", None)
-            saved["weights"] = for_actions(saved, actions, before.q, self.config)
-            saved["spaces"] = saved["spaces"] | {
-                "actions": describe_actions(Discrete(len(actions))),
-                "table": schema.as_dict() | {"actions": actions},
-            }
-            self.encoder, after = saved_parts(saved, self.config, CODE_SETTINGS, self._seed)
-            assert isinstance(after, Dqn)
-            after.trainer.replay.load_state_dict(before.trainer.replay.state_dict())
-            self._controller, self.problem = after, self.encoder.problem
+            self.encoder, self._controller = with_action(
+                name, self.acting_state(), self._controller, self.config, self._seed
+            )
+            self.problem = self.encoder.problem
 
     def to_module(self) -> GreedyModule:
         """A copy of the greedy policy: a batch of raw observations to (q_values, action)."""

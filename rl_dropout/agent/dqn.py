@@ -14,7 +14,7 @@ from rl_dropout.kernels.bits import derive
 from rl_dropout.kernels.draws import MEAN
 from rl_dropout.learning.attributes import LOST
 from rl_dropout.learning.build import warm_up
-from rl_dropout.learning.chances import chances_of
+from rl_dropout.learning.chances import chances_of, even_chances
 from rl_dropout.learning.devices import need_for_gpu
 from rl_dropout.learning.explorer import Explorer
 from rl_dropout.learning.policy_runner import BestKnown, PolicyRunner
@@ -51,8 +51,7 @@ class FrozenDqn(Controller):
     def chances(self, position: Position, step: int, explores: bool) -> Array:
         inputs, legal = position.inputs, position.legal
         if explores and step < self.runner.burn_in:
-            allowed = np.ones(self.q.n_actions) if legal is None else legal
-            return np.asarray(allowed / allowed.sum())
+            return even_chances(legal, self.q.n_actions)
         policy = (self.runner if explores else self.greedy).policy
         return chances_of(policy, self.q, inputs, legal, step)
 
@@ -77,7 +76,7 @@ class FrozenDqn(Controller):
 
 
 class Dqn(FrozenDqn):
-    """The learner, with a policy to explore by, and any explorer that takes turns with that."""
+    """The learner, with a policy to explore by, and any explorer that alternates with that."""
 
     def __init__(
         self,

@@ -15,6 +15,7 @@ from rl_dropout.config.tree import Config
 from rl_dropout.config.user_code import name_of
 from rl_dropout.errors import UserError
 from rl_dropout.learning.attributes import LOST, restore_attributes, savable_attributes
+from rl_dropout.learning.chances import even_chances
 from rl_dropout.learning.policies import random_action
 from rl_dropout.learning.q_function import QFunction
 from rl_dropout.learning.types import Array, Stream
@@ -44,8 +45,7 @@ class RandomPlay(Controller):
         self._actions, self._rng = actions, np.random.default_rng(Stream.RULE.key(seed))
 
     def chances(self, position: Position, step: int, explores: bool) -> Array:
-        legal = self._actions.every if position.legal is None else position.legal
-        return np.asarray(legal / legal.sum())
+        return even_chances(position.legal, self._actions.count)
 
     def act(self, position: Position, step: int) -> int:
         legal = position.legal
@@ -69,7 +69,7 @@ class Reference(_Certain):
 
     def act(self, position: Position, step: int) -> int:
         if position.legal is None:
-            raise UserError("This arm plays only in a run on its table, with action_masks on.")
+            raise UserError("This policy plays only in a run on its table, with action_masks on.")
         return int(position.legal.argmax())
 
 

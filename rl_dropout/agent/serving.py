@@ -10,6 +10,7 @@ from rl_dropout.agent.controller import CHOOSING, Controller, Position
 from rl_dropout.agent.encoding import Encoder
 from rl_dropout.config.tree import Config
 from rl_dropout.errors import UserError, wrong_value
+from rl_dropout.learning.chances import even_chances
 from rl_dropout.learning.types import Array, Mask
 
 
@@ -72,20 +73,17 @@ class Serving:
         exact = {int(chances.argmax()): position.exact}
         if isinstance(explore, bool | np.bool_):
             explore = self.config.exploration.epsilon_end * (explore and not self.config.is_fixed)
-        allowed = np.ones(len(chances)) if legal is None else legal
-        floor = explore * allowed / allowed.sum()
+        floor = explore * even_chances(legal, len(chances))
         surplus = np.maximum(chances - floor, 0)
         return np.asarray(floor + surplus * (1 - explore) / (surplus.sum() or 1)), exact
 
     def _observation_of(self, given: Any) -> Any:
-        if (
-            self.encoder.schema and hasattr(given, "columns") and len(given) == 1
-        ):  # A DataFrame of one row.
+        schema = self.encoder.schema
+        if schema and hasattr(given, "columns") and len(given) == 1:  # A DataFrame of one row.
             given = given.to_dict("records")[0]
-        if self.encoder.schema and hasattr(given, "_asdict"):
+        if schema and hasattr(given, "_asdict"):
             given = given._asdict()
-        is_row = isinstance(given, Mapping) or hasattr(given, "iloc")
-        if (schema := self.encoder.schema) and is_row:
+        if schema and (isinstance(given, Mapping) or hasattr(given, "iloc")):
             return schema.observation(schema.cells_of_row(given))
         if isinstance(given, Mapping) and self.encoder.description["observations"]["kind"] == "box":
             raise UserError(

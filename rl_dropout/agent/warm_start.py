@@ -1,21 +1,26 @@
-"""`init_from`: starting from a saved agent's weights and scales. None of its code is run."""
+"""Starting from an agent's weights and scales: by `init_from`, or with one more action."""
 
 import dataclasses
 import hashlib
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Discrete
 
-from rl_dropout.agent.building import task_model_of
+from rl_dropout.agent.action_spaces import describe_actions
+from rl_dropout.agent.building import Parts, saved_parts, task_model_of
+from rl_dropout.agent.controller import Controller
+from rl_dropout.agent.dqn import Dqn
 from rl_dropout.agent.encoding import Encoder, require_same_spaces
 from rl_dropout.config.identity import METHOD, differences
-from rl_dropout.config.tree import Config
+from rl_dropout.config.tree import CODE_SETTINGS, Config
 from rl_dropout.config.user_code import loaded
 from rl_dropout.errors import UserError
 from rl_dropout.learning.build import make_model
 from rl_dropout.learning.q_function import QFunction
 from rl_dropout.storage import checkpoint
 from rl_dropout.storage.run_folder import agent_file
+from rl_dropout.tables.cells import tidy
 
 # These change what the weights mean, even where their shapes stay the same.
 _MEANING = {"memory", "memory_action_scale", "scale_observations", "scale_from", "scale_rewards"}
@@ -24,7 +29,7 @@ _SHAPE = {"policy", "q_model", "network", "hidden", "members", "noise", "explore
 
 
 def warm_start(q: QFunction, encoder: Encoder, config: Config) -> str:
-    """Returns the digest of what it took."""
+    """Returns the digest of what it took. None of the source's code is run."""
     path = agent_file(config.init_from)
     saved = checkpoint.read(path)
     with checkpoint.interpreting(path):
@@ -32,7 +37,7 @@ def warm_start(q: QFunction, encoder: Encoder, config: Config) -> str:
             raise UserError(f"{path} is of a fixed run, so there is nothing to start from.")
         if encoder.schema and "table" in saved["spaces"]:
             require_same_spaces(path, saved["spaces"], encoder.description, ["observations"])
-            saved["weights"] = for_actions(saved, encoder.schema.actions, q, config)
+            saved["weights"] = _for_actions(saved, encoder.schema.actions, q, config)
         else:
             require_same_spaces(path, saved["spaces"], encoder.description)
         encoder.carry(saved["normalisation"])
@@ -62,7 +67,29 @@ def warm_start(q: QFunction, encoder: Encoder, config: Config) -> str:
     return f"{METHOD}:{hashlib.sha256(content).hexdigest()[:8]}"
 
 
-def for_actions(saved: dict[str, Any], actions: list[str], like: QFunction, config: Config) -> Any:
+def with_action(
+    name: str, saved: dict[str, Any], before: Controller, config: Config, seed: int
+) -> Parts:
+    """A table's agent with one more action. `saved` is its acting state."""
+    table = saved["spaces"].get("table")
+    if not (table and isinstance(before, Dqn)):
+        raise UserError("Only an agent of a table that can learn takes a new action.")
+    if not (isinstance(name, str | int) and (name := tidy(name))) or name in table["actions"]:
+        raise UserError(f"{name!r} is no name, or is an action already.")
+    actions = [*table["actions"], name]
+    saved.pop("members", None)
+    saved["weights"] = _for_actions(saved, actions, before.q, config)
+    saved["spaces"] = saved["spaces"] | {
+        "actions": describe_actions(Discrete(len(actions))),
+        "table": table | {"actions": actions},
+    }
+    encoder, after = saved_parts(saved, config, CODE_SETTINGS, seed)
+    assert isinstance(after, Dqn)
+    after.trainer.replay.load_state_dict(before.trainer.replay.state_dict())
+    return encoder, after
+
+
+def _for_actions(saved: dict[str, Any], actions: list[str], like: QFunction, config: Config) -> Any:
     """A table's saved weights, by its actions' names.
 
     A new action has the prior of a linear model. To a network it is like the average action.

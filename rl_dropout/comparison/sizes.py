@@ -74,7 +74,7 @@ def climb(
         f"{name} {max(medians, default='none')}" for name, medians in solved.items()
     )
     sections = {
-        "Results": "Medians over seeds, with how many seeds solved the size. An arm is dropped "
+        "Results": "Medians over seeds, with how many seeds solved the size. A policy is dropped "
         "after the first size that it does not solve on most seeds."
         f"\n\n{markdown(table)}\n\n![Episodes to solve against size]({CURVES})",
         "Each size": "\n\n".join(verdicts),

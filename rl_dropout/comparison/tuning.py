@@ -65,7 +65,7 @@ def tune(
         notes.append(f"Tuned to the edge of a sweep, so better may lie beyond: {'; '.join(edges)}.")
     if len({len(arm.configs) for arm in arms if not arm.config.is_fixed}) > 1:
         budgets = ", ".join(f"{arm.name} {len(arm.configs)}" for arm in arms)
-        notes.append(f"The arms had unequal numbers of candidates to tune: {budgets}.")
+        notes.append(f"The policies had unequal numbers of candidates to tune: {budgets}.")
     return chosen, rows, notes
 
 

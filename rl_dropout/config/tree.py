@@ -70,7 +70,7 @@ class Config(Settings):
     monitoring: Monitoring = field(default_factory=Monitoring)
     policy_kwargs: dict[str, Any] = setting({}, "arguments for the policy's constructor")
     bonus_kwargs: dict[str, Any] = setting({}, "arguments for the bonus's, after the spec")
-    explorer_kwargs: dict[str, Any] = setting({}, "gamma, n_step, max_share, min_share, turn_steps")
+    explorer_kwargs: dict[str, Any] = setting({}, "the explorer's constants, such as gamma")
     evaluation_env_kwargs: dict[str, Any] = setting(
         {}, "arguments that differ where the greedy policy is scored, as for held-out levels"
     )

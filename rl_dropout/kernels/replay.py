@@ -16,7 +16,7 @@ from rl_dropout.kernels.draws import BATCH
 from rl_dropout.kernels.jit import kernel
 
 LENGTH, TERMINATED, PATH = 0, 1, 2  # Columns of the table.
-USES, NEXT_FREE, SERIAL = 0, 1, 2  # Columns of the frames' ledger.
+USES, NEXT_FREE = 0, 1  # Columns of the frames' ledger.
 NONE = -1
 
 Fields = tuple[Any, ...]
@@ -32,16 +32,12 @@ def add(
     after: int,
     terminated: bool,
     first_free: int,
-    added: int,
 ) -> int:
     """Write a step into a new row, and onto the rows that are still short.
 
     Returns the first of the free frames, each of which names the next in the ledger.
     """
     table, returns, growing, powers, ledger = arrays
-    if growing[0] == NONE:  # Only then is the first frame new too.
-        ledger[before, SERIAL] = 2 * added
-    ledger[after, SERIAL] = 2 * added + 1
     ledger[before, USES] += 1
     if table[slot, LENGTH]:
         for step in range(table[slot, LENGTH] + 1):

@@ -30,12 +30,11 @@ def accumulate(moments: Doubles, observation: NDArray[Any], count: int) -> None:
 
 
 @kernel
-def refit(moments: Doubles, count: int, transform: Doubles, is_settled: bool, kept: float) -> bool:
-    """Binary features are left alone, and a constant one is 0. Returns whether any changed.
+def refit(moments: Doubles, count: int, transform: Doubles, is_settled: bool, kept: float) -> None:
+    """Binary features are left alone, and a constant one is 0.
 
     A scale that has drifted too far is put back to the share `kept` of the drift that is allowed.
     """
-    has_changed = False
     for at in range(moments.shape[1]):
         if not moments[NOT_BINARY, at]:
             continue
@@ -47,8 +46,6 @@ def refit(moments: Doubles, count: int, transform: Doubles, is_settled: bool, ke
             reach, factor = kept * DRIFT * deviation, DRIFT**kept
             transform[SHIFT, at] = min(max(old_shift, mean - reach), mean + reach)
             transform[GAIN, at] = min(max(old_gain, gain / factor), gain * factor)
-            has_changed = True
-    return has_changed
 
 
 @kernel

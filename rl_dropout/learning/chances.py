@@ -55,3 +55,8 @@ def chances_of(
         if not view.was_sampled and len(taken) == 1 and rng.bit_generator.state == unused_rng:
             break  # It would choose the same every time.
     return np.bincount(taken, minlength=q.n_actions) / len(taken)
+
+
+def even_chances(legal: Mask | None, n_actions: int) -> Array:
+    allowed = np.ones(n_actions) if legal is None else legal
+    return np.asarray(allowed / allowed.sum())

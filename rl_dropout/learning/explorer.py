@@ -1,6 +1,6 @@
 """The explorer: it sees no reward, and heads for whatever a bonus calls new.
 
-It takes turns with the policy, and changes nothing in how the task's network learns (Whitney et al.
+It alternates with the policy, and changes nothing in how the task's network learns (Whitney et al.
 2021; Schäfer et al. 2022). An action's *exploration value* is the mean novelty that follows it.
 Those come from the graph of the steps so far while that is trusted, and otherwise from a network.
 """
@@ -18,13 +18,13 @@ from rl_dropout.learning.graph import Plan, keys_of
 from rl_dropout.learning.learners.protocol import Learner
 from rl_dropout.learning.models.base import Spec
 from rl_dropout.learning.policies import best_action, random_action
+from rl_dropout.learning.rollouts import Rollouts
 from rl_dropout.learning.tally import Loggable
 from rl_dropout.learning.trainer import Trainer
-from rl_dropout.learning.turns import Turns
-from rl_dropout.learning.types import NO_IDS, Array, Batch, Mask, Steps, Stream, Transition
+from rl_dropout.learning.types import Array, Batch, Mask, Steps, Stream, Transition
 
 BATCH_SIZE = 64
-UPDATE_EVERY, IDLE_UPDATE_EVERY = 4, 32  # Steps, on its own turns and on the policy's.
+UPDATE_EVERY, IDLE_UPDATE_EVERY = 4, 32  # Steps, on its own rollouts and on the policy's.
 NEWEST_STEPS = 200  # A quarter of a batch is of these, so that a place is soon no longer new.
 LEVEL_MEMORY = 100  # Batches.
 
@@ -49,8 +49,8 @@ class Explorer(Loggable):
     Args:
         gamma: the discount of novelty.
         n_step: the most steps of novelty that the network's targets add up.
-        max_share, min_share: of the steps, and of the turns.
-        turn_steps: a turn ends with its episode, or after this many steps if none was longer.
+        max_share, min_share: of the steps, and of the rollouts.
+        rollout_steps: a rollout ends with its episode, or after this many steps if none was longer.
     """
 
     def __init__(
@@ -63,33 +63,33 @@ class Explorer(Loggable):
         n_step: int = 8,
         max_share: float = 0.9,
         min_share: float = 0.05,
-        turn_steps: int = 200,
+        rollout_steps: int = 200,
     ) -> None:
-        if not all(isinstance(each, Real) for each in (gamma, max_share, min_share, turn_steps)):
+        if not all(isinstance(each, Real) for each in (gamma, max_share, min_share, rollout_steps)):
             raise ValueError("each must be a number")
-        if not (0 < gamma < 1 and turn_steps >= 1):
-            raise ValueError("it needs 0 < gamma < 1 and turn_steps ≥ 1")
+        if not (0 < gamma < 1 and rollout_steps >= 1):
+            raise ValueError("it needs 0 < gamma < 1 and rollout_steps ≥ 1")
         if not 0 <= min_share <= max_share <= 1:
             raise ValueError(f"it needs 0 ≤ min_share ({min_share}) ≤ max_share ({max_share}) ≤ 1")
         if n_step not in range(1, BATCH_SIZE + 1):
             raise ValueError(f"n_step must be a whole number from 1 to {BATCH_SIZE}")
         self._bonus, self._network, self._gamma, self._n_step = bonus, network, gamma, int(n_step)
         self._replay, self._scales, self._graph = trainer.replay, trainer.scales, trainer.graph
-        self.turns = Turns(max_share, min_share, turn_steps)
+        self.rollouts = Rollouts(max_share, min_share, rollout_steps)
         self._rng = np.random.default_rng(network.model.spec.seed)
         self._every_action = np.ones(network.model.spec.n_actions, bool)
         self._plan = Plan(self._graph)
         self._novelty = np.zeros_like(self._plan.values)  # As last rated, by node and action.
         self._first_novelty = np.full_like(self._plan.best, np.nan)  # Of the step into each node.
         self._unrated: list[int] = []  # Rows of the replay.
-        self._tries_in_turn: dict[int, list[int]] = {}  # By an observation's key, and action.
+        self._tries_in_rollout: dict[int, list[int]] = {}  # By an observation's key, and action.
         # A batch's mean novelty, lately and at its highest. So a bonus may be of any size.
         self._batches, self._level, self._peak = 0, 0.0, 0.0
         self._lowest = 0.0
 
     def act(self, observation: Array, legal: Mask | None) -> int | None:
-        """None on the policy's turns, and until the bonus has called anything new."""
-        is_exploring = self.turns.is_explorers and self._peak > 0
+        """None on the policy's rollouts, and until the bonus has called anything new."""
+        is_exploring = self.rollouts.is_exploring and self._peak > 0
         self.log("explorer_share", is_exploring)
         if not is_exploring:
             return None
@@ -97,7 +97,7 @@ class Explorer(Loggable):
         if self._graph.is_trusted:
             node = self._graph.nodes_of(observation[None]).item()
             if (untried := legal & ~self._graph.is_tried(node)).any():
-                self.turns.expect(1.0)
+                self.rollouts.expect(1.0)
                 return random_action(untried, self._rng)
             values = self._plan.values[node]
         else:
@@ -106,18 +106,18 @@ class Explorer(Loggable):
             legal = self.least_repeated(observation, legal)
         action = best_action(np.where(legal, values, -np.inf), self._rng)
         # No more can lie ahead than an episode has steps for. In a bandit, that is nothing.
-        longest = self.turns.longest_episode
+        longest = self.rollouts.longest_episode
         most = 1 - self._gamma ** (longest - 1) if longest else 1
-        self.turns.expect(min(float(values[action]) / self._peak, most))
+        self.rollouts.expect(min(float(values[action]) / self._peak, most))
         return action
 
     def least_repeated(self, observation: Array, legal: Mask | None) -> Mask:
-        """The legal actions that were taken least often at this observation in this turn.
+        """The legal actions that were taken least often at this observation in this rollout.
 
         A network acts alike on one observation, so it would go round a loop until the episode ends.
         """
         legal = self._every_action if legal is None else legal
-        if not (tries := self._tries_in_turn.get(keys_of(observation[None]).item())):
+        if not (tries := self._tries_in_rollout.get(keys_of(observation[None]).item())):
             return legal
         counts = np.where(legal, tries, np.inf)
         least: Mask = counts == counts.min()
@@ -126,21 +126,23 @@ class Explorer(Loggable):
     def observe(self, transition: Transition) -> None:
         """After the trainer has stored it."""
         self._unrated.append(self._replay.row_of(self._replay.added - 1))
-        if len(self._unrated) >= (UPDATE_EVERY if self.turns.is_explorers else IDLE_UPDATE_EVERY):
+        period = UPDATE_EVERY if self.rollouts.is_exploring else IDLE_UPDATE_EVERY
+        if len(self._unrated) >= period:
             self._learn()
         # The graph learns as well from the explorer's steps as from any, but a network does not.
         reward = 0.0 if self._graph.is_trusted else transition.reward / self._scales.reward
-        self.turns.count_step(reward, transition.terminated or transition.truncated)
+        self.rollouts.count_step(reward, transition.terminated or transition.truncated)
         self._count_try(transition)
 
     def _count_try(self, step: Transition) -> None:
         # The graph knows which loops are worth going round, and a policy's may be one that pays.
-        may_pay = step.reward and not self.turns.is_explorers
-        if self.turns.steps == 0 or self.turns.is_unaided or self._graph.is_trusted or may_pay:
-            self._tries_in_turn.clear()
+        may_pay = step.reward and not self.rollouts.is_exploring
+        is_new = self.rollouts.steps == 0
+        if is_new or may_pay or self.rollouts.is_unaided or self._graph.is_trusted:
+            self._tries_in_rollout.clear()
         else:
             key, none = keys_of(step.observation[None]).item(), [0] * len(self._every_action)
-            self._tries_in_turn.setdefault(key, none)[step.action] += 1
+            self._tries_in_rollout.setdefault(key, none)[step.action] += 1
 
     def _learn(self) -> None:
         length = 1 if self._graph.is_trusted else self._n_step
@@ -199,27 +201,27 @@ class Explorer(Loggable):
             np.concatenate([steps.observations, steps.next_observations[ends]])
         )
         legal = steps.next_legal[ends] if len(steps.next_legal) else steps.next_legal
-        return Batch(inputs, steps.actions, np.array(returns), np.array(discounts), legal, NO_IDS)
+        return Batch(inputs, steps.actions, np.array(returns), np.array(discounts), legal)
 
     def state_dict(self) -> dict[str, Any]:
         nodes = len(self._graph)
         return {
             "network": self._network.state_dict(),
             "plan": self._plan.state_dict(),
-            "turns": dataclasses.asdict(self.turns),
+            "rollouts": dataclasses.asdict(self.rollouts),
             "rng": self._rng.bit_generator.state,
             "novelty": (self._novelty[:nodes], self._first_novelty[:nodes]),
             "unrated": list(self._unrated),
-            "tries_in_turn": copy.deepcopy(self._tries_in_turn),
+            "tries_in_rollout": copy.deepcopy(self._tries_in_rollout),
             "levels": (self._batches, self._level, self._peak, self._lowest),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._network.load_state_dict(state["network"])
         self._plan.load_state_dict(state["plan"])
-        self.turns, self._rng.bit_generator.state = Turns(**state["turns"]), state["rng"]
+        self.rollouts, self._rng.bit_generator.state = Rollouts(**state["rollouts"]), state["rng"]
         nodes = len(self._graph)
         self._novelty[:nodes], self._first_novelty[:nodes] = state["novelty"]
         self._unrated = list(state["unrated"])
-        self._tries_in_turn = copy.deepcopy(state["tries_in_turn"])
+        self._tries_in_rollout = copy.deepcopy(state["tries_in_rollout"])
         self._batches, self._level, self._peak, self._lowest = state["levels"]

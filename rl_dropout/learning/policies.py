@@ -168,7 +168,7 @@ class EzGreedy(EpsilonGreedy):
 
 
 class _WithExplorer(EpsilonGreedy):
-    """Nearly greedy on its own turns. Its subclasses differ only in what drives the explorer."""
+    """Nearly greedy on its own rollouts. Its subclasses differ only in what drives the explorer."""
 
     defaults: ClassVar = {"epsilon_decay_steps": 0}
 

@@ -8,11 +8,10 @@ import numpy as np
 from rl_dropout.kernels import replay as kernels
 from rl_dropout.kernels.bits import derive
 from rl_dropout.kernels.jit import typed_like
-from rl_dropout.kernels.replay import LENGTH, NEXT_FREE, NONE, PATH, SERIAL, TERMINATED, USES
+from rl_dropout.kernels.replay import LENGTH, NEXT_FREE, NONE, PATH, TERMINATED, USES
 from rl_dropout.learning.frames import Frames, PictureFrames, require_memory
 from rl_dropout.learning.settings import Learning
 from rl_dropout.learning.types import (
-    NO_IDS,
     Array,
     Batch,
     Mask,
@@ -47,14 +46,14 @@ class Replay:
         self._legal = np.ones((0, problem.n_actions), bool)  # By frame, from the first mask on.
         # By the frame that a step led to, from the first that is not 1 on.
         self._bonus_weights = np.ones(0, np.float32)
-        self._ledger = np.zeros((count, 3), np.int64)
+        self._ledger = np.zeros((count, 2), np.int64)
         self._table = np.zeros((self.capacity, PATH + 2 * learning.n_step + 1), np.int32)
         self._returns = np.zeros(self.capacity, np.float32)
         self._growing = np.full(learning.n_step, NONE)  # The newest rows of this episode.
         self._powers = learning.gamma ** np.arange(learning.n_step + 1.0)
         self._arrays = self._table, self._returns, self._growing, self._powers, self._ledger
         self._latest = self._first_free = NONE  # Frames.
-        self._add = typed_like(kernels.add, self._arrays, 0, 0, 0, 0.0, 0, False, 0, 0)
+        self._add = typed_like(kernels.add, self._arrays, 0, 0, 0, 0.0, 0, False, 0)
         self._frames_sampled: Array | None = None
         self._sample = kernels.sample
         self._out: tuple[Array, ...] = ()  # What the kernel fills.
@@ -66,7 +65,7 @@ class Replay:
         """With inputs such as these. Without any, the least that it can take."""
         dtype, width = (np.dtype(np.int32), 1) if inputs is None else self._frames.form_of(inputs)
         rows = self.capacity * 4 * (PATH + 2 * self._n_step + 2)
-        return rows + self._frames_expected * (width * dtype.itemsize + 24)
+        return rows + self._frames_expected * (width * dtype.itemsize + 16)
 
     def row_of(self, step: int) -> int:
         """Where the step with this number is put."""
@@ -88,16 +87,9 @@ class Replay:
             self._bonus_weights = np.ones(len(self._ledger), np.float32)
         if len(self._bonus_weights):
             self._bonus_weights[after] = bonus_weight
+        row = self.row_of(self.added)
         self._first_free = self._add(
-            self._arrays,
-            self.row_of(self.added),
-            before,
-            action,
-            reward,
-            after,
-            terminated,
-            self._first_free,
-            self.added,
+            self._arrays, row, before, action, reward, after, terminated, self._first_free
         )
         self.added += 1
         if terminated or truncated:
@@ -139,7 +131,7 @@ class Replay:
             self._bonus_weights = np.pad(self._bonus_weights, more[0])
         self._arrays = (*self._arrays[:-1], self._ledger)
 
-    def sample(self, draw: int, with_ids: bool = False, single_steps: bool = False) -> Batch:
+    def sample(self, draw: int, single_steps: bool = False) -> Batch:
         """Its arrays are reused by the next call."""
         rows, powers = self._batch_size, self._powers[:2] if single_steps else self._powers
         frames = self._frames.array
@@ -153,8 +145,7 @@ class Replay:
         self._sample(self._arrays, self.added, self._newest, draw, powers, frames, self._out)
         _, picked, gathered, actions, rewards, discounts = self._out
         legal = self._legal.take(picked[len(actions) :], 0) if len(self._legal) else self._legal
-        ids = self._ledger[picked, SERIAL] if with_ids else NO_IDS
-        return Batch(self._inputs_at(picked, gathered), actions, rewards, discounts, legal, ids)
+        return Batch(self._inputs_at(picked, gathered), actions, rewards, discounts, legal)
 
     def _inputs_at(self, frames: Array, gathered: Array | None = None) -> Array:
         """`gathered` holds these frames' contents, if they have been fetched already."""
@@ -173,7 +164,6 @@ class Replay:
                 self._returns[rows].astype(np.float64),
                 np.where(table[:, TERMINATED], 0, self._powers[lengths]),
                 self._legal[last] if len(self._legal) else self._legal,
-                NO_IDS,
             )
 
     def steps_of_last_sample(self, single_steps: bool = False) -> tuple[Steps, Array, Array]:
@@ -244,7 +234,6 @@ class Replay:
         if not is_sound:
             raise ValueError("the replay holds impossible actions or rows")
         self._ledger[:used, USES] = np.bincount(self._frames_in_use(state, frames), minlength=used)
-        self._ledger[:used, SERIAL] = -2 - np.arange(used)  # Unlike any that are to come.
         for index in np.flatnonzero(self._ledger[:used, USES] == 0).tolist():
             self._ledger[index, NEXT_FREE], self._first_free = self._first_free, index
 

@@ -55,16 +55,15 @@ class Scales:
             self._reward_changes += abs(reward - self._last_reward)
         self._last_reward = reward
 
-    def refit_inputs(self, is_settled: bool, is_trained: bool = False) -> bool:
-        """Whether they changed. Until learning starts nothing is settled, and they always fit.
+    def refit_inputs(self, is_settled: bool, is_trained: bool = False) -> None:
+        """Until learning starts nothing is settled, and they always fit.
 
         A full refit would ruin a trained network's policy, so its inputs move as little as will do.
         """
         if len(self._pixels):
             self._moments[NOT_BINARY, self._pixels] = 0
-        if not self._size:
-            return False
-        return refit(self._moments, self._count, self._transform, is_settled, KEPT * is_trained)
+        if self._size:
+            refit(self._moments, self._count, self._transform, is_settled, KEPT * is_trained)
 
     def refit_reward(self, is_settled: bool, least: float = 0.0) -> float:
         """The factor by which the values learned so far must change, to mean what they did."""

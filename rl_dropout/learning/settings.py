@@ -48,7 +48,8 @@ class Exploration(Settings):
         1, "held members, of which the highest value counts", at_least=1, at_most=10_000
     )
     explorer: bool = setting(
-        False, "the bonus, or else the Q-model's members, drive an explorer that takes turns"
+        False,
+        "the bonus, or else the Q-model's members, drive an explorer that plays some episodes",
     )
     ucb_beta: float = setting(1.0, "standard deviations that ucb adds to the mean", at_least=0)
     ucb_passes: int = setting(8, "stochastic passes that ucb takes", at_least=2, at_most=10_000)

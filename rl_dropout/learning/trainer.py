@@ -71,8 +71,7 @@ class Trainer(Loggable):
         model, steps = self.learner.model, self.replay.added
         has_learned = self.began_trained or self.learner.updates > 0
         is_trained = self.began_trained or self.learner.updates >= FIRST
-        if self.scales.refit_inputs(has_learned, is_trained) and has_learned:
-            self.learner.forget_inputs()
+        self.scales.refit_inputs(has_learned, is_trained)
         largest = self._plan.highest if self.is_planning else 0
         if (factor := self.scales.refit_reward(has_learned, largest / LARGEST_VALUE)) != 1:
             # Q-values keep their meaning, as in PopArt (van Hasselt et al. 2016).
@@ -87,7 +86,7 @@ class Trainer(Loggable):
     def learn(self) -> None:
         learner, is_planning = self.learner, self.is_planning
         draw = derive(self._update_key, learner.updates)
-        batch = self.replay.sample(draw, learner.needs_ids, single_steps=is_planning)
+        batch = self.replay.sample(draw, single_steps=is_planning)
         if is_planning:
             self._plan.iterate(self.graph.rewards, self._learning.gamma)
             batch = self._plan.with_targets(batch, self.scales.reward, self._is_optimistic)

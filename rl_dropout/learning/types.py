@@ -12,7 +12,6 @@ from rl_dropout.kernels.bits import derive
 
 Array = NDArray[Any]
 Mask = NDArray[np.bool_]
-NO_IDS = np.empty(0, np.int64)
 
 
 class Stream(enum.IntEnum):
@@ -90,13 +89,12 @@ class Batch(NamedTuple):
     rewards: NDArray[np.float64]
     discounts: NDArray[np.float64]
     legal: Mask  # [rows, actions], or no rows where every action is.
-    ids: NDArray[np.int64]  # Of `observations`: equal ids are the same one. Empty if not asked for.
     floors: NDArray[np.float32] = np.empty(0, np.float32)  # What follows is worth at least this.
 
 
 def regression(inputs: Array, actions: Array, targets: Array) -> Batch:
     """A batch with nothing to follow. Its rewards are [members, rows]."""
-    return Batch(inputs, actions, targets, np.empty(0), np.empty((0, 0), bool), NO_IDS)
+    return Batch(inputs, actions, targets, np.empty(0), np.empty((0, 0), bool))
 
 
 class Steps(NamedTuple):

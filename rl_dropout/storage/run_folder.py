@@ -79,8 +79,8 @@ def agent_file(source: PathLike) -> Path:
     if (path / STUDY).exists():
         if not (path / BEST).exists():
             raise UserError(
-                f"The study {path} has no {BEST}: a fixed arm ended best, no agent was scored, or "
-                "it is of several tasks or an older version. Name the folder of a task or a run."
+                f"The study {path} has no {BEST}: a fixed policy ended best, no agent was scored, "
+                "or it is of several tasks or an older version. Name the folder of a task or a run."
             )
         return path / BEST
     return path / CHECKPOINT if path.is_dir() else path

@@ -173,8 +173,8 @@ def test_no_network_is_handed_over_when_a_fixed_arm_ends_best():
     compare(policies=["greedy"], **LEARNS)
     assert Path("study/best.pt").exists()
     study = compare(policies=["greedy"], fixed=2, **LEARNS | {"steps": 300})
-    assert "The fixed arm always 2 is not behind in greedy episode return" in study.verdict
-    with pytest.raises(UserError, match="a fixed arm ended best"):
+    assert "The fixed policy always 2 is not behind in greedy episode return" in study.verdict
+    with pytest.raises(UserError, match="a fixed policy ended best"):
         rl_dropout.load_agent("study")
 
 

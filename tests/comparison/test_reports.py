@@ -150,7 +150,7 @@ def test_several_tasks_weigh_alike_whatever_their_units():
     header, whole, half = result.table
     assert (header, whole[2:]) == (["Arm", "Overall", "toy", "costly"], ["1.00", "1.00"])
     assert half[2] == half[3] and float(half[2]) == pytest.approx(0.5, abs=0.1)
-    assert "the best arm is 1 on: toy, costly" in result.notes[0]
+    assert "the best policy is 1 on: toy, costly" in result.notes[0]
     assert Image.open("study/overview.png").width > 500
     assert Path("study/costly/winner.toml").exists()
 

@@ -47,6 +47,7 @@ STUDY_COMMAND = (
 @pytest.fixture(autouse=True)
 def table():
     shutil.copy(FIXTURES / "format-3/offers.csv", ".")
+    shutil.copy(FIXTURES / "format-4/log.csv", ".")
 
 
 def require_its_environment(name):
@@ -58,7 +59,7 @@ def two_observations(config):
     env = make_env(config.replace(env=config.env or "CartPole-v1"))
     if config.env == "rl_dropout/Table-v0":
         return [env.unwrapped.observation_of(FROZEN_ROW)] * 2
-    return env.reset(seed=0)[0], env.step(1)[0]
+    return env.reset(seed=0)[0], env.step(1 if env.action_space.shape == () else [1.0])[0]
 
 
 def assert_frozen(found, expected):
@@ -163,6 +164,18 @@ def test_an_old_study_compares_and_is_kept_whole_when_it_is_trained_again(versio
     assert [row["exploring"] for row in after.results] == [
         row["exploring"] for row in before.results
     ]
+
+
+def test_a_study_of_format_4_gives_its_fixed_policy_and_its_best_agent():
+    shutil.copytree(FIXTURES / "format-4/study", "study")
+    study = rl_dropout.compare(runs=["study"], out="again")
+    scores = {row["arm"]: row["greedy"] for row in study.results}
+    assert scores == {
+        arm: summary(f"study/{folder}/seed-0")["greedy_episode_return"]
+        for arm, folder in (("always 0", "always-0"), ("greedy", "greedy"))
+    }
+    assert rl_dropout.load_agent("study/always-0/seed-0").act(np.zeros(4)) == 0
+    assert rl_dropout.load_agent("study").config.policy == "greedy"
 
 
 def test_format_1_says_nothing_of_success_so_no_arm_beats_it(started):

@@ -12,7 +12,7 @@ from support import QUICK, Toy, assert_same_run, resume, train
 
 import rl_dropout
 from rl_dropout.envs.hard import Grid, SlipperyChain, decoy_maze
-from rl_dropout.learning.turns import Turns
+from rl_dropout.learning.rollouts import Rollouts
 from rl_dropout.learning.types import Transition
 
 DRIVEN = ["deep-thompson", "bootstrap", "count", "rnd", "noveld"]
@@ -140,7 +140,7 @@ def test_a_network_leads_it_up_the_mountain():
 
 @pytest.mark.parametrize(("reward", "helped"), [(0.0, 3), (1.0, 1)])
 def test_a_policy_that_is_stuck_in_a_loop_is_led_out_unless_it_pays(reward, helped):
-    never = {"explorer_kwargs": {"min_share": 0, "max_share": 0, "turn_steps": 10}}
+    never = {"explorer_kwargs": {"min_share": 0, "max_share": 0, "rollout_steps": 10}}
     agent = agent_for(burn_in=0, learning_starts=10**6, epsilon_end=0, **never)
     wander(agent, 199)
     agent.act([1, 1])
@@ -159,24 +159,24 @@ def test_a_policy_that_is_stuck_in_a_loop_is_led_out_unless_it_pays(reward, help
 
 
 @pytest.mark.parametrize(("its_length", "other_length"), [(1, 20), (100, 5)])
-def test_its_share_bounds_both_its_steps_and_its_turns(its_length, other_length):
-    turns, steps, whose = Turns(0.3, 0.3, 200), [], []
+def test_its_share_bounds_both_its_steps_and_its_rollouts(its_length, other_length):
+    rollouts, steps, whose = Rollouts(0.3, 0.3, 200), [], []
     while len(steps) < 10_000:
-        length = its_length if turns.is_explorers else other_length
-        whose.append(turns.is_explorers)
+        length = its_length if rollouts.is_exploring else other_length
+        whose.append(rollouts.is_exploring)
         for step in range(length):
-            steps.append(turns.is_explorers)
-            turns.count_step(0, step == length - 1)
+            steps.append(rollouts.is_exploring)
+            rollouts.count_step(0, step == length - 1)
     assert max(np.mean(steps), np.mean(whose)) == pytest.approx(0.3, abs=0.01)
 
 
 def test_its_share_falls_with_the_novelty_ahead_and_while_the_policy_improves():
     def share(novelty, returns):
-        turns = Turns(0.9, 0.05, 200)
+        rollouts = Rollouts(0.9, 0.05, 200)
         for earned in returns:
-            turns.expect(novelty)
-            turns.count_step(earned, True)
-        return turns.share
+            rollouts.expect(novelty)
+            rollouts.count_step(earned, True)
+        return rollouts.share
 
     assert share(1, [5] * 200) == pytest.approx(0.9)
     assert share(0, [5] * 200) == 0.05

@@ -24,7 +24,7 @@ def both_learners(config, kind, problem):
 
 
 def update(learner, replay, draw):
-    learner.update(replay.sample(draw, learner.needs_ids), draw)
+    learner.update(replay.sample(draw), draw)
 
 
 @given(

@@ -27,7 +27,7 @@ MODULES = {
         *("learning.averaging", "learning.replay", "learning.scales", "kernels.scaling"),
         *("learning.graph", "kernels.graph", "kernels.markov", "learning.trainer"),
     ],
-    "explorer": ["learning.explorer", "learning.turns", "learning.bonuses.members"],
+    "explorer": ["learning.explorer", "learning.rollouts", "learning.bonuses.members"],
     "epsilon-greedy": ["learning.policies"],
     "count bonus": ["learning.bonuses.count", "learning.bonuses.features"],
     "rnd bonus": ["learning.bonuses.rnd", "learning.bonuses.features"],

@@ -13,7 +13,9 @@ from rl_dropout.learning.types import Problem, Transition
 def fed(scales, observations, reward=0.0):
     for observation in np.array(observations, np.float32):
         scales.observe(Transition(observation, 0, reward, observation, False, False, {}))
-    return scales.refit_inputs(is_settled=True), scales.refit_reward(is_settled=True)
+    before = scales.version()
+    scales.refit_inputs(is_settled=True)
+    return scales.version() != before, scales.refit_reward(is_settled=True)
 
 
 def test_features_are_standardised_but_for_binary_and_constant_ones():

@@ -41,10 +41,12 @@ def cautions(analysis: Analysis) -> list[str]:
         notes.append("The runs end before the study's window does, so it is cut to fit them.")
     if not analysis.shares_an_environment:
         notes.insert(
-            0, "The arms use different environments, so their rewards may not be comparable."
+            0, "The policies use different environments, so their rewards may not be comparable."
         )
     if len({analysis.arms[arm][0].provenance.code.get(LEARNER) for arm in analysis.learners}) > 1:
-        notes.append("The arms had different revisions of the learner, so the test is not fair.")
+        notes.append(
+            "The policies had different revisions of the learner, so the test is not fair."
+        )
     notes += analysis.facts("inputs") + analysis.facts("action_grid")
     doubts = (
         _of_the_rows,
@@ -80,11 +82,11 @@ def _of_the_floor(analysis: Analysis) -> str:
         why = "ended no episode" if random else "is not among these runs"
         if random and random.failure:
             why = f"failed ({random.failure.cause})"
-        return f"Random play {why}, so it is not known whether any arm has learned."
+        return f"Random play {why}, so it is not known whether any policy has learned."
     if floor.count < FEW and analysis.curve == "episode_return" and floor.least < floor.reach:
         return (
-            f"Random play ended few episodes ({floor.count}), so its level is rough. An arm counts "
-            f"as having learned only above {number(floor.reach)}."
+            f"Random play ended few episodes ({floor.count}), so its level is rough. A policy "
+            f"counts as having learned only above {number(floor.reach)}."
         )
     return ""
 
@@ -104,7 +106,9 @@ def _of_no_success(analysis: Analysis) -> str:
     shares = np.concatenate([analysis.figures(arm, success) for arm in analysis.arms])
     if not len(shares) or shares.any():
         return ""
-    return "No run's final greedy policy ever succeeded, so the arms differ only in how they fail."
+    return (
+        "No run's final greedy policy ever succeeded, so the policies differ only in how they fail."
+    )
 
 
 def _of_summed_bonuses(analysis: Analysis) -> str:

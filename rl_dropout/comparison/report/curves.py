@@ -182,7 +182,7 @@ def _panel_for_each(
             axes.plot(other.steps, other.middle, color="0.8", linewidth=0.6)
         if arm in bands:
             _draw_band(axes, bands[arm], "", {"color": colour})
-    grid[0].plot([], [], color="0.8", linewidth=0.6, label="other arms")
+    grid[0].plot([], [], color="0.8", linewidth=0.6, label="the others")
     return grid[:arms]
 
 

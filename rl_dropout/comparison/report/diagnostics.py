@@ -1,4 +1,4 @@
-"""`diagnostics.png`: what each arm logged as it trained, to show why it won or lost."""
+"""`diagnostics.png`: what each policy logged as it trained, to show why it won or lost."""
 
 import math
 from pathlib import Path
@@ -38,7 +38,9 @@ def write_diagnostics(analysis: Analysis, env: str, out: Path) -> None:
     names = names[: MOST_PANELS - 1]
     rows = math.ceil((len(names) + 1) / COLUMNS)
     figure = figures.new_figure(11, 1 + 2.4 * rows)
-    figure.suptitle(figures.plain(f"{env}: what each arm logged at each step, as a mean of seeds"))
+    figure.suptitle(
+        figures.plain(f"{env}: what each policy logged at each step, as a mean of seeds")
+    )
     first, *panels = figure.subplots(rows, COLUMNS, squeeze=False).flat
     _draw_actions(first, analysis, actions)
     for axes in panels[len(names) :]:

@@ -37,8 +37,8 @@ _METHOD = (
     " Where a goal is raced to, the score is a speed, and never is 0. Figures are "
     "interquartile means over seeds, and overall over tasks too, with 95% intervals from "
     "resampling within each task (Agarwal et al. 2021). The overall decision compares runs "
-    "only within each task, and a winner must beat every other arm. It speaks of these tasks, and "
-    "not of others."
+    "only within each task, and a winner must beat every other policy. It speaks of these tasks, "
+    "and not of others."
 )
 
 
@@ -84,7 +84,7 @@ def publish_overview(
     decision, columns = overall.decision, _columns(overall)
     labels = {name: _LABELS.get(name, "By each task's metric") for name in questions}
     found = [f"{labels[name]}, overall. {_answer(each)}" for name, each in questions.items()]
-    summary = [["Arm", *(f"{labels[name]}, normalised" for name in questions)]]
+    summary = [["Policy", *(f"{labels[name]}, normalised" for name in questions)]]
     for arm in decision.ranking:
         known = [
             _estimate(each.scores(arm)) if each.scales else None for each in questions.values()
@@ -142,11 +142,11 @@ def _cautions(overall: NormalisedScores) -> list[str]:
     notes = []
     if left_out := [task for task in overall.tasks if task not in overall.scales]:
         notes.append(
-            "Left out of the overall score, as nothing was learned or no arm is ahead: "
+            "Left out of the overall score, as nothing was learned or none is ahead: "
             f"{', '.join(left_out)}."
         )
     if relative := [task for task, scale in overall.scales.items() if scale.is_best_arm]:
-        notes.append(f"With no reference score, the best arm is 1 on: {', '.join(relative)}.")
+        notes.append(f"With no reference score, the best policy is 1 on: {', '.join(relative)}.")
     return notes
 
 
@@ -168,7 +168,7 @@ def _scales(overall: NormalisedScores, analyses: Mapping[str, Analysis]) -> Rows
             "never" if analysis.metric.goal else number(analysis.metric.direction * zero),
             number(analysis.metric.direction * one),
         )
-        rows.append([task, metric, *ends, "the best arm's" if is_best_arm else "the reference"])
+        rows.append([task, metric, *ends, "the best policy's" if is_best_arm else "the reference"])
     return rows
 
 
@@ -201,7 +201,7 @@ def _draw(columns: list[Column], path: Path) -> None:
     panels[0].set_yticks(range(len(arms)), [figures.plain(arm) for arm in arms])
     panels[0].set_ylim(len(arms) - 0.5, -0.5)
     figure.supxlabel(
-        "Score with its 95% interval: 0 is random play, and 1 the reference or else the best arm.\n"
+        "Score with its 95% interval: 0 is random play, and 1 the reference or else the best.\n"
         "A filled dot is the best, or cannot be told from it.",
         fontsize="medium",
     )

@@ -46,7 +46,7 @@ _FIGURES = {
 _INTERVALS = "Their 95% intervals are Student's t on the bootstrap's standard error."
 _METHOD = (
     "A final policy is scored without exploring, on fresh seeds. A run that failed ranks last, "
-    "and in a mean counts with the worst score. On each question, a winner must beat every arm "
+    "and in a mean counts with the worst score. On each question, a winner must beat every policy "
     "that is left, in two-sided tests that share 5% among the looks. All of this holds for one "
     "learner. Another could change the leader, which --tune-learner checks."
 )
@@ -114,10 +114,10 @@ def publish(
     sections = {
         "Results": f"{markdown(summary)}\n\n![Learning curves and final policies]({CURVES})",
         "Every metric": f"(k/n) says how many runs got there.\n\n{markdown(table)}",
-        "Diagnostics": f"![What each arm logged]({DIAGNOSTICS})",
-        "Coverage": f"![Where each arm went]({COVERAGE})" if (out / COVERAGE).exists() else "",
-        "Probability of improvement": "The chance that a run of the row's arm beats a run of the "
-        "column's, on the deciding metric."
+        "Diagnostics": f"![What each policy logged]({DIAGNOSTICS})",
+        "Coverage": f"![Where each policy went]({COVERAGE})" if (out / COVERAGE).exists() else "",
+        "Probability of improvement": "The chance that a run of the row's policy beats a run of "
+        "the column's, on the deciding metric."
         f"\n\n{markdown(tables.improvement_table(analysis.deciding))}",
         "Settings that differ": markdown(differences) if len(differences) > 1 else "None.",
         **{heading: markdown(rows) for heading, rows in tuning.items() if rows},
@@ -155,9 +155,9 @@ def _write_winner(analysis: Analysis, path: Path) -> None:
         path.unlink(missing_ok=True)
         return
     config = analysis.whole[leader][0].config
-    comments = [f"The leading arm, {leader}. Train it with: train-agent --config {WINNER}"]
+    comments = [f"The leader, {leader}. Train it with: train-agent --config {WINNER}"]
     if config.is_fixed:
-        comments = [f"The leading arm, {leader}, is fixed, so there is nothing to train."]
+        comments = [f"The leader, {leader}, is fixed, so there is nothing to train."]
     if decision.kind != "winner":
         comments += ["Its lead is not significant.", answer(analysis, analysis.deciding)]
     if objects := [f"{name}=..." for name, value in config.flat().items() if is_object(value)]:

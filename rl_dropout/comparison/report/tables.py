@@ -96,6 +96,7 @@ def _table(analysis: Analysis, questions: Iterable[Question]) -> list[list[str]]
 def answers_table(analysis: Analysis) -> Rows:
     """Narrow enough for a terminal."""
     rows = _table(analysis, analysis.questions.values())
+    rows[0][0] = "Policy"  # To a reader of bandits, an arm is an action.
     for key in analysis.tracked:
         pair = [analysis.ask(m) for m in analysis.metrics.values() if m.key == key]
         rows[0].append(f"{key}:\nlearning, final" if pair[1:] else key)

@@ -28,7 +28,7 @@ def verdict(analysis: Analysis, best: BestAgent | None) -> list[str]:
         others = [arm for arm in analysis.arms if arm != analysis.baseline]
         lines += filter(None, [_against_the_baseline(analysis, arm) for arm in others])
     if analysis.learner:
-        lines.append(f"Tuning gave all arms the learner {described(analysis.learner)}.")
+        lines.append(f"Tuning gave all policies the learner {described(analysis.learner)}.")
     lines += analysis.facts("assumes")
     return [*lines, *filter(None, [_handed_over(analysis, best)])]
 
@@ -50,11 +50,13 @@ def answer(analysis: Analysis, question: Question) -> str:
 def headline(decision: Decision, seeds: int) -> str:
     leader, *others = decision.ranking
     if decision.kind == "nothing learned":
-        return "Nothing learned: no arm is clearly better than random play, so there is no winner."
+        return (
+            "Nothing learned: no policy is clearly better than random play, so there is no winner."
+        )
     if not others:
-        return "There is only one arm, so there is nothing to compare."
+        return "There is only one policy, so there is nothing to compare."
     if decision.kind == "winner":
-        rivals = "every other arm" if others[1:] else others[0]
+        rivals = "every other policy" if others[1:] else others[0]
         return f"Best: {leader}. It beats {rivals} ({_p(decision.p_value)})."
     beaten = [arm for arm in others if arm not in decision.best]
     rest = f" Clearly beaten: {', '.join(beaten)}." if beaten else ""
@@ -142,7 +144,7 @@ def _handed_over(analysis: Analysis, best: BestAgent | None) -> str:
         return ""
     does = "wins" if question.decision.kind == "winner" else "is not behind"
     words = analysis.scope.fill(question.metric.in_words)
-    return f"The fixed arm {leader} {does} in {words}, so no agent is kept as {BEST}."
+    return f"The fixed policy {leader} {does} in {words}, so no agent is kept as {BEST}."
 
 
 def _p(p_value: float) -> str:

@@ -24,7 +24,7 @@ class CompiledLearner:
     device = torch.device("cpu")
 
     def __init__(self, model: QModel, network: CompiledMlp) -> None:
-        self.model, self._network, self.needs_ids = model, network, network.needs_ids
+        self.model, self._network = model, network
         self._learning = learning = model.spec.learning
         self._input_shape, self.updates, self._loss = model.spec.input_shape, 0, 0.0
         self._store = aligned_zeros(5, *network.shape)  # As the optimisers lay it out.
@@ -75,7 +75,7 @@ class CompiledLearner:
             self._learning,
             pass_draws(draw, *self._target_rule),
         )
-        observations, actions, rewards, discounts, legal, _, floors = batch
+        observations, actions, rewards, discounts, legal, floors = batch
         dense, ones = as_inputs(observations)
         arguments = (
             network.layers,
@@ -83,7 +83,7 @@ class CompiledLearner:
             network.weights(self._online, self._target, draws),
             draws,
             (dense, ones, actions, rewards.reshape(-1, len(actions)), discounts, legal, floors),
-            network.priors(batch, draws),
+            network.priors(observations),
             self._gradient,
             predictions,
         )
@@ -96,9 +96,6 @@ class CompiledLearner:
         network.refresh(self._online)
         if learning.target_update_every and self.updates % learning.target_update_every == 0:
             self._copy[:] = self._online
-
-    def forget_inputs(self) -> None:
-        self._network.forget_inputs()
 
     def take_loss(self) -> float:
         loss, self._loss = self._loss, 0.0
@@ -127,7 +124,6 @@ class CompiledLearner:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._load(state["weights"], state["target"])
-        self.forget_inputs()
         self.updates, self._loss = state["updates"], state["loss"]
         for order, views in enumerate(self._moment_views):
             for name, view in views.items():

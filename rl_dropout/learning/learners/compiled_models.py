@@ -18,12 +18,11 @@ from rl_dropout.kernels.layers import BIASES, GAINS, LAYER, SHIFTS, outputs, out
 from rl_dropout.kernels.matmul import padded
 from rl_dropout.kernels.weight_noise import perturb
 from rl_dropout.learning.network_spec import NetworkSpec
-from rl_dropout.learning.types import Array, Batch
+from rl_dropout.learning.types import Array
 
 Views = dict[str, Tensor]
 
 NO_FLOATS, NO_ONES = np.empty((0, 0), np.float32), np.empty((0, 0), np.int32)
-_MEMO_BYTES = 256 << 20
 
 
 def as_inputs(observations: Array) -> tuple[Array, Array]:
@@ -33,8 +32,6 @@ def as_inputs(observations: Array) -> tuple[Array, Array]:
 
 class CompiledMlp:
     """A plain MLP, or one with fresh dropout masks. Other models override what they add to it."""
-
-    needs_ids = False
 
     def __init__(self, spec: NetworkSpec, has_dropout: bool = False, members: int = 1) -> None:
         self.spec, model = spec, spec.model
@@ -70,12 +67,17 @@ class CompiledMlp:
         self._kernel(self.layers, weights, inputs, draw, out)
         return out
 
+    def outputs_for(self, weights: Floats, observations: Array) -> Floats:
+        out = np.empty((len(observations), len(weights) * self._n_outputs), np.float32)
+        outputs(self.layers, weights, *as_inputs(observations), out)
+        return out
+
     def weights(self, online: Floats, target: Floats, draws: Draws) -> tuple[Floats, ...]:
         """Those of an update's three passes."""
         return online, target, online
 
-    def priors(self, batch: Batch, draws: Draws) -> Floats:
-        """What is added to the outputs for each of the batch's observations, if anything."""
+    def priors(self, observations: Array) -> Floats:
+        """What is added to the outputs for each of a batch's observations, if anything."""
         return NO_FLOATS
 
     def finish_gradient(self, gradient: Floats) -> None:
@@ -83,9 +85,6 @@ class CompiledMlp:
 
     def refresh(self, parameters: Floats) -> None:
         """The parameters have changed, so any weights that are made from them must too."""
-
-    def forget_inputs(self) -> None:
-        """The inputs are scaled anew, so anything remembered of them is out of date."""
 
     def _blocks(self, weights: Floats) -> list[tuple[Tensor, Tensor]]:
         """For each layer, unpadded: [members, inputs, outputs], and the rows that follow those."""
@@ -107,41 +106,10 @@ class CompiledMlp:
         return views
 
 
-class PriorMemo:
-    """A frozen prior's outputs for each stored observation, computed when it is first drawn."""
-
-    def __init__(self, layers: Array, weights: Floats, scale: float, observations: int) -> None:
-        self._layers, self._weights, self._scale = layers, weights, np.float32(scale)
-        width = len(weights) * int(layers[-1]["outputs"])
-        size = max(1, min(2 * observations + 1, _MEMO_BYTES // (4 * width)))
-        self._ids, self._outputs = np.full(size, -1), np.zeros((size, width), np.float32)
-
-    def of(self, batch: Batch) -> Floats:
-        if not len(batch.ids):
-            return self._computed(batch.observations)
-        slots = batch.ids % len(self._ids)
-        known: Floats = self._outputs.take(slots, 0)
-        if len(new := np.flatnonzero(self._ids.take(slots) != batch.ids)):
-            known[new] = self._computed(batch.observations.take(new, 0))
-            self._ids[slots[new]], self._outputs[slots[new]] = batch.ids[new], known[new]
-        return known
-
-    def _computed(self, observations: Array) -> Floats:
-        values = np.empty((len(observations), self._outputs.shape[1]), np.float32)
-        outputs(self._layers, self._weights, *as_inputs(observations), values)
-        return self._scale * values
-
-    def clear(self) -> None:
-        self._ids[:] = -1
-
-
 class CompiledEnsemble(CompiledMlp):
-    needs_ids = True
-
     def __init__(self, spec: NetworkSpec) -> None:
         super().__init__(spec, members=spec.model.members)
         self._prior, self._scale = aligned_zeros(*self.shape), spec.model.prior_scale
-        self._memo = PriorMemo(self.layers, self._prior, self._scale, spec.learning.replay_size)
 
     def views(self, parameters: Floats) -> Views:
         return self._stacked_views(parameters, "network.")
@@ -172,17 +140,12 @@ class CompiledEnsemble(CompiledMlp):
         values += self._scale * self._outputs_at(self._prior[members], inputs)
         return values.reshape(-1, self.spec.n_actions)
 
-    def priors(self, batch: Batch, draws: Draws) -> Floats:
-        return self._memo.of(batch)
-
-    def forget_inputs(self) -> None:
-        self._memo.clear()
+    def priors(self, observations: Array) -> Floats:
+        return self._scale * self.outputs_for(self._prior, observations)
 
 
 class CompiledHeads(CompiledMlp):
     """The passes see a wide last layer, with a head for each mask. Its source lies behind it."""
-
-    needs_ids = True
 
     def __init__(self, spec: NetworkSpec, prior: NetworkSpec, masks: Floats) -> None:
         super().__init__(dataclasses.replace(spec, n_actions=prior.n_actions))
@@ -194,8 +157,7 @@ class CompiledHeads(CompiledMlp):
         self._wide_start = int(self.layers[-1]["start"])
 
         self._prior_network, self._scale = CompiledMlp(prior), spec.model.prior_scale
-        self._prior, layers = aligned_zeros(*self._prior_network.shape), self._prior_network.layers
-        self._memo = PriorMemo(layers, self._prior, self._scale, spec.learning.replay_size)
+        self._prior = aligned_zeros(*self._prior_network.shape)
 
     def _last_layers(self, parameters: Floats) -> tuple[Floats, Floats]:
         wide, narrow = parameters[0, self._wide_start : self.length], parameters[0, self.length :]
@@ -218,11 +180,8 @@ class CompiledHeads(CompiledMlp):
             return every.mean(axis=0, keepdims=True).repeat(count, 0)  # type: ignore[no-any-return]
         return every.take(choices(draw, count, self._heads), 0)
 
-    def priors(self, batch: Batch, draws: Draws) -> Floats:
-        return self._memo.of(batch)
-
-    def forget_inputs(self) -> None:
-        self._memo.clear()
+    def priors(self, observations: Array) -> Floats:
+        return self._scale * self._prior_network.outputs_for(self._prior, observations)
 
     def finish_gradient(self, gradient: Floats) -> None:
         wide, narrow = self._last_layers(gradient)

@@ -13,7 +13,7 @@ from rl_dropout.learning.learners.reference import as_floats
 from rl_dropout.learning.models.base import QModel
 from rl_dropout.learning.models.linear import LinearModel, NeuralLinearModel
 from rl_dropout.learning.trainer import Trainer
-from rl_dropout.learning.types import NO_IDS, Array, Batch, Transition, dense
+from rl_dropout.learning.types import Array, Batch, Transition, dense
 
 FITS_PER_DOUBLING = 16  # Of the number of steps,
 SOONEST, LATEST = 8, 1024  # but with this many steps between two.
@@ -22,8 +22,6 @@ _INNER = "trained."
 
 class LinearLearner:
     """`inner` trains the network that gives the features, if there is one."""
-
-    needs_ids = False
 
     def __init__(self, model: LinearModel, inner: Learner | None) -> None:
         self.model: QModel = model
@@ -98,9 +96,6 @@ class LinearLearner:
     def regress(self, inputs: Array, actions: Array, targets: Array, draw: int) -> Array:
         raise NotImplementedError  # It is never an explorer's.
 
-    def forget_inputs(self) -> None:
-        """Nothing is remembered of them."""
-
     def take_loss(self) -> float:
         return self.inner.take_loss() if self.inner else 0.0
 
@@ -165,7 +160,7 @@ class LinearTrainer(Trainer):
         legal = np.empty((0, 0), bool) if step.next_legal is None else step.next_legal[None]
         observations = np.stack([step.observation, step.next_observation])
         columns = np.array([step.action]), np.array([step.reward]), np.array([discount])
-        return Batch(observations, *columns, legal, NO_IDS)
+        return Batch(observations, *columns, legal)
 
     def learn(self) -> None:
         if self.learner.inner:

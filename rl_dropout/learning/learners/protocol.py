@@ -15,7 +15,6 @@ class Learner(Protocol):
     device: torch.device
     model: QModel
     updates: int
-    needs_ids: bool  # In its batches.
 
     def values(self, inputs: Array, draw: int, count: int) -> Array:
         """[count, actions]: that many sampled Q-functions at one input, or their MEAN."""
@@ -25,9 +24,6 @@ class Learner(Protocol):
 
     def regress(self, inputs: Array, actions: Array, targets: Array, draw: int) -> Array:
         """One gradient step towards `targets` [members, rows]. Returns what it said before."""
-
-    def forget_inputs(self) -> None:
-        """From now on, an observation with a known id may come scaled in another way."""
 
     def take_loss(self) -> float:
         """The sum of the losses since the last call. This waits for the device."""

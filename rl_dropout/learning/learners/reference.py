@@ -40,7 +40,6 @@ def as_floats(observations: Tensor) -> Tensor:
 
 class TorchLearner:
     backend = "torch"
-    needs_ids = False
 
     def __init__(self, model: QModel, device: torch.device) -> None:
         learning = model.spec.learning
@@ -84,9 +83,6 @@ class TorchLearner:
             return method(inputs, None)
         with seeded(draw, self.device):
             return method(inputs, noise)
-
-    def forget_inputs(self) -> None:
-        """Nothing is remembered of them."""
 
     def update(self, batch: Batch, draw: int) -> None:
         self._update(batch, draw)

@@ -4,7 +4,6 @@ import itertools
 import math
 from collections.abc import Iterable, Mapping
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -143,7 +142,7 @@ class StackedMlps(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         (first, first_bias), *rest = zip(self.weights, self.biases, strict=True)
-        values = _product(self.torso(inputs), first.flatten(1))
+        values: Tensor = self.torso(inputs) @ first.flatten(1)
         # Rows go last: a batched product is slow when its last axis is as short as the actions.
         values = values.unflatten(1, first.shape[1:]).permute(1, 2, 0) + first_bias
         for index, (weight, bias) in enumerate(rest):
@@ -158,20 +157,3 @@ class StackedMlps(nn.Module):
         parameters = [*self.weights, *self.biases, *self.gains, *self.shifts]
         first, *rest = (parameter.grad for parameter in parameters)
         return [first.transpose(0, 1), *rest]
-
-
-def _product(inputs: Tensor, weights: Tensor) -> Tensor:
-    """inputs @ weights, skipping the zeros of wide one-hot inputs where looking costs no wait."""
-    can_look = inputs.is_cpu and not (inputs.requires_grad or torch.compiler.is_exporting())
-    if can_look and inputs.shape[1] >= 64:
-        flat = inputs.numpy().ravel()
-        entries = np.flatnonzero(flat != 0)
-        if len(entries) * 16 < len(flat):
-            starts = np.searchsorted(entries, np.arange(0, len(flat), inputs.shape[1]))
-            columns, offsets, scales = map(
-                torch.from_numpy, (entries % inputs.shape[1], starts, flat[entries])
-            )
-            return nn.functional.embedding_bag(
-                columns, weights, offsets, mode="sum", per_sample_weights=scales
-            )
-    return inputs @ weights
