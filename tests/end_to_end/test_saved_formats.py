@@ -172,10 +172,10 @@ def test_a_study_of_format_4_gives_its_fixed_policy_and_its_best_agent():
     scores = {row["arm"]: row["greedy"] for row in study.results}
     assert scores == {
         arm: summary(f"study/{folder}/seed-0")["greedy_episode_return"]
-        for arm, folder in (("always 0", "always-0"), ("greedy", "greedy"))
+        for arm, folder in (("always 0", "always-0"), ("epsilon-greedy", "epsilon-greedy"))
     }
     assert rl_dropout.load_agent("study/always-0/seed-0").act(np.zeros(4)) == 0
-    assert rl_dropout.load_agent("study").config.policy == "greedy"
+    assert rl_dropout.load_agent("study").config.policy == "epsilon-greedy"
 
 
 def test_format_1_says_nothing_of_success_so_no_arm_beats_it(started):
