@@ -81,7 +81,7 @@ def kernel(function: Function, **options: Any) -> Function:
 
 
 def allocating_kernel(function: Function) -> Function:
-    """One that makes arrays, which costs it time to compile and at each call."""
+    """One that makes arrays, and so needs numba's runtime."""
     return kernel(function, _nrt=True)
 
 

@@ -192,7 +192,7 @@ def make_bonus(source: Any, arguments: dict[str, Any], spec: Spec) -> Bonus:
 
 
 def warm_up(learner: Learner) -> None:
-    """Compile and load the kernels on scratch copies, so that no step of the run is slow."""
+    """Compile and load the kernels on scratch copies. Planning's wait until a run plans."""
     model = copy.deepcopy(learner.model)
     learning = dataclasses.replace(
         model.spec.learning, replay_size=1, learning_starts=0, update_every=1
