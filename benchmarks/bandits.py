@@ -11,7 +11,7 @@ import gymnasium
 import numpy as np
 
 import rl_dropout
-from rl_dropout.envs.table.env import TableTask
+from rl_dropout.envs.table.task import TableTask
 
 TABLE = "rl_dropout/Table-v0"
 # Each one's file, and the position of its label.

@@ -53,7 +53,4 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise UserError(
-            f"This needs {module}, from the {extra!r} extra. "
-            f'In the rl-dropout checkout, run: pip install ".[{extra}]"'
-        ) from error
+        raise UserError(f'This needs {module}. Run: pip install "rl-dropout[{extra}]"') from error

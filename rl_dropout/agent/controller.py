@@ -37,7 +37,6 @@ class Statistics(NamedTuple):
     updates: int = 0
     replay_bytes: float = 0  # When it is full of observations like the latest.
     ignores_q: bool = False  # Its policy is the user's, and has never asked for a Q-value.
-    breaks_masks: bool = False  # It is a fixed rule, and has taken an illegal action.
     lost_attributes: Sequence[str] = ()  # Of the user's policy or rule, when it was loaded.
 
 

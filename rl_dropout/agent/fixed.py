@@ -25,19 +25,21 @@ class _Certain(Controller):
     """One that draws nothing, as far as is known."""
 
     _actions: Actions
-    _breaks_masks = False
+    _subject: str  # For messages, which go on with the action.
 
     def chances(self, position: Position, step: int, explores: bool) -> Array:
         return np.eye(1, self._actions.count, self.act(position, step)).ravel()
 
     def _take(self, position: Position, index: int, exact: Array | None) -> int:
-        """Even if a mask forbids it: the score is the rule's own."""
-        self._breaks_masks |= position.legal is not None and not position.legal[index]
+        """No learner may break a mask, so a rule that did could win by that alone."""
+        if position.legal is not None and not position.legal[index]:
+            raise UserError(
+                f"{self._subject} {self._actions.action(index, exact)}, which the mask forbids "
+                "there. Give a function that takes mask= and obeys it. If the environment allows "
+                "such actions, set action_masks = false for this arm."
+            )
         position.exact = exact
         return index
-
-    def statistics(self, position: Position) -> Statistics:
-        return Statistics(breaks_masks=self._breaks_masks)
 
 
 class RandomPlay(Controller):
@@ -75,8 +77,8 @@ class Reference(_Certain):
 
 class OneAction(_Certain):
     def __init__(self, action: Any, actions: Actions) -> None:
-        self._actions = actions
-        self._index, self._exact = actions.checked(action, "fixed is")
+        self._actions, self._subject = actions, "fixed is"
+        self._index, self._exact = actions.checked(action, self._subject)
 
     def act(self, position: Position, step: int) -> int:
         return self._take(position, self._index, self._exact)
@@ -114,7 +116,7 @@ class Rule(_Certain):
         return self._take(position, *self._actions.checked(action, self._subject))
 
     def statistics(self, position: Position) -> Statistics:
-        return super().statistics(position)._replace(lost_attributes=getattr(self._owner, LOST, ()))
+        return Statistics(lost_attributes=getattr(self._owner, LOST, ()))
 
     def state_dict(self) -> dict[str, Any]:
         return {"policy": savable_attributes(self._owner)}

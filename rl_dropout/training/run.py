@@ -155,8 +155,6 @@ class Run:
                 "Its policy never asked for a Q-value, so its greedy score and export are those of "
                 "a network that was trained beside it. To judge a rule, give it as fixed."
             )
-        if statistics.breaks_masks:
-            self.caution("It took actions that a mask forbids, which no learner may do.")
         if self.evaluator.has_drifted:
             self.caution(
                 "Its environment has changed with use, as under a curriculum. The greedy policy "

@@ -121,10 +121,10 @@ def test_a_rule_gets_the_environments_own_observation_and_any_mask():
 
     def rule(observation, mask):
         calls.append((observation["level"], mask.tolist()))
-        return 7
+        return 8
 
     agent = rl_dropout.Agent(space, spaces.Discrete(2, start=7), fixed=rule)
-    assert agent.act({"level": 6, "action_mask": np.array([0, 1])}) == 7  # Its own, if illegal.
+    assert agent.act({"level": 6, "action_mask": np.array([0, 1])}) == 8
     assert calls == [(6, [False, True])]
     with pytest.raises(UserError, match="learns nothing"):
         agent.learn_from([])
@@ -195,9 +195,20 @@ def test_a_function_is_not_exported(shop, capsys):
     assert "--gamma has no effect on shop:reorder" in errors
 
 
-@pytest.mark.skipif("Taxi-v4" not in gymnasium.registry, reason="This Gymnasium is too old.")
-def test_a_rule_that_breaks_a_mask_gets_a_caution(caplog):
-    train(env="Taxi-v4", fixed="random")
-    assert "a mask forbids" not in caplog.text
-    train(env="Taxi-v4", fixed=4)
-    assert "a mask forbids" in caplog.text
+class PaysForCheating(Toy):
+    """The one action that pays is masked."""
+
+    def action_masks(self):
+        return [1, 1, 0]
+
+
+@pytest.mark.parametrize("rule", [2, lambda observation: 2])
+def test_a_rule_cannot_win_by_breaking_a_mask(rule):
+    with pytest.raises(UserError, match="2, which the mask forbids"):
+        compare(env=PaysForCheating, policies=["greedy"], fixed=rule)
+
+
+def test_a_rule_may_be_freed_of_the_masks_that_bind_the_others():
+    arms = {"bound": {"fixed": "random"}, "free": {"fixed": 2, "action_masks": False}}
+    study = compare(env=PaysForCheating, arms=arms, seeds=1)
+    assert {row["arm"]: row["greedy"] for row in study.results} == {"bound": 0, "free": 7}

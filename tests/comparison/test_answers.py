@@ -215,6 +215,17 @@ def test_one_regret_that_is_no_number_is_reported_and_the_rest_stand():
     assert "info['regret'] was no finite number on 1 of its steps" in " ".join(study.notes)
 
 
+def test_an_infinite_cost_does_not_count_as_none():
+    class Ruinous(Levers):
+        def step(self, action):
+            return *super().step(action)[:4], {"cost": np.inf if action else 1}
+
+    arms = {"safe": {"fixed": 0}, "ruinous": {"fixed": 1}}
+    study = compare(arms=arms, metric="min:cost", **LEARNS | {"env": Ruinous})
+    assert study.verdict.startswith("No decision")
+    assert "ruinous, seeds 0, 1: failed: info['cost'] is inf" in " ".join(study.notes)
+
+
 def test_a_crash_counts_against_its_arm():
     class Reckless(rl_dropout.Policy):
         q_model = "plain"

@@ -1,3 +1,4 @@
+import ast
 import re
 from pathlib import Path
 
@@ -59,6 +60,13 @@ def test_links_lead_somewhere(page):
         target = page.parent / name if name else page
         assert target.exists()
         assert not heading or heading in anchors(target), f"{name}#{heading}"
+
+
+@pytest.mark.parametrize("script", sorted(ROOT.glob("benchmarks/*.py")), ids=lambda path: path.name)
+def test_what_a_benchmark_imports_from_us_exists(script):
+    for node in ast.walk(ast.parse(script.read_text())):
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("rl_dropout"):
+            exec(ast.unparse(node), {})
 
 
 def test_every_setting_is_in_the_manual():

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from rl_dropout.envs.task import Task
+from rl_dropout.errors import UserError
 from rl_dropout.learning.types import Transition
 from rl_dropout.storage.logs import INFO, WINDOW
 from rl_dropout.storage.rows import RowScores
@@ -93,7 +94,9 @@ class Tracker:
             value = float(np.asarray(info[key]).item())
         except (TypeError, ValueError):
             value = math.nan
-        if math.isfinite(value):
+        if math.isinf(value):  # To skip it would reward the policy that met it.
+            raise UserError(f"info[{key!r}] is {value}. Give a finite number, or leave it out.")
+        if not math.isnan(value):
             return value
         self.unusable[key] = self.unusable.get(key, 0) + 1
         return None
