@@ -85,5 +85,7 @@ def _installed_fonts() -> list[str]:
     """Ours first. matplotlib takes each letter from the first font that has it."""
     from matplotlib.font_manager import fontManager
 
-    names = {font.name for font in fontManager.ttflist if Path(font.fname).exists()}
+    # It warns of a family that has no regular face.
+    regular = [font for font in fontManager.ttflist if (font.weight, font.style) == (400, "normal")]
+    names = {font.name for font in regular if Path(font.fname).exists()}
     return [FONT, *sorted(name for name in names if "Last Resort" not in name)]

@@ -38,7 +38,8 @@ class Amount:
     def value_of(self, cell: object) -> float:
         value, text = number(cell, self.decimal), tidy(cell).lower()
         if math.isnan(value) and text not in GAPS and text not in TRUTHS:
-            raise UserError(f"{self.name!r} must be a number, not {cell!r}.")
+            mark = ", or text with a decimal comma" if self.decimal == "comma" else ""
+            raise UserError(f"{self.name!r} must be a number{mark}, not {cell!r}.")
         if abs(value) > LARGEST:
             raise UserError(f"{self.name!r} is too large: {cell!r}.")
         return TRUTHS.get(text, value)

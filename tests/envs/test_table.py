@@ -81,9 +81,19 @@ def test_two_spellings_of_a_value_get_a_notice(caplog):
 
 
 def test_a_column_of_many_categories_gets_a_notice(caplog):
-    rows = (f"2026-0{1 + n % 3}-{10 + n % 19},{n % 2}\n" for n in range(200))
-    table("day,offer\n" + "".join(rows))
-    assert "'day' is read as 57 categories" in caplog.text
+    rows = (f"town {n % 57},{n % 2}\n" for n in range(200))
+    table("town,offer\n" + "".join(rows))
+    assert "'town' is read as 57 categories" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "form", ["2026-01-{}", "{}.01.2026", "1/{}/26", "{}-Jan-26", "2026-01-{}T09:30:00"]
+)
+def test_dates_are_no_input_unless_they_are_listed_as_categories(form):
+    content = "day,offer\n" + "".join(f"{form.format(10 + n % 7)},{n % 2}\n" for n in range(200))
+    with pytest.raises(UserError, match="'day' looks like dates"):
+        table(content)
+    assert len(table(content, categories=["day"]).features) == 7
 
 
 def test_a_new_row_is_encoded_as_the_tables_are():

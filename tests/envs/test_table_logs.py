@@ -41,6 +41,13 @@ def test_a_lopsided_log_gives_a_policys_true_reward(fixed, truth, chances):
     assert ("assumes" in summary) == bool(chances)
 
 
+def test_chances_with_a_per_cent_sign_are_the_same_chances():
+    log = drawn(odds=(0.75, 0.25))
+    log.assign(chance=log.chance.map("{:.0%}".format)).to_csv("log.csv", index=False)
+    plain, signed = (train({"data": data} | LOG, fixed=1, steps=200) for data in (log, "log.csv"))
+    assert signed.summary["greedy_average_reward"] == plain.summary["greedy_average_reward"]
+
+
 def test_a_study_of_a_log_is_against_its_own_policy(started):
     table = {"data": drawn()} | LOG
     study = compare(policies=["linear-ucb"], env=TABLE, env_kwargs=table, steps=300, seeds=4)

@@ -95,6 +95,7 @@ def _draw_maps(
                 figures.plain(f"{textwrap.fill(arm, 22)}\nby step {step:,}"), fontsize="medium"
             )
             axes.set_facecolor("0.95")
+            axes.locator_params(steps=[1, 2, 5, 10])  # No 2.5 among whole cells.
     for axes in grid.flat:
         axes.set_visible(bool(axes.images))
     grid[0, 0].set(

@@ -37,7 +37,7 @@ _IN_PRINT: dict[Any, Any] = {
     "lines.markersize": 4,
 }
 _RANDOM_PLAY: dict[str, Any] = {"color": "0.3", "lw": 0.7, "dashes": (1, 3), "label": RANDOM_PLAY}
-_BANDS = "Training: single seeds and their interquartile mean"
+_BANDS = "Training: seeds, interquartile mean and 95% band"
 _POINT_COLUMNS = ("arm", "step", "interquartile_mean", "low", "high")
 
 
@@ -145,9 +145,11 @@ def draw_bands(figure: "Figure | SubFigure", analysis: Analysis, curve: str, col
 
     is_forage = task_named(next(iter(analysis.configs.values())).env).is_endless
     floor = analysis.floors.get("curve") if curve == analysis.curve else None
+    ends = [int(band.steps[-1]) for band in bands.values() if len(band.steps)]
+    last_step = max(ends, default=analysis.longest)
     for axes in panels:
         figures.tidy(axes)
-        figures.step_axis(axes, curve if is_forage else "", analysis.longest, analysis.burn_in)
+        figures.step_axis(axes, curve if is_forage else "", last_step, analysis.burn_in)
         if floor:
             axes.axhline(floor.level, **_RANDOM_PLAY)
     if curve == "regret" and (uniform := analysis.floors.get("regret")):

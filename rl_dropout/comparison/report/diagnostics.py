@@ -83,5 +83,10 @@ def _draw_actions(axes: "Axes", analysis: Analysis, columns: list[str]) -> None:
         shares = [each[len(each) * 3 // 4 :].mean() if len(each) else 0 for each in quarters]
         places = np.arange(len(columns)) + 0.8 * (index + 0.5 - arms / 2) / arms
         axes.bar(places, shares, 0.8 / arms, color=style(index)["color"])
-    axes.set_xticks(range(len(columns)), [name.removeprefix(ACTION) for name in columns])
+    labels = [name.removeprefix(ACTION) for name in columns]
+    for names in map(str.splitlines, analysis.facts("actions")):
+        if len(names) == len(labels):
+            labels = [figures.plain(name[:15]) for name in names]
+            axes.tick_params(axis="x", labelrotation=45 if len(names) > 3 else 0)
+    axes.set_xticks(range(len(columns)), labels)
     figures.tidy(axes)

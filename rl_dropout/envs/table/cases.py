@@ -20,6 +20,7 @@ from rl_dropout.tables.sheet import Column, Name, Sheet
 MANY_CATEGORIES = 50
 FEWEST_ROWS, HELD_OUT_EVERY = 10, 5
 _ID = re.compile(r"(?i:(^|[\W_]|user|customer|client|session|order|item|product)id)$|[a-z]I[dD]$")
+_DATE = re.compile(r"\d{4}([./-])\d\d?\1\d|\d\d?([./ -])(\d\d?|[A-Za-z]{3})\2\d\d")
 
 
 @dataclass(frozen=True)
@@ -132,6 +133,8 @@ def _typed(sheet: Sheet, index: int, is_nominal: bool) -> Column | None:
     else:  # A DataFrame says itself which of its texts are gaps.
         column = _spelt_once(sheet.categories(index, TEXT_GAPS if sheet.source else ("",)))
     _refuse_ids(column)
+    if not is_nominal:
+        _refuse_dates(column)
     return column
 
 
@@ -171,5 +174,15 @@ def _refuse_ids(column: Column) -> None:
     if column.categories is not None and count > MANY_CATEGORIES:
         say_once(
             f"The column {column.name!r} is read as {count} categories, each an input of its own. "
-            'If they are dates or names, leave it out with "ignore".'
+            'If they are names, leave it out with "ignore".'
+        )
+
+
+def _refuse_dates(column: Column) -> None:
+    """Held-out rows share them, and would flatter a policy that no later row can use."""
+    texts = column.categories or []
+    if sum(bool(_DATE.match(text)) for text in texts) > len(texts) / 2:
+        raise UserError(
+            f"The column {column.name!r} looks like dates, which no later row will have. List it "
+            'under "ignore", or under "categories" if its values do recur.'
         )

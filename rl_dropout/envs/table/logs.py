@@ -130,11 +130,13 @@ def read_log(sheet: Sheet, taken: Column, positions: Sequence[int], estimates: b
         sheet.require_no_gaps(column)
     codes = taken.values.astype(int)
     chances = given[0].values if given else (np.bincount(codes) / len(codes))[codes]
+    if given and (cells := sheet.frame.iloc[:, positions[1]]).dtype.kind not in "biuf":
+        chances = np.where(cells.astype(str).str.contains("%"), chances / 100, chances)
     if (is_impossible := (chances <= 0) | (chances > 1)).any():
         row = int(is_impossible.argmax())
         raise UserError(
             f"{sheet.place(row)}: {given[0].name!r} is {chances[row]:g}. A chance must be above 0 "
-            "and at most 1, and not a percentage."
+            "and at most 1, or have a % sign."
         )
     return Log(taken, rewards.values, None if estimates else chances)
 

@@ -67,7 +67,7 @@ class TableTask(Task):
     @property
     def facts(self) -> dict[str, str]:
         table, cases = self._table, self._table.cases
-        facts = {"inputs": str(cases.schema)}
+        facts = {"inputs": str(cases.schema), "actions": "\n".join(table.actions)}
         if cases.left_out:
             facts["inputs"] += (
                 f" Left out, as they give the reward away: {', '.join(cases.left_out)}."
