@@ -66,7 +66,8 @@ def write_curves(analysis: Analysis, env: str, out: Path) -> None:
     figures.save(figure, out / CURVES)
 
     with matplotlib.rc_context(_IN_PRINT):
-        heights = [2.7 if rows == 1 else 0.6 + 0.9 * rows, 0.6 + 0.16 * arms][: 2 if final else 1]
+        curves_height = 2.5 + 0.16 * arms if rows == 1 else 0.6 + 0.9 * rows  # With its legend.
+        heights = [curves_height, 0.6 + 0.22 * arms] if final else [curves_height]
         figure = figures.new_figure(COLUMN_INCHES, sum(heights))
         parts = figure.subfigures(2, 1, height_ratios=heights) if final else [figure]
         _draw_both(parts, analysis, curve, final)
@@ -159,9 +160,8 @@ def draw_bands(figure: "Figure | SubFigure", analysis: Analysis, curve: str, col
             axes.axline((0, 0), end, **_RANDOM_PLAY)
     handles, labels = panels[0].get_legend_handles_labels()
     if labels:
-        side_by_side = (
-            (3 if figure.bbox.width > 4 * figure.dpi else 2) if max(map(len, labels)) < 30 else 1
-        )
+        letters_across = 96 if figure.bbox.width > 4 * figure.dpi else 68
+        side_by_side = min(max(letters_across // (max(map(len, labels)) + 8), 1), 3)
         figure.legend(
             handles, labels, loc="outside lower center", ncols=side_by_side, frameon=False
         )
