@@ -21,6 +21,7 @@ FILES = {
     "adult": ("adult.data", -1),
     "magic": ("magic04.data", -1),
 }
+POLICIES = [*TableTask.policies, "deep-thompson", "epsilon-greedy"]
 EAT = 0  # The label of an edible one. The other action is to pass.
 
 
@@ -38,13 +39,9 @@ class Mushroom(gymnasium.Wrapper):
         return observation, reward, True, False, {"regret": regret}
 
 
-def mushroom(**table: object) -> gymnasium.Env:
-    return Mushroom(gymnasium.make(TABLE, **table))
-
-
-gymnasium.register(
-    "rl_dropout/TableOfMushrooms-v0", mushroom
-)  # The id brings the table's defaults.
+def make(name: str, path: str) -> gymnasium.Env:
+    env = gymnasium.make(TABLE, data=path, label=FILES[name][1])
+    return Mushroom(env) if name == "mushroom" else env
 
 
 def uniform_regret(env: gymnasium.Env, draws: int = 200_000) -> float:
@@ -58,21 +55,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--tables", nargs="+", default=list(FILES)[:3], choices=FILES)
-    parser.add_argument("--policies", nargs="+", default=[*TableTask.policies, "epsilon-greedy"])
+    parser.add_argument("--policies", nargs="+", default=POLICIES)
     parser.add_argument("--seed", type=int, default=0)
     parsed = parser.parse_args()
     for name in parsed.tables:
-        file, label = FILES[name]
-        table = {"data": str(min(parsed.folder.glob(f"{file}*"))), "label": label}
-        env = "rl_dropout/TableOfMushrooms-v0" if name == "mushroom" else TABLE
+        table = {"name": name, "path": str(min(parsed.folder.glob(f"{FILES[name][0]}*")))}
         comparison = rl_dropout.compare(
             policies=parsed.policies,
-            env=env,
+            env=make,
             env_kwargs=table,
             seed=parsed.seed,
+            metric="regret",
             out=f"runs/bandits/{name}",
+            **TableTask.defaults,  # Only the table's id brings them by itself.
         )
-        uniform = uniform_regret(gymnasium.make(env, **table))
+        uniform = uniform_regret(make(**table))
         print(name, comparison.verdict.splitlines()[0])
         for policy in parsed.policies:
             rows = [row for row in comparison.results if row["arm"] == policy]

@@ -4,7 +4,6 @@ import gzip
 import lzma
 import zipfile
 from pathlib import Path
-from unittest.mock import ANY
 
 import gymnasium
 import numpy as np
@@ -106,7 +105,7 @@ def test_a_new_row_is_encoded_as_the_tables_are():
 def test_reward_columns_pay_and_are_never_observed():
     env = table("x,a,b\n" + "0.5,1,4\n" * 10 + "0.5,,9\n", rewards=["a", "b"])
     assert env.reset(seed=0)[0].tolist() == [0.5]
-    assert env.step(0)[1:] == (1, True, False, {"row": ANY, "regret": 3})
+    assert env.step(0)[1:] == (1, True, False, {"regret": 3})
 
 
 def test_the_greedy_policy_is_scored_on_rows_that_training_never_saw():

@@ -1,8 +1,10 @@
 """Judging policies by a log, and by a table whose rows all seeds share."""
 
+import gymnasium
 import numpy as np
 import pandas as pd
 import pytest
+from gymnasium.wrappers import TransformAction, TransformReward
 from support import compare
 
 import rl_dropout
@@ -69,6 +71,35 @@ def test_a_log_that_never_took_an_action_there_cannot_judge_it(started):
     assert study.summary[1][2:] == ["the log cannot judge it"] * 2
     assert "by_age against" not in study.verdict
     assert all(answer.decision != "winner" for answer in study.answers.values())
+
+
+class Priced(gymnasium.Wrapper):
+    """The second action costs 2, and the table's info is dropped."""
+
+    def step(self, action):
+        observation, reward, *ends, _ = self.env.step(action)
+        return observation, reward - 2 * action, *ends, {}
+
+
+def test_a_wrapped_table_is_judged_on_the_wrappers_rewards(started):
+    frame = pd.DataFrame({"x": np.arange(500) % 3, "y": ["b", "b", "b", "a"] * 125})
+    arms = {"free": {"fixed": 0}, "dear": {"fixed": 1}}
+    study = compare(arms=arms, env=lambda: Priced(TableEnv(frame, label="y")), steps=200, seeds=4)
+    assert [answer.best for answer in study.answers.values()] == [["free"], ["free"]]
+
+
+def test_a_log_refuses_a_wrapper_that_would_bias_its_estimates():
+    def wrapped(wrapper, *arguments):
+        return lambda: wrapper(TableEnv(drawn(), **LOG), *arguments)
+
+    def score(env):
+        return rl_dropout.train(env=env, fixed=1, steps=200, progress=False).summary
+
+    for env in wrapped(TransformReward, np.sign), wrapped(TransformAction, lambda a: 1 - a, None):
+        with pytest.raises(UserError, match="A wrapper changes the table's actions or rewards"):
+            score(env)
+    plain, rounded = score(wrapped(gymnasium.Wrapper)), score(wrapped(TransformReward, np.float32))
+    assert rounded["greedy_average_reward"] == pytest.approx(plain["greedy_average_reward"])
 
 
 def test_a_short_log_gives_no_figure(caplog):

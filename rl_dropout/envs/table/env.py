@@ -30,8 +30,7 @@ class TableEnv(gymnasium.Env[Any, Any]):
 
     Observation: the row's numbers, and its categories one-hot. `features` names them.
     Actions: the label's values in sorted order, or the reward columns. `actions` names them.
-    Info: `regret`, which is what the row's best action would have paid more, if that is known;
-    and `row`, the first time that it is dealt.
+    Info: `regret`, which is what the row's best action would have paid more, if that is known.
 
     Args:
         data: a text file, which may be compressed; .parquet or .xlsx; a DataFrame; or
@@ -76,7 +75,7 @@ class TableEnv(gymnasium.Env[Any, Any]):
         lists = _listed(ignore), _listed(categories), _listed(gaps)
         given = Arguments(label, _listed(rewards), action, reward, propensity, *lists, decimal)
         self._use(_cases(data, given))
-        self.dealer, self._reference = Dealer(self.cases.training_rows), ""
+        self.dealer, self.reference = Dealer(self.cases.training_rows), ""
 
     def _use(self, cases: Cases) -> None:
         self.cases, self.actions, self.features = cases, cases.schema.actions, cases.schema.features
@@ -93,7 +92,7 @@ class TableEnv(gymnasium.Env[Any, Any]):
 
     def start_run(self, fixed: object) -> None:
         """A log is replayed in a run. The action of a reference is the only one that is legal."""
-        self._reference = str(fixed) if fixed in (LOGGED, BEST_ACTION) else ""
+        self.reference = str(fixed) if fixed in (LOGGED, BEST_ACTION) else ""
         if fixed == LOGGED and not self.log:
             raise UserError(f"fixed = {LOGGED!r} needs a log, with its action and reward.")
         self.dealer = Dealer(self.cases.training_rows, None if fixed == LOGGED else self.log)
@@ -122,9 +121,9 @@ class TableEnv(gymnasium.Env[Any, Any]):
         if seed is not None or self.dealer.seed is None:
             self.dealer.start(int(self.np_random.integers(2**63)))
         self.dealer.deal()
-        if not self._reference:
+        if not self.reference:
             return self._observe(), {}
-        is_logged = self.log and self._reference == LOGGED
+        is_logged = self.log and self.reference == LOGGED
         action = self.log.taken[self.dealer.row] if self.log and is_logged else self._best_action
         return self._observe(), {"action_mask": np.arange(len(self.actions)) == action}
 
@@ -135,16 +134,17 @@ class TableEnv(gymnasium.Env[Any, Any]):
         if action not in range(len(self.actions)):
             raise UserError(f"An action must be from 0 to {len(self.actions) - 1}, not {action!r}.")
         dealer, row, log = self.dealer, self.dealer.row, self.log
-        info: Info = {"row": row} if dealer.passes == 0 else {}
+        info: Info = {}
         if log is None:
             payments = self.cases.payments.at(row).tolist()
             reward, weight = payments[action], 1.0
             info["regret"] = max(payments) - reward
-        elif dealer.replays or self._reference == LOGGED:
+        elif dealer.replays or self.reference == LOGGED:
             reward, weight = log.rewards[row], len(self.actions) if dealer.replays else 1.0
         else:
             reward, weight = log.at(row)[action], (action == log.taken[row]) / log.chances[row]
         dealer.count(weight)
+        self.last_action, self.last_reward = action, float(reward)
         return self._observe(), float(reward), True, False, info
 
 

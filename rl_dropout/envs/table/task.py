@@ -1,9 +1,11 @@
 """What runs and studies know of a table."""
 
+import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from rl_dropout.envs.task import BEST_ACTION, LOGGED, Env, Task
+from rl_dropout.errors import UserError
 from rl_dropout.tables.schema import Schema
 
 if TYPE_CHECKING:  # Its module loads pandas, which other environments do not need.
@@ -41,6 +43,22 @@ class TableTask(Task):
         super().__init__(env)
         self._table = cast("TableEnv", env.unwrapped)
         self.rejects = lambda action: self._table.dealer.rejects(action)
+        self.step = self._step_through_wrappers
+
+    def _step_through_wrappers(self, action: int) -> tuple[Any, ...]:
+        """A new row's number joins `info` out here, where no wrapper can drop it."""
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        table = self._table
+        if (table.log or table.reference) and not (
+            action == table.last_action and math.isclose(reward, table.last_reward, rel_tol=1e-6)
+        ):
+            raise UserError(
+                f"A wrapper changes the table's actions or rewards, but {BEST_ACTION} and a log's "
+                "estimates rest on the table's own. Change its columns instead."
+            )
+        if table.dealer.passes == 0:
+            info = info | {"row": table.dealer.row}
+        return observation, reward, terminated, truncated, info
 
     @classmethod
     def references(cls, arguments: Mapping[str, Any]) -> tuple[str, ...]:
