@@ -5,13 +5,16 @@ FOLDER holds UCI's files under their own names, compressed or not.
 """
 
 import argparse
+import logging
 from pathlib import Path
 
 import gymnasium
 import numpy as np
 
 import rl_dropout
+from rl_dropout.config.resolve import resolve
 from rl_dropout.envs.table.task import TableTask
+from rl_dropout.storage.upgrades import read_config
 
 TABLE = "rl_dropout/Table-v0"
 # Each one's file, and the position of its label.
@@ -44,6 +47,14 @@ def make(name: str, path: str) -> gymnasium.Env:
     return Mushroom(env) if name == "mushroom" else env
 
 
+def table_settings(policy: str) -> dict:
+    """The defaults that the table's id would bring, which a function does not."""
+    settings = resolve(read_config(None), {"env": TABLE, "policy": policy}).config.tables()
+    return {"policy": policy, "steps": settings["steps"]} | {
+        group: settings[group] for group in ("exploration", "model", "learning")
+    }
+
+
 def uniform_regret(env: gymnasium.Env, draws: int = 200_000) -> float:
     """For one step."""
     env.reset(seed=0)
@@ -58,16 +69,16 @@ def main() -> None:
     parser.add_argument("--policies", nargs="+", default=POLICIES)
     parser.add_argument("--seed", type=int, default=0)
     parsed = parser.parse_args()
+    logging.disable(logging.WARNING)  # Each arm would list the settings that it does not read.
     for name in parsed.tables:
         table = {"name": name, "path": str(min(parsed.folder.glob(f"{FILES[name][0]}*")))}
         comparison = rl_dropout.compare(
-            policies=parsed.policies,
+            arms={policy: table_settings(policy) for policy in parsed.policies},
             env=make,
             env_kwargs=table,
             seed=parsed.seed,
             metric="regret",
             out=f"runs/bandits/{name}",
-            **TableTask.defaults,  # Only the table's id brings them by itself.
         )
         uniform = uniform_regret(make(**table))
         print(name, comparison.verdict.splitlines()[0])
