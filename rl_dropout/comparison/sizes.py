@@ -49,7 +49,7 @@ def climb(
             [at_size(arm, size) for arm in arms], out / f"size-{size}", [], f"size {size}"
         )
         results += [{"size": size} | row for row in rung.results]
-        notes += rung.notes
+        notes += [f"Size {size}: {note}" for note in rung.notes]
         verdicts.append(f"### [Size {size}](size-{size}/{REPORT})")
         verdicts += map(escaped, rung.verdict.splitlines())
         for arm in arms:

@@ -101,6 +101,8 @@ def test_the_deep_sea_study_drops_an_arm_after_the_size_that_it_fails(started):
             "epsilon_end": 1,
             "learning_starts": 0,
             "update_every": 999,
+            "bonus": "count",
+            "explorer": False,
         }
     }
     result = rl_dropout.compare(
@@ -115,6 +117,8 @@ def test_the_deep_sea_study_drops_an_arm_after_the_size_that_it_fails(started):
     assert result.verdict == "Largest size solved on most seeds: random 2."
     assert result.table[1][2:] == ["not solved (0/1)", ""]
     assert [row["episodes_to_solve"] is None for row in result.results] == [False, True]
+    summed = [note.split(":")[0] for note in result.notes if "a bonus is added" in note]
+    assert summed == ["Size 2", "Size 12"]
 
 
 def test_a_run_with_other_settings_is_not_adopted(started):
