@@ -37,6 +37,7 @@ VALUES = {
     for path in sorted(FIXTURES.glob("*/values.json"))
     for name, values in json.loads(path.read_text()).items()
 }
+WIDENED = json.loads((FIXTURES / "format-4/widened/widened.json").read_text())
 # The command that made the studies, but for seeds and steps. Format 1's stopped in its third run.
 STUDY_COMMAND = (
     "--policies greedy deep-thompson --env CartPole-v1 --steps 200 --hidden 6 --replay-size 40 "
@@ -192,3 +193,20 @@ def test_format_1_says_nothing_of_success_so_no_arm_beats_it(started):
     result = rl_dropout.compare(runs=["runs"], metric="success")
     assert [row["success"] for row in result.results[6:]] == [None] * 6
     assert (result.decision, result.verdict[:11]) == ("undecided", "No decision")
+
+
+@pytest.mark.parametrize("name", WIDENED)
+def test_an_agent_whose_gaps_were_widened_keeps_its_values(name):
+    """Format 4's networks learned wider gaps between actions than the true ones."""
+    rl_dropout.load_agent(FIXTURES / "format-4/widened" / name).save("saved-again.pt")
+    for path in (FIXTURES / "format-4/widened" / name, "saved-again.pt"):
+        agent = rl_dropout.load_agent(path, seed=0)
+        for frozen in WIDENED[name]:
+            observation, mask = frozen["observation"], frozen["mask"]
+            values = agent.q_values(observation, samples=2, mask=mask)
+            assert_frozen(values.mean, frozen["mean"])
+            assert_frozen(values.samples, frozen["samples"])
+            row = torch.tensor([observation]), mask and torch.tensor([mask])
+            served, action = agent.to_module()(*row)
+            assert_frozen(served, frozen["mean"])
+            assert action.item() == frozen["action"]
