@@ -30,7 +30,7 @@ with contextlib.ExitStack() as closing:
 COMMAND = "from rl_dropout.cli.{} import main; main()"
 FIRST_STUDY = [
     *("--env", "rl_dropout/DeepSea-v0", "--env-kwargs", '{"size": 20}', "--workers", "2"),
-    *("--policies", "epsilon-greedy", "deep-thompson", "--steps", "12000", "--seeds", "5"),
+    *("--policies", "epsilon-greedy", "count", "--steps", "12000", "--seeds", "5"),
 ]
 FIRST_RUN = ["--env", "CartPole-v1", "--policy", "epsilon-greedy", "--steps", "1500"]
 
@@ -85,7 +85,7 @@ def study(checkouts: list[Path], rounds: int) -> None:
         [time_command(each, "compare", FIRST_STUDY) for each in checkouts]
         for _ in range(1 + rounds)
     ]
-    report("The README's first study", seconds[1:])
+    report("A study of Deep Sea", seconds[1:])
 
 
 def compiling(checkouts: list[Path], rounds: int) -> None:

@@ -24,7 +24,7 @@ FILES = {
     "adult": ("adult.data", -1),
     "magic": ("magic04.data", -1),
 }
-POLICIES = [*TableTask.policies, "deep-thompson", "epsilon-greedy"]
+POLICIES = [*TableTask.policies, "coin-flips", "epsilon-greedy"]
 EAT = 0  # The label of an edible one. The other action is to pass.
 
 

@@ -22,7 +22,7 @@ from bsuite.utils.wrappers import Logging
 
 import rl_dropout
 
-POLICIES = ["deep-thompson", "epsilon-greedy"]
+POLICIES = ["coin-flips", "epsilon-greedy"]
 OUT = Path("runs/bsuite")
 
 

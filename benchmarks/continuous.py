@@ -12,7 +12,7 @@ import gymnasium
 import rl_dropout
 
 EPISODES = 50
-POLICIES = ("epsilon-greedy", "deep-thompson", "count")
+POLICIES = ("epsilon-greedy", "coin-flips", "count")
 STEPS_AND_SEEDS = {
     "MountainCarContinuous-v0": (50_000, 5),
     "Pendulum-v1": (30_000, 5),

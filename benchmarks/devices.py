@@ -16,7 +16,7 @@ SETTINGS = {
     "CartPole, 256-256": CARTPOLE | {"hidden": [256, 256]},
     "CartPole, 512-512": CARTPOLE | {"hidden": [512, 512]},
     "CartPole, 1024-1024": CARTPOLE | {"hidden": [1024, 1024]},
-    "CartPole, deep-thompson": CARTPOLE | {"policy": "deep-thompson"},
+    "CartPole, coin-flips": CARTPOLE | {"policy": "deep-thompson"},
     "A picture of 28 × 28 × 3": PICTURES,
     "A picture of 4 × 84 × 84": PICTURES | {"env_kwargs": {"shape": [4, 84, 84]}},
 }

@@ -16,7 +16,7 @@ from rl_dropout.viewer.race import race
 from rl_dropout.viewer.scene import Scene
 
 FRAMES = 300
-THREE = ["epsilon-greedy", "thompson", "deep-thompson"]
+THREE = ["epsilon-greedy", "thompson", "coin-flips"]
 # Policies, config, settings, and the steps after which the graph and the visits are full.
 RACES = {
     "Forage, 2 agents": (THREE[:2], None, {}, 30_000),

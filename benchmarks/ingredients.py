@@ -1,10 +1,10 @@
-"""What each part of the explorer and of planning adds. The same command again resumes."""
+"""What each part of the explorer adds. The same command again resumes."""
 
 import rl_dropout
 
 CHANGES = {
     "defaults": {},
-    "no planning": {"plan": False},
+    "no graph": {"plan": False},
     "the bonus summed": {"explorer": False},
     "gamma 0.9": {"explorer_kwargs": {"gamma": 0.9}},
     "n_step 1": {"explorer_kwargs": {"n_step": 1}},

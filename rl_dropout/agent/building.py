@@ -31,7 +31,7 @@ from rl_dropout.learning import build
 from rl_dropout.learning.bonuses.base import Bonus
 from rl_dropout.learning.bonuses.members import MembersBonus
 from rl_dropout.learning.devices import place
-from rl_dropout.learning.explorer import Explorer
+from rl_dropout.learning.explorer import Constants, Explorer
 from rl_dropout.learning.models.base import Spec
 from rl_dropout.learning.policy_runner import PolicyRunner
 from rl_dropout.learning.q_function import QFunction, QWithMembers
@@ -193,11 +193,9 @@ def _learning_parts(config: Config, q: QFunction) -> tuple[Trainer, Explorer | N
     if not config.exploration.explorer:
         return build.make_trainer(q, bonus, config.exploration.bonus_scale), None
     trainer = build.make_trainer(q, bonus or MembersBonus(q.sampled, q.scales))
-    after_parts = parameters_taken(Explorer)[3:]
-    given = checked_arguments(
-        "explorer_kwargs", config.explorer_kwargs, "the explorer", after_parts
-    )
-    return trainer, build.make_explorer(trainer, config.backend, given)
+    names = parameters_taken(Constants)
+    given = checked_arguments("explorer_kwargs", config.explorer_kwargs, "the explorer", names)
+    return trainer, build.make_explorer(trainer, config.backend, config.exploration.plan, given)
 
 
 def bonus_for(config: Config, spec: Spec) -> Bonus | None:

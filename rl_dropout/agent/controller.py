@@ -37,6 +37,8 @@ class Statistics(NamedTuple):
     updates: int = 0
     replay_bytes: float = 0  # When it is full of observations like the latest.
     ignores_q: bool = False  # Its policy is the user's, and has never asked for a Q-value.
+    explorer_steps: int = 0  # Those that an explorer chose,
+    graph_steps: int = 0  # and of them, those that it chose by its graph.
     lost_attributes: Sequence[str] = ()  # Of the user's policy or rule, when it was loaded.
 
 

@@ -103,7 +103,7 @@ class Dqn(FrozenDqn):
         if (action := self.explorer.act(inputs, legal)) is not None:
             return action
         action = self.runner.act(inputs, legal, step)
-        way_out = self.explorer.least_repeated(inputs, legal)
+        way_out = self.explorer.loops.ways_out(inputs, legal)
         if way_out[action]:
             return action
         return int(np.where(way_out, self.q.values(inputs, MEAN, 1)[0], -np.inf).argmax())
@@ -117,7 +117,8 @@ class Dqn(FrozenDqn):
             self.trainer.replay.start_episode()  # No return may span a step that went unobserved.
         elif position.legal is not None:
             self.trainer.replay.mask_latest(position.legal)
-            self.trainer.graph.note_mask(position.inputs, position.legal)
+            if self.explorer:
+                self.explorer.graph.note_mask(position.inputs, position.legal)
 
     def observe(self, transition: Transition, step: int) -> None:
         self.runner.observe(transition)
@@ -148,6 +149,8 @@ class Dqn(FrozenDqn):
                 need_for_gpu=need_for_gpu(self.q.learner.model),
                 replay_bytes=self.trainer.replay.bytes_when_full(position.inputs),
                 ignores_q=self.runner.ignores_q,
+                explorer_steps=self.explorer.steps if self.explorer else 0,
+                graph_steps=self.explorer.graph_steps if self.explorer else 0,
                 lost_attributes=getattr(self.runner.policy, LOST, ()),
             )
         )

@@ -10,13 +10,15 @@ from typing import Any
 from rl_dropout.config.files import Arm, ConfigFile, parse_arm
 from rl_dropout.config.layers import Layer, Level, Table, merged
 from rl_dropout.config.notices import ignored_settings, override_notices, unused, unused_notices
-from rl_dropout.config.policies import find_policy
+from rl_dropout.config.policies import find_policy, q_model_of
 from rl_dropout.config.resolve import Resolved, resolve
 from rl_dropout.config.tree import Config, flatten
 from rl_dropout.config.user_code import name_of, parameters_taken
 from rl_dropout.envs.tasks import task_named
 from rl_dropout.errors import UserError
 from rl_dropout.learning.policies import POLICIES
+from rl_dropout.learning.settings import BONUS_NAMES, Q_MODEL_NAMES
+from rl_dropout.storage.folder import numbered
 from rl_dropout.storage.study_folder import arm_folders
 
 MAX_CANDIDATES = 1000
@@ -93,7 +95,27 @@ def plan_arms(
         unused_by_each.append(for_all)
         planned.append(plan)
     notes += unused_notices(set.intersection(*unused_by_each), "any arm")
-    return planned, list(dict.fromkeys(notes))
+    return _with_placebo(planned), list(dict.fromkeys(notes))
+
+
+def _with_placebo(arms: list[PlannedArm]) -> list[PlannedArm]:
+    """An explorer does much with any bonus at all. So a user's idea is tried beside none."""
+    options = [option for arm in arms for option in arm.options]
+    own = next((each for each in options if _drives_explorer_by_own_code(each.config)), None)
+    if not own or any(each.config.is_placebo for each in options):
+        return arms
+    names = [arm.name for arm in arms]
+    name = next(each for each in numbered("placebo") if each not in names)
+    control = own.changed(
+        policy="placebo", policy_kwargs={}, bonus="constant", bonus_kwargs={}, q_model="auto"
+    )
+    return [*arms, PlannedArm(name, arm_folders([*names, name])[-1], control, {}, [])]
+
+
+def _drives_explorer_by_own_code(config: Config) -> bool:
+    if config.has_explorer and config.exploration.explores_by_members:
+        return q_model_of(config) not in Q_MODEL_NAMES
+    return config.has_explorer and config.exploration.bonus not in BONUS_NAMES
 
 
 def _chosen_arms(

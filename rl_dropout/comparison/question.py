@@ -85,6 +85,9 @@ class Question:
             return dataclasses.replace(decision, kind="nothing learned", best=decision.ranking)
         return decision
 
+    def between(self, *arms: str) -> "Question":
+        return dataclasses.replace(self, by_seed={arm: self.by_seed[arm] for arm in arms})
+
     @property
     def unscored(self) -> list[str]:
         """The arms that are still in it, and have no score. More seeds would not help them."""

@@ -9,13 +9,16 @@ from typing import Any
 import numpy as np
 
 from rl_dropout import figures
+from rl_dropout.comparison.analysis import Analysis
 from rl_dropout.comparison.plan import PlannedArm
+from rl_dropout.comparison.report.attribution import attribution, marked, with_explorers
 from rl_dropout.comparison.report.curves import style
 from rl_dropout.comparison.report.markup import escaped, markdown, write_csv, write_report
 from rl_dropout.comparison.report.publish import Comparison
 from rl_dropout.comparison.report.tables import censored_median
 from rl_dropout.comparison.runner import StudyRunner
 from rl_dropout.comparison.statistics import Doubles
+from rl_dropout.config.tree import Config
 from rl_dropout.config.user_code import short_name
 from rl_dropout.palette import COLOURS
 from rl_dropout.storage.study_folder import CURVES, REPORT, RESULTS
@@ -39,15 +42,17 @@ def climb(
     env = short_name(arms[0].config.env)
     episodes: dict[str, dict[int, Doubles]] = {arm.name: {} for arm in arms}
     results: list[dict[str, Any]] = []
+    analyses: list[Analysis] = []
     notes, verdicts = [*notes, *settled], []
     for size in sizes:
         if not arms:
             break
         is_in = any(arm.name == baseline for arm in arms)
         study = dataclasses.replace(runner.study, baseline=baseline if is_in else "")
-        _, rung = dataclasses.replace(runner, study=study).run(
+        analysis, rung = dataclasses.replace(runner, study=study).run(
             [at_size(arm, size) for arm in arms], out / f"size-{size}", [], f"size {size}"
         )
+        analyses.append(analysis)
         results += [{"size": size} | row for row in rung.results]
         notes += [f"Size {size}: {note}" for note in rung.notes]
         verdicts.append(f"### [Size {size}](size-{size}/{REPORT})")
@@ -66,6 +71,7 @@ def climb(
         [name, *(censored_median(runs[n], "solved") if n in runs else "" for n in sizes)]
         for name, runs in episodes.items()
     ]
+    table = with_explorers(table, analyses)
     solved = {
         name: {size: median for size in runs if math.isfinite(median := _median(runs[size]))}
         for name, runs in episodes.items()
@@ -73,16 +79,17 @@ def climb(
     verdict = "Largest size solved on most seeds: " + ", ".join(
         f"{name} {max(medians, default='none')}" for name, medians in solved.items()
     )
+    lines = [f"{verdict}.", *attribution(analyses)]
     sections = {
         "Results": "Medians over seeds, with how many seeds solved the size. A policy is dropped "
         "after the first size that it does not solve on most seeds."
         f"\n\n{markdown(table)}\n\n![Episodes to solve against size]({CURVES})",
         "Each size": "\n\n".join(verdicts),
     }
-    write_report(out / REPORT, f"Episodes to solve {env}", [f"{verdict}."], notes, sections)
+    write_report(out / REPORT, f"Episodes to solve {env}", lines, notes, sections)
     write_csv(out / RESULTS, results)
-    _draw(env, episodes, solved, sizes, out)
-    found: dict[str, Any] = {"verdict": f"{verdict}.", "table": table, "summary": table}
+    _draw(env, episodes, solved, sizes, analyses[0].configs, out)
+    found: dict[str, Any] = {"verdict": "\n".join(lines), "table": table, "summary": table}
     return dataclasses.replace(rung, folder=out, results=results, notes=notes, **found)
 
 
@@ -91,6 +98,7 @@ def _draw(
     episodes: dict[str, dict[int, Doubles]],
     solved: dict[str, dict[int, float]],
     sizes: list[int],
+    configs: dict[str, Config],
     out: Path,
 ) -> None:
     title = f"{env}: median and single seeds (× is a seed that did not solve it)"
@@ -105,9 +113,8 @@ def _draw(
     for index, (name, runs) in enumerate(episodes.items()):
         line, shift = style(index), (index / len(episodes) - 0.5) * room
         medians = [size + shift for size in solved[name]], list(solved[name].values())
-        axes.plot(
-            *medians, marker="os"[index // len(COLOURS) % 2], label=figures.plain(name), **line
-        )
+        label = figures.plain(marked(name, configs[name]))
+        axes.plot(*medians, marker="os"[index // len(COLOURS) % 2], label=label, **line)
         for size, counts in runs.items():
             unsolved = ceiling * 2 ** (np.arange(np.isinf(counts).sum()) / max(len(counts), 1))
             for heights, marker in ((counts[np.isfinite(counts)], "."), (unsolved, "x")):

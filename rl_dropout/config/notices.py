@@ -15,7 +15,7 @@ from rl_dropout.config.user_code import recorded
 from rl_dropout.learning.build import model_settings_ignored
 from rl_dropout.learning.settings import Exploration
 
-_FOR_EVERY_RULE = {"burn_in", "bonus", "bonus_scale", "action_masks", "explorer"}
+_FOR_EVERY_RULE = {"burn_in", "bonus", "bonus_scale", "action_masks", "explorer", "plan"}
 _RULE_SETTINGS = {field.name for field in dataclasses.fields(Exploration)} - _FOR_EVERY_RULE
 
 
@@ -80,7 +80,9 @@ def ignored_settings(config: Config) -> set[str]:
     if exploration.explores_by_members:  # Their network is never the user's.
         model = dataclasses.replace(model, network="")
     ignored = model_settings_ignored(q_model_of(config), model)
-    ignored |= {"bonus_scale" if exploration.explorer else "explorer_kwargs"}
+    ignored |= {"bonus_scale"} if exploration.explorer else {"explorer_kwargs"}
+    if not (exploration.explorer or exploration.redraw_in_loops):
+        ignored.add("plan")
     if exploration.bonus == "none":
         ignored |= {"bonus_scale", "bonus_kwargs"}
     for ancestor in type(policy).__mro__:

@@ -10,12 +10,12 @@ from rl_dropout.config.files import BASES, Arm, ConfigFile, base_settings
 from rl_dropout.config.identity import conflicts
 from rl_dropout.config.layers import Layer, Level, Table, merged
 from rl_dropout.config.policies import find_policy
-from rl_dropout.config.tree import Config, flatten
+from rl_dropout.config.tree import SETTINGS, Config, flatten
 from rl_dropout.config.user_code import name_of
 from rl_dropout.envs.task import Task
 from rl_dropout.envs.tasks import task_named
 from rl_dropout.errors import UserError
-from rl_dropout.learning.policies import POLICIES
+from rl_dropout.learning.policies import POLICIES, SUMMED_BONUS_DEFAULTS
 
 
 @dataclass(frozen=True)
@@ -52,15 +52,20 @@ def resolve(file: ConfigFile, flags: Mapping[str, Any], arm: Arm | None = None) 
     task = task_named(chosen.env)
     base = file.base or task.config
     presets = _preset_layers(chosen.policy)
-    if _stacked([*presets, *above]).exploration.bonus != "none":  # So it never reaches the score.
-        presets.insert(0, Layer(Level.PRESET, "a bonus", {"explorer": True}, is_users=False))
+    presets = [*_bonus_layers([*presets, *above]), *presets]
     layers = (
         Layer(Level.BASE, f"the base {base}", base_settings(base), is_users=False),
         Layer(Level.TASK, _name_of(task), dict(task.defaults), is_users=False),
         *presets,
         *above,
     )
-    return Resolved(_stacked(list(layers)), layers)
+    config = _stacked(list(layers))
+    if config.exploration.explores_by_members and config.policy in ("deep-thompson", "bootstrap"):
+        raise UserError(
+            f"{config.policy} is posterior sampling, which has no explorer. For an explorer that "
+            "a Q-model's members drive, use the policy coin-flips."
+        )
+    return Resolved(config, layers)
 
 
 def resolve_resumed(saved: Config, file: ConfigFile, flags: Table) -> Config:
@@ -90,6 +95,18 @@ def _name_of(task: type[Task]) -> str:
 
 def _stacked(layers: list[Layer]) -> Config:
     return Config().replace(**merged(*(layer.settings for layer in layers)))
+
+
+def _bonus_layers(above: list[Layer]) -> list[Layer]:
+    """A bonus drives an explorer, and so never reaches the score, unless that is turned off."""
+    is_a_runs_own = any(layer.settings.keys() == SETTINGS.keys() for layer in above)
+    if (bonus := _stacked(above).exploration.bonus) == "none" or is_a_runs_own:
+        return []
+    layer = Layer(Level.PRESET, "a bonus", {"explorer": True}, is_users=False)
+    if _stacked([layer, *above]).exploration.explorer:
+        return [layer]
+    summed = SUMMED_BONUS_DEFAULTS.get(name_of(bonus), {})
+    return [Layer(Level.PRESET, "a bonus without an explorer", summed, is_users=False)]
 
 
 def _preset_layers(policy: Any) -> list[Layer]:

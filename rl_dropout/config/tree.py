@@ -122,6 +122,14 @@ class Config(Settings):
         return bool(self.fixed != "")
 
     @property
+    def has_explorer(self) -> bool:
+        return self.exploration.explorer and not self.is_fixed
+
+    @property
+    def is_placebo(self) -> bool:
+        return self.has_explorer and self.exploration.bonus == "constant"
+
+    @property
     def name(self) -> str:
         """Of its policy, or of what is fixed."""
         if not self.is_fixed:

@@ -30,7 +30,7 @@ class SharedArena(Protocol):
 
 # As the setting `fixed`: a log's own policy, and a table's best single action.
 LOGGED, BEST_ACTION = "logged", "best-action"
-DEFAULT_POLICIES = ("thompson", "epsilon-greedy", "deep-thompson", "count", "noveld")
+DEFAULT_POLICIES = ("thompson", "epsilon-greedy", "coin-flips", "count", "noveld")
 
 
 class Task:

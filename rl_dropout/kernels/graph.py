@@ -9,7 +9,6 @@ from rl_dropout.kernels.arrays import Indices
 from rl_dropout.kernels.bits import derive
 from rl_dropout.kernels.draws import Integers
 from rl_dropout.kernels.jit import inner_kernel, kernel
-from rl_dropout.kernels.markov import has_failed
 from rl_dropout.kernels.scaling import Doubles
 
 # An edge is one outcome of an action. `sibling` is the next edge of that action, or 0.
@@ -17,8 +16,6 @@ EDGE = np.dtype([("target", np.int32), ("sibling", np.int32), ("count", np.float
 OUTSIDE = 0  # The node of an episode's end, and of any observation that is not in the graph.
 REWARDS, TRIES, IS_ILLEGAL = range(3)  # What is kept for each pair of a node and an action.
 REWARD_MEMORY = 1000  # Tries of an action. So its mean follows a world that changes.
-WIDER_GAPS = 20  # A step's delay costs 1% of a value, which is less than a network's error.
-WELL_KNOWN = 10  # Tries of each action at a node, which halve what the network may add there.
 _ONE = int(np.float64(1).view(np.int64))
 
 
@@ -83,9 +80,9 @@ def add_step(
     reward: float,
     after: NDArray[Any],
     terminated: bool,
-) -> tuple[int, int, int, bool]:
-    """The numbers of nodes and of edges, the node reached, and whether the Markov test fails."""
-    slots, edges, first_edges, pairs, sums, outcomes = arrays
+) -> tuple[int, int, int]:
+    """Returns the numbers of nodes and of edges, and the node reached."""
+    slots, edges, first_edges, pairs = arrays
     nodes, n_edges = sizes
     node, nodes = _node_of(slots, before, nodes)
     target, nodes = (OUTSIDE, nodes) if terminated else _node_of(slots, after, nodes)
@@ -97,49 +94,11 @@ def add_step(
         edges[edge]["target"], edges[edge]["sibling"] = target, first_edges[node, action]
         first_edges[node, action] = edge
     tries = pairs[TRIES, node, action]
-    chance = edges[edge]["count"] / (tries if tries else 1)
     edges[edge]["count"] += 1
     pairs[TRIES, node, action] += 1
     memory = tries + 1 if tries < REWARD_MEMORY else REWARD_MEMORY
     pairs[REWARDS, node, action] += (reward - pairs[REWARDS, node, action]) / memory
-    pair = node * first_edges.shape[1] + action
-    return nodes, n_edges, target, has_failed(sums, outcomes, pair, edge, reward, chance)
-
-
-@inner_kernel
-def _fewest_tries(pairs: Doubles, node: int) -> float:
-    """Of any legal action."""
-    fewest = np.inf
-    for action in range(pairs.shape[2]):
-        if pairs[TRIES, node, action] < fewest and not pairs[IS_ILLEGAL, node, action]:
-            fewest = pairs[TRIES, node, action]
-    return fewest
-
-
-@kernel
-def plan_targets(
-    pairs: Doubles,
-    values: Doubles,
-    best: Doubles,
-    nodes: Integers,
-    scale: float,
-    is_optimistic: bool,
-    batch: tuple[Any, ...],
-) -> None:
-    """A target becomes the graph's value, plus whatever more the network expects of the next node.
-
-    That surplus is how an untried action, a prior or a bonus leads a policy on. An action's gap
-    from the best is widened by a typical reward at most, as in Bellemare et al. (2016).
-    """
-    actions, rewards, discounts, floors = batch
-    for row in range(len(actions)):
-        node, following = nodes[row], nodes[len(actions) + row]
-        value = values[node, actions[row]]
-        widening = min(WIDER_GAPS * (best[node] - value), scale)
-        if not is_optimistic:  # At a node that is well known, a surplus is only an error.
-            discounts[row] /= 1 + _fewest_tries(pairs, following) / WELL_KNOWN
-        rewards[row] = value - widening - discounts[row] * best[following]
-        floors[row] = best[following] / scale
+    return nodes, n_edges, target
 
 
 @kernel
@@ -152,15 +111,13 @@ def sweep(
     sweeps: int,
     values: Doubles,
     best: Doubles,
-) -> float:
+) -> None:
     """Update `values` [nodes, actions] of the tried actions, and the `best` of each node.
 
     A node is worth its `least` at any rate. The newest go first, as values flow back from them.
-    Returns the highest `best`, or 0.
     """
-    highest = 0.0
     for _ in range(sweeps):
-        highest, has_changed = 0.0, False
+        has_changed = False
         for node in range(len(first_edges) - 1, 0, -1):
             top = least[node]
             for action in range(first_edges.shape[1]):
@@ -180,7 +137,6 @@ def sweep(
                     top = max(top, leaving / (tries - gamma * stays))
             top = top if top > -np.inf else 0.0
             has_changed |= top != best[node]
-            best[node], highest = top, max(highest, top)
+            best[node] = top
         if not has_changed:
             break
-    return highest

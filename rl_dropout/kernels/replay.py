@@ -65,16 +65,14 @@ def sample(
     added: int,
     newest: int,
     draw: int,
-    powers: Floats,
     frames: NDArray[Any],
     out: Fields,
 ) -> None:
     """Fill `out` from rows drawn with replacement. Of `picked`, the next frames come second.
 
     Seven rows in eight come from the `newest` steps, once more than those are stored.
-    `powers` are the discount's. A longer row than they cover is cut short, but for its reward.
     """
-    table, returns = arrays[:2]
+    table, returns, _, powers, _ = arrays
     rows, picked, observations, actions, rewards, discounts = out
     draw, stored = derive(draw, BATCH), min(added, len(table))
     for index in range(len(rows)):
@@ -85,11 +83,10 @@ def sample(
         prefetch(table, rows[index], 0)  # A replay outgrows the cache.
         prefetch(returns, rows[index], 0)
     for index, row in enumerate(rows):
-        length = min(table[row, LENGTH], len(powers) - 1)
+        length = table[row, LENGTH]
         picked[index], picked[len(rows) + index] = table[row, PATH], table[row, PATH + 2 * length]
         actions[index], rewards[index] = table[row, PATH + 1], returns[row]
-        is_over = table[row, TERMINATED] and length == table[row, LENGTH]
-        discounts[index] = 0.0 if is_over else powers[length]
+        discounts[index] = 0.0 if table[row, TERMINATED] else powers[length]
     # Once a long frame is being read, the processor fetches ahead by itself.
     ahead = min(frames.strides[0] + CACHE_LINE, 5 * CACHE_LINE)
     for frame in picked:

@@ -56,15 +56,3 @@ def standardise(values: NDArray[Any], transform: Doubles, out: Floats) -> None:
         for at in range(size):
             value = (values[start + at] - transform[SHIFT, at]) * transform[GAIN, at]
             out[start + at] = -CLIP if value < -CLIP else CLIP if value > CLIP else value
-
-
-@kernel
-def restore_gaps(values: NDArray[Any], legal: NDArray[np.bool_], widening: float) -> None:
-    """In place, for [rows, actions] whose gaps from the best were widened, by 1 at most."""
-    for row in values:
-        best = -np.inf
-        for action in range(len(row)):
-            if legal[action] and row[action] > best:
-                best = row[action]
-        for action in range(len(row)):
-            row[action] += min(max((best - row[action]) * widening / (widening + 1), 0.0), 1.0)

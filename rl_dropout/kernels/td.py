@@ -52,7 +52,7 @@ def td_gradient(
     A member's outputs may be several heads of `n_actions` each, and each head has its own target.
     """
     n_actions, largest_slope, double_q = rule
-    dense, ones, actions, rewards, discounts, legal, floors = batch
+    dense, ones, actions, rewards, discounts, legal = batch
     rows, count, loss = len(actions), layers[-1]["outputs"], 0.0
     now, later = (dense[:rows], ones[:rows]), (dense[rows:], ones[rows:])
     keys = mask_keys(draws[0], rows), mask_keys(draws[1], rows), mask_keys(draws[2], rows)
@@ -76,8 +76,6 @@ def td_gradient(
                 target, prediction = targets[row], predictions[row, head + actions[row]]
                 if looks_ahead:
                     future = next_values[row, _best_legal(ranking, legal, row, head, n_actions)]
-                    if len(floors) and future < floors[row]:
-                        future = floors[row]
                     target += discounts[row] * future
                 if len(predicted):
                     predicted[number, row] = prediction

@@ -12,15 +12,19 @@ import torch
 from rl_dropout.errors import UserError, unknown
 from rl_dropout.learning.averaging import Average
 from rl_dropout.learning.bonuses.base import Bonus
+from rl_dropout.learning.bonuses.constant import ConstantBonus
 from rl_dropout.learning.bonuses.count import CountBonus
 from rl_dropout.learning.bonuses.noveld import NoveldBonus
 from rl_dropout.learning.bonuses.rnd import RndBonus
-from rl_dropout.learning.explorer import Explorer, explorers_spec
+from rl_dropout.learning.exploration_values import GraphValues, NetworkValues
+from rl_dropout.learning.explorer import Constants, Explorer, explorers_spec
+from rl_dropout.learning.graph import Graph
 from rl_dropout.learning.history import HistoryReplay
 from rl_dropout.learning.learners.compiled import CompiledLearner
 from rl_dropout.learning.learners.linear import LinearLearner, LinearTrainer
 from rl_dropout.learning.learners.protocol import Learner
 from rl_dropout.learning.learners.reference import TorchLearner
+from rl_dropout.learning.loops import Loops
 from rl_dropout.learning.models.base import QModel, Spec
 from rl_dropout.learning.models.contract import check_model
 from rl_dropout.learning.models.dropout import dropout_model, plain_model
@@ -37,6 +41,7 @@ from rl_dropout.learning.types import Problem, Stream, Transition
 from rl_dropout.resources import free_memory
 from rl_dropout.uncertainty.sampling import seeded
 
+LONGEST_HORIZON = 100  # Steps.
 _CPU = torch.device("cpu")
 _LAYERS = {"hidden", "input_weight_std", "layer_norm"}
 _MASKS, _MEMBERS = {"dropout", "dropout_layers"}, {"members", "prior_scale"}
@@ -51,7 +56,7 @@ _Q_MODELS: dict[str, tuple[Callable[[Spec], QModel], set[str], set[str]]] = {
     "linear": (LinearModel, {"prior_scale"}, set()),
     "neural-linear": (NeuralLinearModel, _LAYERS | {"prior_scale"}, set()),
 }
-BONUSES = {"count": CountBonus, "rnd": RndBonus, "noveld": NoveldBonus}
+BONUSES = {"count": CountBonus, "rnd": RndBonus, "noveld": NoveldBonus, "constant": ConstantBonus}
 
 
 def model_settings_ignored(kind: Any, model: Model) -> set[str]:
@@ -134,7 +139,11 @@ def make_q_function(learner: Learner, kind: str = "") -> QFunction:
     pixels = np.zeros((spec.model.history, spec.input_shape[0] // spec.model.history), bool)
     for picture in spec.pictures:
         pixels[:, picture.place] = True
-    scales = Scales(problem, spec.model.standardises, spec.learning.scale_rewards, pixels.ravel())
+    # Only a prior as large as the returns can outweigh what exploring costs.
+    has_prior = bool(learner.model.prior_parameters())
+    horizon = 1 / max(1 - spec.learning.gamma, 1 / LONGEST_HORIZON) if has_prior else 0
+    of_observations, of_rewards = spec.model.standardises, spec.learning.scale_rewards
+    scales = Scales(problem, of_observations, of_rewards, pixels.ravel(), horizon)
     return QFunction(learner, scales, Average(learner, _twin), kind)
 
 
@@ -170,15 +179,20 @@ def make_members(kind: Any, task: Learner, backend: str) -> Learner:
     return make_learner(make_model(kind, spec), task.device, backend)
 
 
-def make_explorer(trainer: Trainer, backend: str, arguments: dict[str, Any]) -> Explorer:
-    task = trainer.learner
-    spec = explorers_spec(task.model.spec, Stream.EXPLORER, hidden=(64, 64), input_weight_std=0.0)
-    network = make_learner(make_model("plain", spec), task.device, backend)
-    assert trainer.bonus
+def make_explorer(
+    trainer: Trainer, backend: str, may_plan: bool, arguments: dict[str, Any]
+) -> Explorer:
     try:
-        return Explorer(trainer.bonus, network, trainer, **arguments)
+        constants = Constants(**arguments)
     except (TypeError, ValueError) as error:
         raise UserError(f"explorer_kwargs is {arguments}, but {error}.") from error
+    task = trainer.learner
+    spec = explorers_spec(task.model.spec, Stream.EXPLORER, hidden=(64, 64), input_weight_std=0.0)
+    learner = make_learner(make_model("plain", spec), task.device, backend)
+    by_network = NetworkValues(learner, trainer.scales, constants.gamma, int(constants.n_step))
+    graph, loops = Graph(spec.n_actions, may_plan), Loops(spec.n_actions, may_plan)
+    by_graph = GraphValues(graph, constants.gamma)
+    return Explorer(trainer, by_network, by_graph, graph, loops, constants)
 
 
 def make_bonus(source: Any, arguments: dict[str, Any], spec: Spec) -> Bonus:
@@ -192,7 +206,7 @@ def make_bonus(source: Any, arguments: dict[str, Any], spec: Spec) -> Bonus:
 
 
 def warm_up(learner: Learner) -> None:
-    """Compile and load the kernels on scratch copies. Planning's wait until a run plans."""
+    """Compile and load the kernels on scratch copies."""
     model = copy.deepcopy(learner.model)
     learning = dataclasses.replace(
         model.spec.learning, replay_size=1, learning_starts=0, update_every=1

@@ -1,32 +1,32 @@
-"""The explorer: it sees no reward, and heads for whatever a bonus calls new.
+"""The explorer: it heads for whatever a bonus calls new, and back to the best reward that it found.
 
 It alternates with the policy, and changes nothing in how the task's network learns (Whitney et al.
-2021; Schäfer et al. 2022). An action's *exploration value* is the mean novelty that follows it.
-Those come from the graph of the steps so far while that is trusted, and otherwise from a network.
+2021; Schäfer et al. 2022). It steers by the graph of the steps so far while that is trusted, and
+otherwise by a network.
 """
 
-import copy
 import dataclasses
+import math
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from rl_dropout.kernels.draws import MEAN
-from rl_dropout.learning.bonuses.base import Bonus
-from rl_dropout.learning.graph import Plan, keys_of
-from rl_dropout.learning.learners.protocol import Learner
+from rl_dropout.learning.exploration_values import ExplorationValues
+from rl_dropout.learning.graph import Graph, Plan
+from rl_dropout.learning.loops import Loops
 from rl_dropout.learning.models.base import Spec
 from rl_dropout.learning.policies import best_action, random_action
 from rl_dropout.learning.rollouts import Rollouts
 from rl_dropout.learning.tally import Loggable
 from rl_dropout.learning.trainer import Trainer
-from rl_dropout.learning.types import Array, Batch, Mask, Steps, Stream, Transition
+from rl_dropout.learning.types import Array, Mask, Stream, Transition
 
 BATCH_SIZE = 64
 UPDATE_EVERY, IDLE_UPDATE_EVERY = 4, 32  # Steps, on its own rollouts and on the policy's.
 NEWEST_STEPS = 200  # A quarter of a batch is of these, so that a place is soon no longer new.
-LEVEL_MEMORY = 100  # Batches.
+RETURN_EPSILON = 0.05  # So the task's network also learns what leaving the best path is worth.
+HIGHEST_GAMMA = 0.999  # For value iteration, which at 1 need not converge.
 
 
 def explorers_spec(spec: Spec, stream: Stream, **model: Any) -> Spec:
@@ -43,125 +43,115 @@ def explorers_spec(spec: Spec, stream: Stream, **model: Any) -> Spec:
     return dataclasses.replace(spec, model=layers, learning=learning, seed=stream.key(spec.seed))
 
 
+@dataclasses.dataclass(frozen=True)
+class Constants:
+    """What `explorer_kwargs` sets."""
+
+    gamma: float = 0.99  # The discount of novelty.
+    n_step: int = 8  # The most steps of novelty that the network's targets add up.
+    max_share: float = 0.9  # Of the steps, and of the rollouts.
+    min_share: float = 0.05
+    rollout_steps: int = 200  # A rollout ends with its episode, or after these if none was longer.
+
+    def __post_init__(self) -> None:
+        if not all(isinstance(each, Real) for each in dataclasses.astuple(self)):
+            raise ValueError("each must be a number")
+        if not (0 < self.gamma < 1 and self.rollout_steps >= 1):
+            raise ValueError("it needs 0 < gamma < 1 and rollout_steps ≥ 1")
+        if not 0 <= self.min_share <= self.max_share <= 1:
+            raise ValueError(
+                f"it needs 0 ≤ min_share ({self.min_share}) ≤ max_share ({self.max_share}) ≤ 1"
+            )
+        if self.n_step not in range(1, BATCH_SIZE + 1):
+            raise ValueError(f"n_step must be a whole number from 1 to {BATCH_SIZE}")
+
+
 class Explorer(Loggable):
-    """`explorer_kwargs` sets the arguments after the parts.
-
-    Args:
-        gamma: the discount of novelty.
-        n_step: the most steps of novelty that the network's targets add up.
-        max_share, min_share: of the steps, and of the rollouts.
-        rollout_steps: a rollout ends with its episode, or after this many steps if none was longer.
-    """
-
     def __init__(
         self,
-        bonus: Bonus,
-        network: Learner,
         trainer: Trainer,
-        *,
-        gamma: float = 0.99,
-        n_step: int = 8,
-        max_share: float = 0.9,
-        min_share: float = 0.05,
-        rollout_steps: int = 200,
+        by_network: ExplorationValues,
+        by_graph: ExplorationValues,
+        graph: Graph,
+        loops: Loops,
+        constants: Constants,
     ) -> None:
-        if not all(isinstance(each, Real) for each in (gamma, max_share, min_share, rollout_steps)):
-            raise ValueError("each must be a number")
-        if not (0 < gamma < 1 and rollout_steps >= 1):
-            raise ValueError("it needs 0 < gamma < 1 and rollout_steps ≥ 1")
-        if not 0 <= min_share <= max_share <= 1:
-            raise ValueError(f"it needs 0 ≤ min_share ({min_share}) ≤ max_share ({max_share}) ≤ 1")
-        if n_step not in range(1, BATCH_SIZE + 1):
-            raise ValueError(f"n_step must be a whole number from 1 to {BATCH_SIZE}")
-        self._bonus, self._network, self._gamma, self._n_step = bonus, network, gamma, int(n_step)
-        self._replay, self._scales, self._graph = trainer.replay, trainer.scales, trainer.graph
-        self.rollouts = Rollouts(max_share, min_share, rollout_steps)
-        self._rng = np.random.default_rng(network.model.spec.seed)
-        self._every_action = np.ones(network.model.spec.n_actions, bool)
-        self._plan = Plan(self._graph)
-        self._novelty = np.zeros_like(self._plan.values)  # As last rated, by node and action.
-        self._first_novelty = np.full_like(self._plan.best, np.nan)  # Of the step into each node.
+        assert trainer.bonus
+        spec = trainer.learner.model.spec
+        self._bonus, self._replay, self._scales = trainer.bonus, trainer.replay, trainer.scales
+        self._by_network, self._by_graph = by_network, by_graph
+        self.graph, self.loops, self._rewards_ahead = graph, loops, Plan(graph)
+        self._gamma, self._task_gamma = constants.gamma, min(spec.learning.gamma, HIGHEST_GAMMA)
+        self.rollouts = Rollouts(constants.max_share, constants.min_share, constants.rollout_steps)
+        self._rng = np.random.default_rng(Stream.EXPLORER.key(spec.seed))
+        self._every_action = np.ones(spec.n_actions, bool)
         self._unrated: list[int] = []  # Rows of the replay.
-        self._tries_in_rollout: dict[int, list[int]] = {}  # By an observation's key, and action.
-        # A batch's mean novelty, lately and at its highest. So a bonus may be of any size.
-        self._batches, self._level, self._peak = 0, 0.0, 0.0
-        self._lowest = 0.0
+        self._peak = self._lowest = 0.0  # Of any batch's mean novelty, and of any step's.
+        self.steps = self.graph_steps = 0  # Those that it chose, and of them those by the graph.
+
+    @property
+    def _values(self) -> ExplorationValues:
+        return self._by_graph if self.graph.is_trusted else self._by_network
 
     def act(self, observation: Array, legal: Mask | None) -> int | None:
         """None on the policy's rollouts, and until the bonus has called anything new."""
-        is_exploring = self.rollouts.is_exploring and self._peak > 0
-        self.log("explorer_share", is_exploring)
-        if not is_exploring:
-            return None
-        legal = self._every_action if legal is None else legal
-        if self._graph.is_trusted:
-            node = self._graph.nodes_of(observation[None]).item()
-            if (untried := legal & ~self._graph.is_tried(node)).any():
-                self.rollouts.expect(1.0)
-                return random_action(untried, self._rng)
-            values = self._plan.values[node]
-        else:
-            inputs = self._scales.inputs(observation)
-            values = self._level * self._network.values(inputs, MEAN, 1)[0]
-            legal = self.least_repeated(observation, legal)
-        action = best_action(np.where(legal, values, -np.inf), self._rng)
-        # No more can lie ahead than an episode has steps for. In a bandit, that is nothing.
-        longest = self.rollouts.longest_episode
-        most = 1 - self._gamma ** (longest - 1) if longest else 1
-        self.rollouts.expect(min(float(values[action]) / self._peak, most))
+        legal, action = self._every_action if legal is None else legal, None
+        if self._peak and self.rollouts.is_exploring:
+            action = self._towards_novelty(observation, legal)
+        elif self._peak and self.rollouts.is_returning and self.graph.is_trusted:
+            action = self._towards_reward(observation, legal)
+        self.log("explorer_share", action is not None and self.rollouts.is_exploring)
+        self.log("return_share", action is not None and self.rollouts.is_returning)
+        if action is not None:
+            self.steps += 1
+            self.graph_steps += self.graph.is_trusted
         return action
 
-    def least_repeated(self, observation: Array, legal: Mask | None) -> Mask:
-        """The legal actions that were taken least often at this observation in this rollout.
+    def _towards_novelty(self, observation: Array, legal: Mask) -> int:
+        values, options = self._values.at(observation), self.loops.ways_out(observation, legal)
+        action = best_action(np.where(options, values, -np.inf), self._rng)
+        # No more can lie ahead than an episode has steps for. In a bandit, that is nothing.
+        longest, ahead = self.rollouts.longest_episode, float(values[action]) / self._peak
+        most = 1 - self._gamma ** (longest - 1) if longest else 1
+        self.rollouts.expect(1.0 if math.isinf(ahead) else min(ahead, most))
+        return action
 
-        A network acts alike on one observation, so it would go round a loop until the episode ends.
-        """
-        legal = self._every_action if legal is None else legal
-        if not (tries := self._tries_in_rollout.get(keys_of(observation[None]).item())):
-            return legal
-        counts = np.where(legal, tries, np.inf)
-        least: Mask = counts == counts.min()
-        return least
+    def _towards_reward(self, observation: Array, legal: Mask) -> int | None:
+        """None where the graph knows no legal action."""
+        if self._rng.random() < RETURN_EPSILON:
+            return random_action(legal, self._rng)
+        values = np.where(legal, self._rewards_ahead.at(observation, untried=-np.inf), -np.inf)
+        return best_action(values, self._rng) if values.max() > -np.inf else None
 
-    def observe(self, transition: Transition) -> None:
+    def observe(self, step: Transition) -> None:
         """After the trainer has stored it."""
+        rollouts, graph = self.rollouts, self.graph
+        graph.add(step)
         self._unrated.append(self._replay.row_of(self._replay.added - 1))
-        period = UPDATE_EVERY if self.rollouts.is_exploring else IDLE_UPDATE_EVERY
-        if len(self._unrated) >= period:
+        if len(self._unrated) >= (UPDATE_EVERY if rollouts.is_exploring else IDLE_UPDATE_EVERY):
             self._learn()
-        # The graph learns as well from the explorer's steps as from any, but a network does not.
-        reward = 0.0 if self._graph.is_trusted else transition.reward / self._scales.reward
-        self.rollouts.count_step(reward, transition.terminated or transition.truncated)
-        self._count_try(transition)
-
-    def _count_try(self, step: Transition) -> None:
+        ends_episode = step.terminated or step.truncated
+        rollouts.count_step(step.reward / self._scales.reward, ends_episode, graph.is_trusted)
         # The graph knows which loops are worth going round, and a policy's may be one that pays.
-        may_pay = step.reward and not self.rollouts.is_exploring
-        is_new = self.rollouts.steps == 0
-        if is_new or may_pay or self.rollouts.is_unaided or self._graph.is_trusted:
-            self._tries_in_rollout.clear()
+        may_pay = step.reward and not rollouts.is_exploring
+        if rollouts.steps == 0 or may_pay or rollouts.is_unaided or graph.is_trusted:
+            self.loops.forget()
         else:
-            key, none = keys_of(step.observation[None]).item(), [0] * len(self._every_action)
-            self._tries_in_rollout.setdefault(key, none)[step.action] += 1
+            self.loops.count(step)
 
     def _learn(self) -> None:
-        length = 1 if self._graph.is_trusted else self._n_step
-        steps = self._replay.steps_at(self._draw_rows(length))
+        steps = self._replay.steps_at(self._draw_rows(self._values.stretch))
         novelty = self._bonus.rewards_of(steps)
         self.log("bonus", novelty.mean())
         # An episode's end is worth 0, so it would beat any novelty below that.
         self._lowest = min(self._lowest, float(novelty.min()))
         novelty = novelty - self._lowest
-        size = float(novelty.mean())
-        self._batches += 1
-        self._level += (size - self._level) / min(self._batches, LEVEL_MEMORY)
-        self._peak = max(self._peak, size)
-        if not self._graph.is_given_up:
-            self._note(steps, novelty)
-        if self._graph.is_trusted:
-            self._iterate_values()
-        elif self._level:
-            self._network.update(self._batch(steps, novelty / self._level), draw=0)
+        self._peak = max(self._peak, float(novelty.mean()))
+        self._by_graph.learn(steps, novelty)  # Also before it is trusted, while nodes are new.
+        if self.graph.is_trusted:
+            self._rewards_ahead.iterate(self.graph.rewards, self._task_gamma)
+        else:
+            self._by_network.learn(steps, novelty)
 
     def _draw_rows(self, length: int) -> Array:
         """Stretches of consecutive steps, and last the steps that have no novelty yet."""
@@ -174,54 +164,30 @@ class Explorer(Loggable):
         self._unrated.clear()
         return rows
 
-    def _note(self, steps: Steps, novelty: Array) -> None:
-        self._novelty[self._graph.nodes_of(steps.observations), steps.actions] = novelty
-        reached = self._graph.nodes_of(steps.next_observations)
-        is_first = np.isnan(self._first_novelty[reached])
-        self._first_novelty[reached[is_first]] = novelty[is_first]
-
-    def _iterate_values(self) -> None:
-        """What lies behind an untried action is taken to be as new as its node once was."""
-        graph, nodes = self._graph, len(self._graph)
-        beyond = np.fmax(self._first_novelty[:nodes], 0)
-        least = np.where(graph.has_untried(), beyond, -np.inf)
-        self._plan.iterate((1 - self._gamma) * self._novelty[:nodes], self._gamma, least)
-
-    def _batch(self, steps: Steps, novelty: Array) -> Batch:
-        """Each step's target adds up the novelty to the end of its stretch."""
-        returns = ((1 - self._gamma) * novelty).tolist()
-        discounts = np.where(steps.is_terminal, 0, self._gamma).tolist()
-        ends = list(range(len(returns)))
-        for step in np.flatnonzero(steps.leads_to_next)[::-1].tolist():
-            if (step + 1) % self._n_step:
-                returns[step] += discounts[step] * returns[step + 1]
-                discounts[step] *= discounts[step + 1]
-                ends[step] = ends[step + 1]
-        inputs = self._scales.inputs(
-            np.concatenate([steps.observations, steps.next_observations[ends]])
-        )
-        legal = steps.next_legal[ends] if len(steps.next_legal) else steps.next_legal
-        return Batch(inputs, steps.actions, np.array(returns), np.array(discounts), legal)
+    @property
+    def _parts(self) -> dict[str, Any]:
+        """The graph comes before those that depend on its size."""
+        return {
+            "graph": self.graph,
+            "by_graph": self._by_graph,
+            "by_network": self._by_network,
+            "rewards_ahead": self._rewards_ahead,
+            "loops": self.loops,
+        }
 
     def state_dict(self) -> dict[str, Any]:
-        nodes = len(self._graph)
-        return {
-            "network": self._network.state_dict(),
-            "plan": self._plan.state_dict(),
+        return {name: part.state_dict() for name, part in self._parts.items()} | {
             "rollouts": dataclasses.asdict(self.rollouts),
             "rng": self._rng.bit_generator.state,
-            "novelty": (self._novelty[:nodes], self._first_novelty[:nodes]),
             "unrated": list(self._unrated),
-            "tries_in_rollout": copy.deepcopy(self._tries_in_rollout),
-            "levels": (self._batches, self._level, self._peak, self._lowest),
+            "novelty": (self._peak, self._lowest),
+            "steps": (self.steps, self.graph_steps),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._network.load_state_dict(state["network"])
-        self._plan.load_state_dict(state["plan"])
+        for name, part in self._parts.items():
+            part.load_state_dict(state[name])
         self.rollouts, self._rng.bit_generator.state = Rollouts(**state["rollouts"]), state["rng"]
-        nodes = len(self._graph)
-        self._novelty[:nodes], self._first_novelty[:nodes] = state["novelty"]
         self._unrated = list(state["unrated"])
-        self._tries_in_rollout = copy.deepcopy(state["tries_in_rollout"])
-        self._batches, self._level, self._peak, self._lowest = state["levels"]
+        self._peak, self._lowest = state["novelty"]
+        self.steps, self.graph_steps = state["steps"]

@@ -1,7 +1,7 @@
 """The steps taken so far, as a graph whose nodes are observations.
 
-Where observations recur, value iteration on it carries a value along a whole path at once. A
-network needs thousands of updates for that, and blurs a maze's walls (Jiang et al. 2022).
+Where observations recur, value iteration on it carries a value along a whole path at once. It is
+only an approximate model, so it steers the explorer, and never sets a network's target.
 """
 
 from typing import Any
@@ -11,8 +11,7 @@ import numpy as np
 from rl_dropout.kernels import graph as kernels
 from rl_dropout.kernels.graph import EDGE, OUTSIDE, sweep
 from rl_dropout.kernels.jit import typed_like
-from rl_dropout.kernels.markov import EARLIER, LATEST, SLOTS
-from rl_dropout.learning.types import Array, Batch, Mask, Transition
+from rl_dropout.learning.types import Array, Mask, Transition
 
 RECURRENCE = 4  # Steps for each node, from which it is trusted.
 MOST_AHEAD = 4096  # Nodes beyond those that it could be trusted with. Then it gives up,
@@ -35,10 +34,8 @@ class Graph:
         self._slots = np.zeros((2 * shape[0], 2), np.int64)  # Never over half full.
         self.edges, self.first_edges = np.zeros(MOST_EDGES, EDGE), np.zeros(shape, np.int32)
         self.pairs = np.zeros((3, *shape))
-        self.rewards, self._tries, self._is_illegal = self.pairs
-        self._sums, self._outcomes = np.zeros(LATEST + 1), np.zeros((SLOTS + self._tries.size, 3))
-        graph = self._slots, self.edges, self.first_edges, self.pairs
-        self._arrays = *graph, self._sums, self._outcomes
+        self.rewards, self.tries, self._is_illegal = self.pairs
+        self._arrays = self._slots, self.edges, self.first_edges, self.pairs
         self._add: dict[Any, Any] = {}  # The kernel, by the observations' type.
 
     def __len__(self) -> int:
@@ -48,13 +45,10 @@ class Graph:
         kernels.look_up(self._slots, nodes := keys_of(observations))
         return nodes
 
-    def is_tried(self, node: int) -> Mask:
-        return self._tries[node] > 0  # type: ignore[no-any-return]
-
     def has_untried(self) -> Mask:
         """For each node: whether a legal action has never been taken there."""
         nodes = slice(len(self))
-        return np.asarray(~np.logical_or(self._tries[nodes], self._is_illegal[nodes]).all(axis=1))
+        return np.asarray(~np.logical_or(self.tries[nodes], self._is_illegal[nodes]).all(axis=1))
 
     def add(self, step: Transition) -> None:
         if self.is_given_up:
@@ -64,17 +58,17 @@ class Graph:
             examples = self._arrays, (0, 0), before, 0, 0.0, before, False
             add = self._add[before.dtype] = typed_like(kernels.add_step, *examples)
         sizes = self._n_nodes, self.n_edges
-        self._n_nodes, self.n_edges, target, has_failed = add(
+        self._n_nodes, self.n_edges, target = add(
             self._arrays, sizes, before, step.action, step.reward, after, step.terminated
         )
         self.steps += 1
-        self._judge(has_failed)
+        self._judge()
         if step.next_legal is not None:
             self._note_mask(target, step.next_legal)
 
-    def _judge(self, has_failed: bool) -> None:
-        most_nodes = min(self.steps / RECURRENCE + MOST_AHEAD, len(self._tries) - 2)
-        self.is_given_up |= has_failed or self._n_nodes > most_nodes or self.n_edges == MOST_EDGES
+    def _judge(self) -> None:
+        most_nodes = min(self.steps / RECURRENCE + MOST_AHEAD, len(self.tries) - 2)
+        self.is_given_up |= self._n_nodes > most_nodes or self.n_edges == MOST_EDGES
         self.is_trusted = not self.is_given_up and self.steps >= RECURRENCE * self._n_nodes
 
     def note_mask(self, observation: Array, legal: Mask) -> None:
@@ -83,14 +77,8 @@ class Graph:
             self._note_mask(self.nodes_of(observation[None]).item(), legal)
 
     def _note_mask(self, node: int, legal: Mask) -> None:
-        """A plan counts on its actions, so it gives up if a node's mask ever changes."""
         if node != OUTSIDE:
-            has_changed = np.where(legal, self._is_illegal[node], self._tries[node]).any()
-            self._judge(bool(has_changed))
             self._is_illegal[node] = ~legal
-
-    def start_episode(self) -> None:
-        self._sums[EARLIER:] = 0
 
     def state_dict(self) -> dict[str, Any]:
         """Of each array, only the rows that are not all zeros."""
@@ -102,25 +90,18 @@ class Graph:
 
     def _tables(self) -> list[Array]:
         edges = self.edges.view(np.int32).reshape(MOST_EDGES, -1)
-        return [
-            self._slots,
-            edges,
-            self.first_edges,
-            *self.pairs,
-            self._sums[None],
-            self._outcomes,
-        ]
+        return [self._slots, edges, self.first_edges, *self.pairs]
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.steps, self.is_given_up, self._n_nodes, self.n_edges = state["totals"]
         for table, (rows, values) in zip(self._tables(), state["rows"], strict=True):
             table[:] = 0
             table[rows] = values
-        self._judge(has_failed=False)
+        self._judge()
         # The kernels follow all of these unchecked.
         nodes, siblings = self._slots[:, 1], self.edges["sibling"]
         is_sound = (
-            np.count_nonzero(nodes) + 1 == self._n_nodes <= len(self._tries)
+            np.count_nonzero(nodes) + 1 == self._n_nodes <= len(self.tries)
             and 0 < self.n_edges <= MOST_EDGES
             and np.isin(np.append(nodes, self.edges["target"]), range(self._n_nodes)).all()
             and np.isin(self.first_edges, range(self.n_edges)).all()
@@ -136,7 +117,6 @@ class Plan:
     def __init__(self, graph: Graph) -> None:
         self._graph, self._swept_at = graph, 0
         self.values, self.best = np.zeros(graph.rewards.shape), np.zeros(len(graph.rewards))
-        self.highest = 0.0  # Of `best`.
         self._no_least = np.full_like(self.best, -np.inf)
 
     def iterate(self, rewards: Array, gamma: float, least: Array | None = None) -> None:
@@ -144,19 +124,12 @@ class Plan:
         graph, least = self._graph, self._no_least if least is None else least
         if sweeps := (graph.steps - self._swept_at) * EDGES_PER_STEP // max(graph.n_edges, 256):
             first_edges, self._swept_at = graph.first_edges[: len(graph)], graph.steps
-            self.highest = sweep(
-                first_edges, graph.edges, rewards, least, gamma, sweeps, self.values, self.best
-            )
+            sweep(first_edges, graph.edges, rewards, least, gamma, sweeps, self.values, self.best)
 
-    def with_targets(self, batch: Batch, reward_scale: float, is_optimistic: bool) -> Batch:
-        """For a batch of single steps, whose rewards and discounts are overwritten."""
-        nodes = self._graph.nodes_of(batch.observations)
-        floors = np.empty(len(batch.actions), np.float32)
-        columns = batch.actions, batch.rewards, batch.discounts, floors
-        kernels.plan_targets(
-            self._graph.pairs, self.values, self.best, nodes, reward_scale, is_optimistic, columns
-        )
-        return batch._replace(floors=floors)
+    def at(self, observation: Array, untried: float) -> Array:
+        """[actions], where one that was never taken there is worth `untried`."""
+        node = self._graph.nodes_of(observation[None]).item()
+        return np.where(self._graph.tries[node] > 0, self.values[node], untried)
 
     def state_dict(self) -> dict[str, Any]:
         nodes = len(self._graph)
@@ -169,4 +142,3 @@ class Plan:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._swept_at, nodes = state["swept_at"], len(self._graph)
         self.values[:nodes], self.best[:nodes] = state["values"], state["best"]
-        self.highest = float(self.best.max())

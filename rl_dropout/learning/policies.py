@@ -18,6 +18,18 @@ if TYPE_CHECKING:  # Its module loads numba, which would slow --help.
 Values = NDArray[np.floating[Any]]
 
 HALVING_STEPS, HALVING_EPISODES = 1000, 50  # Of the automatic ε, whichever comes first.
+_FIXED_MASKS = {"dropout": 0.8, "dropout_layers": "last", "train_all_members": True}
+# Optimism about a far state must reach the start within a few episodes. So the targets move fast,
+# and hold no later action, which may have been another member's.
+_QUICK_LEARNER = {"n_step": 1, "update_every": 1, "target_update_every": 4}
+# What a built-in bonus needs where it is added to the reward. Beside scaled rewards it would be
+# too small for the tiniest cost, and RND's would fade before it had led anywhere.
+_SUMMED = _QUICK_LEARNER | {"scale_rewards": False}
+SUMMED_BONUS_DEFAULTS: dict[str, dict[str, Any]] = {
+    "count": _SUMMED,
+    "rnd": _SUMMED | {"bonus_kwargs": {"memory": 100}},
+    "noveld": _SUMMED | {"bonus_kwargs": {"memory": 100}},
+}
 
 
 class QView(Protocol):
@@ -35,7 +47,7 @@ class QView(Protocol):
 
     @property
     def reward_scale(self) -> float:
-        """The size of a typical reward, or 1 where rewards are not scaled."""
+        """The size of a typical reward, or with a prior of a return. It is 1 without scaling."""
 
     def mean(self) -> Values:
         """[actions], with the noise switched off or the members averaged."""
@@ -185,6 +197,15 @@ class Noveld(_WithExplorer):
     defaults: ClassVar = {"bonus": "noveld"}
 
 
+class CoinFlips(_WithExplorer):
+    q_model = "pool"
+    defaults: ClassVar = _FIXED_MASKS | {"explorer": True, "prior_scale": 0.3}
+
+
+class Placebo(_WithExplorer):
+    defaults: ClassVar = {"bonus": "constant"}
+
+
 class Boltzmann(Policy):
     q_model = "plain"
     reads = ("temperature_start", "temperature_end", "temperature_decay_steps")
@@ -226,39 +247,29 @@ class Noisy(Thompson):
     defaults: ClassVar = {"noisy_per_row": False}
 
 
-class _WithMembers(_WithExplorer):
-    """Without an explorer, the members learn the rewards, and it follows some that it holds."""
+class _PosteriorSampling(Policy):
+    """Members with frozen priors learn the rewards, and an episode follows a random one."""
 
-    defaults: ClassVar = {"explorer": True, "acting_members": 16, "redraw_in_loops": True}
-
-    @property
-    def reads(self) -> tuple[str, ...]:  # type: ignore[override]
-        held = ("hold_steps", "redraw_in_loops", "acting_members")
-        return EpsilonGreedy.reads if self.settings.explorer else held
+    reads = ("hold_steps", "redraw_in_loops", "acting_members")
+    defaults: ClassVar = {
+        "hold_steps": 100,
+        "prior_scale": 2.0,
+        **_QUICK_LEARNER,
+    }
 
     def act(self, q: QView, step: int, rng: np.random.Generator) -> int:
-        if self.settings.explorer:
-            return super().act(q, step, rng)
         values = q.held_samples(self.settings.acting_members)
         return best_action(values[0] if len(values) == 1 else values.max(axis=0), rng)
 
-    def schedule(self, step: int) -> dict[str, float]:
-        return super().schedule(step) if self.settings.explorer else {}
 
-
-class Bootstrap(_WithMembers):
+class Bootstrap(_PosteriorSampling):
     q_model = "ensemble"
-    defaults: ClassVar = {"members": 10, "prior_scale": 0.3}
+    defaults: ClassVar = {"members": 10}
 
 
-class DeepThompson(_WithMembers):
+class DeepThompson(_PosteriorSampling):
     q_model = "pool"
-    defaults: ClassVar = {
-        "dropout": 0.8,
-        "dropout_layers": "last",
-        "train_all_members": True,
-        "prior_scale": 0.3,
-    }
+    defaults: ClassVar = _FIXED_MASKS | {"hidden": [128, 128]}
 
 
 class LinearThompson(Thompson):
@@ -294,6 +305,8 @@ POLICIES: dict[str, type[Policy]] = {
     "count": Count,
     "rnd": Rnd,
     "noveld": Noveld,
+    "coin-flips": CoinFlips,
+    "placebo": Placebo,
     "neural-linear": NeuralLinear,
     "linear-thompson": LinearThompson,
     "linear-ucb": LinearUcb,

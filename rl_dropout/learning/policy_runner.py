@@ -143,7 +143,7 @@ class PolicyRunner:
         settings = self.policy.settings
         if self._steps_held >= settings.hold_steps:
             self._redraw_held()
-        if settings.redraw_in_loops and not settings.explorer:
+        if settings.redraw_in_loops and settings.plan and not settings.explorer:
             self._leave_any_loop(observation)
         self._steps_held += 1
         view = self._view

@@ -131,18 +131,17 @@ class Replay:
             self._bonus_weights = np.pad(self._bonus_weights, more[0])
         self._arrays = (*self._arrays[:-1], self._ledger)
 
-    def sample(self, draw: int, single_steps: bool = False) -> Batch:
+    def sample(self, draw: int) -> Batch:
         """Its arrays are reused by the next call."""
-        rows, powers = self._batch_size, self._powers[:2] if single_steps else self._powers
-        frames = self._frames.array
+        rows, frames = self._batch_size, self._frames.array
         if frames is not self._frames_sampled:  # They have taken another form.
             self._frames_sampled = frames
             indices = np.empty(rows, np.int64), np.empty(2 * rows, np.int64)
             columns = np.empty(rows, np.int64), np.empty(rows), np.empty(rows)
             gathered = np.empty((2 * rows, frames.shape[1]), frames.dtype)
             out = self._out = (*indices, gathered, *columns)
-            self._sample = typed_like(kernels.sample, self._arrays, 0, 0, 0, powers, frames, out)
-        self._sample(self._arrays, self.added, self._newest, draw, powers, frames, self._out)
+            self._sample = typed_like(kernels.sample, self._arrays, 0, 0, 0, frames, out)
+        self._sample(self._arrays, self.added, self._newest, draw, frames, self._out)
         _, picked, gathered, actions, rewards, discounts = self._out
         legal = self._legal.take(picked[len(actions) :], 0) if len(self._legal) else self._legal
         return Batch(self._inputs_at(picked, gathered), actions, rewards, discounts, legal)
@@ -166,10 +165,10 @@ class Replay:
                 self._legal[last] if len(self._legal) else self._legal,
             )
 
-    def steps_of_last_sample(self, single_steps: bool = False) -> tuple[Steps, Array, Array]:
+    def steps_of_last_sample(self) -> tuple[Steps, Array, Array]:
         """The steps behind its returns, each with its row of the batch and its weight there."""
-        drawn, longest = self._out[0], 1 if single_steps else self._n_step
-        rows, ages = np.nonzero(np.arange(longest) < self._table[drawn, LENGTH, None])
+        drawn = self._out[0]
+        rows, ages = np.nonzero(np.arange(self._n_step) < self._table[drawn, LENGTH, None])
         return self.steps_at(drawn[rows], ages), rows, self._powers[ages]
 
     def steps_at(self, rows: Array, ages: Array | int = 0) -> Steps:

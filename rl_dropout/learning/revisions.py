@@ -4,15 +4,17 @@ Raise one whenever its algorithm changes. `tests/learning/test_revisions.py` fai
 """
 
 REVISION_OF = {
-    "learner": 4,  # With the Q-models, replay and scales. Formats 1 to 3 count as 1 to 3.
-    "explorer": 2,
+    "learner": 5,  # With the Q-models, replay and scales. Formats 1 to 3 count as 1 to 3.
+    "explorer": 3,
     "count bonus": 2,
     "rnd bonus": 1,
-    "noveld bonus": 1,
+    "noveld bonus": 2,
+    "constant bonus": 1,
     "boltzmann": 1,
-    "bootstrap": 1,
+    "bootstrap": 2,
+    "coin-flips": 1,
     "count": 1,
-    "deep-thompson": 1,
+    "deep-thompson": 2,
     "epsilon-greedy": 1,
     "ez-greedy": 1,
     "greedy": 1,
@@ -21,6 +23,7 @@ REVISION_OF = {
     "neural-linear": 1,
     "noisy": 1,
     "noveld": 1,
+    "placebo": 1,
     "rnd": 1,
     "thompson": 1,
     "ucb": 1,

@@ -1,4 +1,4 @@
-"""Whether the explorer or the policy takes the next episode, or stretch of a long one."""
+"""Whether the next episode, or stretch of a long one, explores, returns, or is the policy's."""
 
 from dataclasses import dataclass
 
@@ -14,6 +14,9 @@ class Rollouts:
     rollout_steps: int
 
     is_exploring: bool = True
+    is_returning: bool = False  # To the best reward found.
+    rollouts_between_returns: int = 1  # The policy's,
+    rollouts_since_return: int = 0  # and those that it has had.
     steps_owed: float = 0.0  # To the explorer.
     rollouts_owed: float = 0.0
     episode_steps: int = 0
@@ -53,7 +56,7 @@ class Rollouts:
         self.expected_sum += novelty
         self.expected_count += 1
 
-    def count_step(self, reward: float, ends_episode: bool) -> None:
+    def count_step(self, reward: float, ends_episode: bool, can_return: bool = False) -> None:
         self.steps += 1
         self.episode_steps += 1
         self.earned += reward
@@ -64,23 +67,38 @@ class Rollouts:
             self.longest_episode = max(self.longest_episode, self.episode_steps)
             self.episode_steps = 0
         if ends_episode or self.steps >= self.longest_rollout:
-            self._end_rollout()
+            self._end_rollout(can_return)
 
-    def _end_rollout(self) -> None:
+    def _end_rollout(self, can_return: bool) -> None:
         if self.expected_count:
             expected = self.expected_sum / self.expected_count
             self.novelty_ahead += SMOOTHING * (expected - self.novelty_ahead)
-        if not self.is_exploring:
-            if self.last_return is not None:
-                change = abs(self.earned - self.last_return)
-                self.return_change += SMOOTHING * (change - self.return_change)
-            self.last_return = self.earned
+        if self.is_returning:
+            self._end_return()
+        elif not self.is_exploring:
+            self._end_policys_rollout(can_return)
         self.steps = self.expected_count = 0
         self.earned = self.expected_sum = 0.0
         self.rollouts_owed += self.share
         if self.is_exploring:
             self.rollouts_owed -= 1
-        # What one bound kept it from taking is not saved up under the other.
+        # At most one rollout is owed, so the explorer never makes up for lost time in a burst.
         self.steps_owed = min(self.steps_owed, self.longest_rollout)
         self.rollouts_owed = min(self.rollouts_owed, 1)
         self.is_exploring = self.steps_owed >= 0 and self.rollouts_owed >= 0
+        is_due = self.rollouts_since_return >= self.rollouts_between_returns
+        self.is_returning = can_return and is_due and not self.is_exploring
+
+    def _end_return(self) -> None:
+        """A graph that is wrong earns less than the policy, and is followed ever more seldom."""
+        is_worse = self.last_return is not None and self.earned < self.last_return
+        self.rollouts_between_returns = self.rollouts_between_returns + 1 if is_worse else 1
+        self.rollouts_since_return = 0
+
+    def _end_policys_rollout(self, can_return: bool) -> None:
+        # Returning rollouts correct the task network too, so with them the explorer need not wait.
+        last = self.last_return
+        change = 0.0 if can_return or last is None else abs(self.earned - last)
+        self.return_change += SMOOTHING * (change - self.return_change)
+        self.last_return = self.earned
+        self.rollouts_since_return += 1

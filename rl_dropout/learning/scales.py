@@ -5,39 +5,40 @@ from typing import Any
 
 import numpy as np
 
-from rl_dropout.kernels.scaling import (
-    DRIFT,
-    GAIN,
-    NOT_BINARY,
-    accumulate,
-    refit,
-    restore_gaps,
-    standardise,
-)
+from rl_dropout.kernels.scaling import DRIFT, GAIN, NOT_BINARY, accumulate, refit, standardise
 from rl_dropout.learning.types import Array, Mask, Problem, Transition
 
-LONGEST_HORIZON = 100
+RETURNS_IN_UNIT = 10  # So that a prior of about 1 far outweighs the costs that were seen first.
 KEPT = 0.97  # Of the drift that is allowed, when a trained network's inputs are scaled anew.
 
 
 class Scales:
     def __init__(
-        self, problem: Problem, of_observations: bool, of_rewards: bool, pixels: Any = ()
+        self,
+        problem: Problem,
+        of_observations: bool,
+        of_rewards: bool,
+        pixels: Any = (),
+        horizon: float = 0.0,
     ) -> None:
-        """`pixels` marks the features that are left as they are."""
+        """`pixels` marks the features that are left as they are.
+
+        With a `horizon`, in steps, the unit of rewards is also large beside what a return over it
+        could vary by, as seen before learning starts.
+        """
         self._size = problem.input_shape[0] if of_observations and not problem.is_image else 0
         self._pixels = np.flatnonzero(pixels) if self._size else ()
-        self._of_rewards, self._every_action = of_rewards, np.ones(problem.n_actions, bool)
+        self._of_rewards = of_rewards
         self.is_active = bool(self._size) or of_rewards
         self._moments, self._count = np.zeros((3, self._size)), 0
         self._transform = np.zeros((2, self._size))
         self._transform[GAIN] = 1
-        # The root mean square of the rewards that are not zero, so a rare one is of size 1 too.
-        self.reward = 1.0
+        self.reward = 1.0  # The unit in which the network learns.
         self._reward_squares, self._reward_count, self._has_reward = 0.0, 0, False
-        self._last_reward: float | None = None
-        self._reward_changes = 0.0
-        self.widening = 0.0  # How many times its own size was added to a gap, in the last update.
+        self._horizon = horizon
+        self._last_reward = self._reward_changes = self._returns_seen = self._least_unit = 0.0
+        # In weights of format 4, a gap from the best action may be 1 + this times the true one.
+        self.widening = 0.0
 
     def observe(self, transition: Transition) -> None:
         if self._size:
@@ -45,15 +46,17 @@ class Scales:
             # What follows an episode's last step is never acted on, and may be a blank.
             accumulate(self._moments, transition.observation, self._count)
         if self._of_rewards:
-            self._observe_reward(transition.reward)
+            self._observe_reward(transition.reward, transition.terminated or transition.truncated)
 
-    def _observe_reward(self, reward: float) -> None:
+    def _observe_reward(self, reward: float, ends_episode: bool) -> None:
         if reward:
             self._reward_squares += reward**2
             self._reward_count += 1
-        if self._last_reward is not None:
-            self._reward_changes += abs(reward - self._last_reward)
-        self._last_reward = reward
+        if self._horizon:
+            # A reward that is the same at every step counts for nothing, as no action avoids it.
+            self._reward_changes += abs(reward - self._last_reward) if self._returns_seen else 0
+            self._returns_seen += 1 if ends_episode else 1 / self._horizon
+            self._last_reward = reward
 
     def refit_inputs(self, is_settled: bool, is_trained: bool = False) -> None:
         """Until learning starts nothing is settled, and they always fit.
@@ -65,24 +68,20 @@ class Scales:
         if self._size:
             refit(self._moments, self._count, self._transform, is_settled, KEPT * is_trained)
 
-    def refit_reward(self, is_settled: bool, least: float = 0.0) -> float:
+    def refit_reward(self, is_settled: bool) -> float:
         """The factor by which the values learned so far must change, to mean what they did."""
         if not self._reward_squares:
             return 1.0
-        old, new = self.reward, max(least, math.sqrt(self._reward_squares / self._reward_count))
+        # The root mean square of the rewards that are not zero, so a rare one is of size 1 too.
+        typical_reward = math.sqrt(self._reward_squares / self._reward_count)
+        if not is_settled:  # A prior does not follow the data.
+            self._least_unit = RETURNS_IN_UNIT * self._reward_changes / max(self._returns_seen, 1)
+        old, new = self.reward, max(typical_reward, self._least_unit)
         has_learned = is_settled and self._has_reward
         if has_learned and old / DRIFT <= new <= old * DRIFT:
             return 1.0
         self.reward, self._has_reward = new, True
         return old / new if has_learned else 1.0
-
-    def size_of_returns(self, steps: int, gamma: float) -> float:
-        """In scaled rewards, and at least 1: what the choices within the horizon could change.
-
-        A reward that is the same at every step counts for nothing, as no action avoids it.
-        """
-        horizon = 1 / max(1 - gamma, 1 / LONGEST_HORIZON)
-        return max(1.0, horizon * self._reward_changes / steps / self.reward)
 
     def inputs(self, observations: Array) -> Array:
         """One observation or a batch, as the network takes them. Lists of ones need nothing."""
@@ -95,8 +94,9 @@ class Scales:
     def returns(self, values: Array, legal: Mask | None) -> Array:
         """The network's [..., actions] in the environment's units, with their true gaps."""
         if self.widening:
-            values, legal = values.copy(), self._every_action if legal is None else legal
-            restore_gaps(values.reshape(-1, len(legal)), legal, self.widening)
+            ranked = values if legal is None else np.where(legal, values, -np.inf)
+            gaps = ranked.max(axis=-1, keepdims=True) - values
+            values = values + (gaps * self.widening / (self.widening + 1)).clip(0, 1)
         return values if self.reward == 1 else values * self.reward
 
     def version(self) -> tuple[float, bytes]:
@@ -110,7 +110,8 @@ class Scales:
             "widening": self.widening,
             "transform": self._transform,
             "rewards": (self.reward, self._reward_squares, self._reward_count, self._has_reward),
-            "reward_changes": (self._last_reward, self._reward_changes),
+            "returns": (self._last_reward, self._reward_changes, self._returns_seen),
+            "least_unit": self._least_unit,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -120,4 +121,5 @@ class Scales:
             self._count = state["count"]
             rewards = state["rewards"]
             self.reward, self._reward_squares, self._reward_count, self._has_reward = rewards
-            self._last_reward, self._reward_changes = state["reward_changes"]
+            self._last_reward, self._reward_changes, self._returns_seen = state["returns"]
+            self._least_unit = state["least_unit"]

@@ -9,7 +9,7 @@ from rl_dropout.settings import Settings, setting
 
 MAX_LAYERS = 16
 Q_MODEL_NAMES = ("plain", "dropout", "noisy", "ensemble", "pool", "linear", "neural-linear")
-BONUS_NAMES = ("none", "count", "rnd", "noveld")
+BONUS_NAMES = ("none", "count", "rnd", "noveld", "constant")
 
 
 def _require_part(setting: str, value: Any, names: tuple[str, ...]) -> None:
@@ -51,6 +51,7 @@ class Exploration(Settings):
         False,
         "the bonus, or else the Q-model's members, drive an explorer that plays some episodes",
     )
+    plan: bool = setting(True, "the explorer may steer by a table of the states that it has seen")
     ucb_beta: float = setting(1.0, "standard deviations that ucb adds to the mean", at_least=0)
     ucb_passes: int = setting(8, "stochastic passes that ucb takes", at_least=2, at_most=10_000)
     bonus: Any = setting("none", f"intrinsic reward: {', '.join(BONUS_NAMES)}, or module:Class")
@@ -162,7 +163,6 @@ class Learning(Settings):
 
     gamma: float = setting(0.7, "the discount", at_least=0, at_most=1)
     n_step: int = setting(1, "rewards summed before a target bootstraps", at_least=1, at_most=100)
-    plan: bool = setting(False, "where observations recur, targets come from value iteration")
     scale_rewards: bool = setting(False, "learn from rewards divided by their typical size")
     optimizer: Literal["sgd", "adam"] = setting("sgd", "the optimiser")
     learning_rate: float = setting(0.001, "the optimiser's step size", above=0)

@@ -89,7 +89,6 @@ class Batch(NamedTuple):
     rewards: NDArray[np.float64]
     discounts: NDArray[np.float64]
     legal: Mask  # [rows, actions], or no rows where every action is.
-    floors: NDArray[np.float32] = np.empty(0, np.float32)  # What follows is worth at least this.
 
 
 def regression(inputs: Array, actions: Array, targets: Array) -> Batch:

@@ -18,16 +18,16 @@ from rl_dropout.config.tree import CODE_SETTINGS, SETTINGS, Config, flatten
 from rl_dropout.errors import UserError
 from rl_dropout.files import PathLike
 
-FORMAT = 4
+FORMAT = 5
 
 # Each setting that an earlier format lacks, with the value that its runs had in effect.
-_ADDED_SETTINGS: Table = {"action_masks": False, "preprocess": False} | {
+_ADDED_SETTINGS: Table = {"action_masks": False, "preprocess": False, "plan": False} | {
     name: Config().flat()[name]
     for name in (
         *("policy_kwargs", "bonus", "bonus_scale", "bonus_kwargs", "acting_members", "n_step"),
         *("redraw_in_loops", "train_all_members", "layer_norm", "noisy_per_row", "scale_from"),
         *("scale_rewards", "evaluation_share", "evaluation_env_kwargs", "init_from", "history"),
-        *("explorer", "average_weights", "pictures", "fixed", "track", "plan"),
+        *("explorer", "average_weights", "pictures", "fixed", "track"),
         *("explorer_kwargs", "action_bins"),
     )
 }
@@ -57,7 +57,18 @@ def read_config(source: PathLike | Config | None) -> ConfigFile:
 def _completed(settings: Table) -> Table:
     """A file that lists every setting of a release is a run's own, and takes no other default."""
     is_a_runs = settings.keys() >= SETTINGS.keys() - _ADDED_SETTINGS.keys()
-    return _settings(settings) if is_a_runs and "fixed" not in settings else settings
+    if not is_a_runs:
+        return settings
+    return _renamed(settings if "fixed" in settings else _settings(settings))
+
+
+def _renamed(settings: Table) -> Table:
+    """Up to format 4, these two names stood for an explorer that coin flips drove."""
+    q_model = {"deep-thompson": "auto", "bootstrap": "ensemble"}.get(str(settings["policy"]))
+    if not (q_model and settings.get("explorer") and settings["bonus"] == "none"):
+        return settings
+    chosen = settings["q_model"]
+    return settings | {"policy": "coin-flips", "q_model": q_model if chosen == "auto" else chosen}
 
 
 def _settings(saved: Mapping[str, Any]) -> Table:
@@ -210,8 +221,44 @@ def _study_to_4(content: Table) -> Table:
     return content
 
 
+def _checkpoint_to_5(content: Table) -> Table:
+    content["config"] = _renamed(flatten(content["config"]))
+    holders = [content, content.get("fixed_agent") or {}]
+    if training := content.get("training"):
+        holders.append(training["agent"])
+        graph = training["agent"].pop("graph", None)
+        if explorer := training["agent"].get("explorer"):
+            training["agent"]["explorer"] = _explorer_to_5(explorer, *graph)
+    for holder in holders:
+        if "scales" in holder:
+            holder["scales"] |= {"returns": (0.0, 0.0, 0.0), "least_unit": 0.0}
+    return content
+
+
+def _explorer_to_5(explorer: Table, graph: Table, rewards_ahead: Table) -> Table:
+    """The graph was the learner's. Which of its earlier steps the graph chose is not known."""
+    batches, level, *novelty = explorer["levels"]
+    return {
+        "graph": graph | {"rows": graph["rows"][:-2]},
+        "by_graph": {"plan": explorer["plan"], "novelty": explorer["novelty"]},
+        "by_network": {"learner": explorer["network"], "level": (batches, level)},
+        "rewards_ahead": rewards_ahead,
+        "loops": explorer["tries_in_rollout"],
+        "novelty": novelty,
+        "steps": (0, 0),
+        **{name: explorer[name] for name in ("rollouts", "rng", "unrated")},
+    }
+
+
+def _study_to_5(content: Table) -> Table:
+    for arm in content["arms"].values():
+        if "settings" in arm:
+            arm["settings"] = _renamed(arm["settings"])
+    return content
+
+
 _STEPS: dict[str, list[Callable[[Table], Table]]] = {
-    "checkpoint": [_checkpoint_to_2, _checkpoint_to_3, _checkpoint_to_4],
-    "run": [_run_to_2, _run_to_3, _run_to_4],
-    "study": [dict, dict, _study_to_4],
+    "checkpoint": [_checkpoint_to_2, _checkpoint_to_3, _checkpoint_to_4, _checkpoint_to_5],
+    "run": [_run_to_2, _run_to_3, _run_to_4, dict],
+    "study": [dict, dict, _study_to_4, _study_to_5],
 }

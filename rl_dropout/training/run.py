@@ -149,6 +149,9 @@ class Run:
         }
         if grid := self.agent.grid:
             summary["action_grid"] = grid
+        if config.has_explorer:
+            summary["explorer_steps"] = statistics.explorer_steps
+            summary["graph_steps"] = statistics.graph_steps
         if statistics.ignores_q and tracker.step > config.burn_in:
             summary["ignores_q"] = True
             self.caution(

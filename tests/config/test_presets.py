@@ -32,8 +32,8 @@ def test_every_spelling_of_a_policy_gets_one_preset(name):
     configs += [config for arm in arms for config in arm.configs]
     assert len(configs) == 12
     assert configs[0].model.dropout == 0.8
-    has_own_table = name in ("deep-sea", "copy.toml")  # It turns the explorer off.
-    assert configs[0].exploration.explorer is not has_own_table
+    has_own_table = name in ("deep-sea", "copy.toml")
+    assert configs[0].exploration.acting_members == (16 if has_own_table else 1)
     assert all(
         config.replace(policy="deep-thompson", evaluation_share=0) == configs[0]
         for config in configs
@@ -52,7 +52,8 @@ def test_naming_the_default_base_changes_nothing(task):
 
 @pytest.mark.parametrize("env", ["MinAtar/Breakout-v1", "ALE/Pong-v5", "MiniGrid-Empty-5x5-v0"])
 def test_a_suite_gives_every_built_in_policy_the_same_layers(env):
-    assert len({config_of(env=env, policy=policy).model.hidden for policy in POLICIES}) == 1
+    policies = POLICIES.keys() - {"deep-thompson"}  # Its masks need wide layers.
+    assert len({config_of(env=env, policy=policy).model.hidden for policy in policies}) == 1
 
 
 def test_a_subclass_keeps_its_own_defaults_over_a_named_base():
@@ -92,7 +93,7 @@ def test_explain_gives_each_source_and_trains_nothing(command, policy, capsys):
     assert {
         'optimizer = "adam" # the base general',
         "gamma = 0.9 # the task MiniGrid",
-        "prior_scale = 0.3 # Bootstrap.defaults",
+        "prior_scale = 2.0 # _PosteriorSampling.defaults",
         "n_step = 2 # mine.toml",
         "members = 3 # the arm bootstrap",
         "seed = 4 # a flag or keyword",
@@ -127,7 +128,7 @@ def test_a_policys_defaults_add_to_its_parents_and_give_way_to_the_users():
         defaults = {"members": 5, "dropout": 0.3}  # noqa: RUF012
 
     model = config_of(policy=Mine, dropout=0.1).model
-    assert (model.members, model.dropout, model.prior_scale) == (5, 0.1, 0.3)
+    assert (model.members, model.dropout, model.prior_scale) == (5, 0.1, 2.0)
     Mine.defaults = {"gama": 1}
     with pytest.raises(UserError, match=r"Mine\.defaults: Unknown setting 'gama'"):
         config_of(policy=Mine)
@@ -161,12 +162,13 @@ def test_every_candidate_is_checked_before_any_run():
         ("thompson", "--dropout 0.3 --passes 2", 0),
         ("thompson", "--ucb-beta 2 --members 3 --hold-steps 5", 3),
         ("thompson", "--hold-mask --hold-steps 5", 0),
-        ("deep-thompson", "--no-sample-targets --epsilon-end 0 --members 3", 1),
-        ("deep-thompson", "--no-explorer --epsilon-end 0 --members 3", 1),
-        ("deep-thompson", "--no-redraw-in-loops --hold-steps 5", 2),
+        ("coin-flips", "--no-sample-targets --epsilon-end 0 --members 3", 1),
+        ("deep-thompson", "--epsilon-end 0 --members 3", 1),
+        ("coin-flips", "--redraw-in-loops --hold-steps 5", 2),
         ("count", "--bonus-scale 2", 1),
         ("count", "--bonus-scale 2 --no-explorer", 0),
-        ("deep-thompson", "--no-redraw-in-loops --no-explorer", 0),
+        ("deep-thompson", "--redraw-in-loops --no-plan", 0),
+        ("deep-thompson", "--no-plan", 1),
     ],
 )
 def test_settings_that_a_policy_ignores_are_pointed_out(policy, flags, unused, capsys):
@@ -200,8 +202,8 @@ def test_the_flat_view_holds_each_setting_under_its_own_name():
     assert not {"learning", "model", "exploration", "monitoring"} & config.flat().keys()
 
 
-@pytest.mark.parametrize("config", [None, "general", "hard"])
+@pytest.mark.parametrize("config", [None, "general"])
 def test_with_no_policies_named_a_study_has_five_arms(config):
     arms, _ = plan_arms(read_config(config), None, None, {"env": "CartPole-v1"})
-    names = ["thompson", "epsilon-greedy", "deep-thompson", "count", "noveld"]
+    names = ["thompson", "epsilon-greedy", "coin-flips", "count", "noveld"]
     assert [arm.name for arm in arms] == names

@@ -39,7 +39,7 @@ def test_the_python_examples_run(page, started):
 
 def test_the_tutorial_ends_in_a_winner_that_finds_the_gold(started):
     names = run_examples(TUTORIAL)
-    assert (names["comparison"].decision, names["comparison"].best) == ("winner", ["deep-thompson"])
+    assert (names["comparison"].decision, names["comparison"].best) == ("winner", ["coin-flips"])
     assert names["total"] > 4000
 
 

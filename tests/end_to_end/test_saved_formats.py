@@ -28,9 +28,10 @@ from rl_dropout.training.environments import make_env
 
 FIXTURES = ROOT / "tests/fixtures"
 RUNS = sorted(str(path.parent.relative_to(FIXTURES)) for path in FIXTURES.glob("*/*/config.toml"))
-CONTINUED = [name for name in RUNS if (FIXTURES / name / "continued.csv").exists()]
 # These go on with today's algorithm.
 SUPERSEDED = ["format-2/count", "format-3/explorer", "format-3/linear", "format-3/neural-linear"]
+SUPERSEDED += [f"format-4/{name}" for name in ("count", "explorer", "noveld", "planning")]
+CONTINUED = [n for n in RUNS if (FIXTURES / n / "continued.csv").exists() and n not in SUPERSEDED]
 FROZEN_ROW = {"age": 56, "visits": 10, "basket": 20.91, "region": "south", "device": "tablet"}
 VALUES = {
     f"{path.parent.name}/{name}": values
@@ -70,6 +71,8 @@ def assert_frozen(found, expected):
 def assert_same_log(folder, expected):
     ours = read_log(Path(folder, "metrics.csv"))
     for name, column in read_log(expected).items():  # Processors differ in their last bits.
+        if name == "planning":  # Nothing adds to it any more.
+            column = column[:1]
         np.testing.assert_allclose(ours[name][: len(column)], column, rtol=1e-3, err_msg=name)
 
 
@@ -123,6 +126,8 @@ def test_a_run_is_watched_compares_and_resumes(name):
 @pytest.mark.parametrize("name", RUNS)
 def test_its_config_gives_a_run_its_own_settings_and_no_newer_default(name):
     own = flatten(tomllib.loads((FIXTURES / name / "config.toml").read_text()))
+    if own.get("explorer") and own["policy"] == "deep-thompson":
+        own["policy"] = "coin-flips"
     config = config_of(FIXTURES / name / "config.toml")
     assert config == RunFolder(FIXTURES / name).read_config()
     assert {k for k, v in recorded(config.flat()).items() if own.get(k, v) != v} == set()
@@ -144,7 +149,7 @@ def test_an_old_run_resumes_with_a_caution_and_is_not_pooled_with_new_ones(caplo
     result = rl_dropout.compare(runs=["runs"], out="overlay")
     assert len({row["arm"] for row in result.results}) == 3
     assert "different revisions of the learner" in str(result.notes)
-    assert "| learner_revision | \\#4 | \\#3 | \\#3+" in Path("overlay/report.md").read_text()
+    assert "| learner_revision | \\#5 | \\#3 | \\#3+" in Path("overlay/report.md").read_text()
 
 
 @pytest.mark.parametrize("version", ["format-1", "format-2", "format-3"])

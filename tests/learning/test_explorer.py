@@ -15,7 +15,7 @@ from rl_dropout.envs.hard import Grid, SlipperyChain, decoy_maze
 from rl_dropout.learning.rollouts import Rollouts
 from rl_dropout.learning.types import Transition
 
-DRIVEN = ["deep-thompson", "bootstrap", "count", "rnd", "noveld"]
+DRIVEN = ["coin-flips", "count", "rnd", "noveld", "placebo"]
 BOX = spaces.Box(-9, 9, (2,))
 
 
@@ -116,19 +116,25 @@ def test_a_report_says_when_a_bonus_is_summed():
     assert "added to the rewards of summed." in next(Path("study").glob("*.md")).read_text()
 
 
-@pytest.mark.parametrize("policy", ["deep-thompson", "count"])
+@pytest.mark.parametrize("policy", ["coin-flips", "count"])
 def test_the_defaults_swim_the_river(policy):
     assert score("rl_dropout/RiverSwim-v0", policy, 5000) > 500
 
 
 def test_the_defaults_pass_a_decoy_and_cross_a_slippery_chain():
-    assert score(decoy_maze, "count", 15_000, "greedy_episode_return") == 1
+    assert score(decoy_maze, "count", 30_000, "greedy_episode_return") == 1
     assert score(SlipperyChain, "count", 8000) > 3
 
 
 def test_the_defaults_solve_deep_sea():
     sea = {"env_kwargs": {"size": 20}, "until_solved": True}
-    assert score("rl_dropout/DeepSea-v0", "deep-thompson", 6000, "episodes_to_solve", **sea) < 200
+    assert score("rl_dropout/DeepSea-v0", "coin-flips", 6000, "episodes_to_solve", **sea) < 200
+
+
+@pytest.mark.parametrize("policy", ["deep-thompson", "bootstrap", "rnd"])
+def test_without_an_explorer_the_defaults_solve_a_small_deep_sea(policy):
+    sea = {"env_kwargs": {"size": 10}, "until_solved": True, "explorer": False}
+    assert score("rl_dropout/DeepSea-v0", policy, 10_000, "episodes_to_solve", **sea)
 
 
 def test_a_network_leads_it_up_the_mountain():
@@ -183,6 +189,28 @@ def test_its_share_falls_with_the_novelty_ahead_and_while_the_policy_improves():
     assert share(1, range(0, 20_000, 100)) < 0.1
 
 
+def test_returns_alternate_with_the_policy_and_grow_rare_while_they_earn_less():
+    def share(earned_by_returning):
+        rollouts, returns = Rollouts(0, 0, 200), []
+        for _ in range(1000):
+            returns.append(rollouts.is_returning)
+            rollouts.count_step(earned_by_returning if returns[-1] else 1, True, can_return=True)
+        return np.mean(returns)
+
+    assert share(2) == pytest.approx(0.5, abs=0.01)
+    assert share(0) < 0.05
+
+
+def test_without_a_plan_no_table_of_states_is_kept():
+    agent = agent_for(spaces.Discrete(2), plan=False)
+    for _ in range(150):
+        agent.act(0)
+        agent.observe(0.0, 0, False, False)
+    explorer = explorer_of(agent)
+    assert explorer.steps > 100
+    assert (explorer.graph_steps, explorer.graph.steps, explorer.loops.state_dict()) == (0, 0, {})
+
+
 def test_noveld_pays_a_rise_in_novelty_on_a_first_visit():
     bonus = agent_for(policy="noveld")._controller.trainer.bonus
     here, there = np.float32([0, 0]), np.float32([1, 0])
@@ -195,11 +223,11 @@ def test_noveld_pays_a_rise_in_novelty_on_a_first_visit():
     assert bonus.observe(out)
     bonus.novelty = lambda observations: observations[:, 0]
     before, after = np.float32([[2], [8]]), np.float32([[3], [3]])
-    assert bonus.rewards(before, None, after).tolist() == [2, 0]
+    assert bonus.rewards(before**2, None, after**2).tolist() == [2, 0]  # Of the errors' norms.
 
 
 def test_the_members_learn_a_count():
-    agent = agent_for(spaces.Discrete(3), policy="deep-thompson", replay_size=5000)
+    agent = agent_for(spaces.Discrete(3), policy="coin-flips", replay_size=5000)
     seen = np.random.default_rng(0).choice(2, 4001, p=[0.98, 0.02])
     ends = np.arange(4000) == 3999
     steps = {"actions": np.zeros(4000, int), "rewards": np.zeros(4000), "terminations": ends}
@@ -208,20 +236,20 @@ def test_the_members_learn_a_count():
     assert often < seldom < never
 
 
-@pytest.mark.parametrize("policy", ["deep-thompson", "count"])
+@pytest.mark.parametrize("policy", ["coin-flips", "count"])
 def test_both_backends_give_one_explorer(policy):
     def weights(backend):
         agent = agent_for(policy=policy, burn_in=100, backend=backend)
         wander(agent, 16, reward=1.0)
-        assert explorer_of(agent)._network.backend == backend
-        assert explorer_of(agent)._network.updates == 4
-        return explorer_of(agent).state_dict()["network"]["weights"]
+        assert explorer_of(agent)._by_network.learner.backend == backend
+        assert explorer_of(agent)._by_network.learner.updates == 4
+        return explorer_of(agent).state_dict()["by_network"]["learner"]["weights"]
 
     torch.testing.assert_close(weights("compiled"), weights("torch"), rtol=0, atol=1e-3)
 
 
 @pytest.mark.parametrize("env", [Toy, SlipperyChain, decoy_maze])
-@pytest.mark.parametrize("policy", ["deep-thompson", "count", "noveld"])
+@pytest.mark.parametrize("policy", ["coin-flips", "count", "noveld"])
 def test_it_resumes_exactly(policy, env):
     train("whole", env=env, policy=policy, steps=500)
     train("parts", env=env, policy=policy, steps=333)

@@ -16,18 +16,18 @@ from support import ROOT, compare, config_of, train
 
 import rl_dropout
 from rl_dropout.config.identity import revisions
-from rl_dropout.learning import explorer
 from rl_dropout.learning.policies import POLICIES
 from rl_dropout.learning.revisions import REVISION_OF
 from rl_dropout.storage.logs import read_log
 
 FINGERPRINTS = ROOT / "tests/fixtures/revisions.json"
+LAKE = {"desc": ["SFF", "FHF", "FFG"]}
 MODULES = {
-    "learner": [
-        *("learning.averaging", "learning.replay", "learning.scales", "kernels.scaling"),
-        *("learning.graph", "kernels.graph", "kernels.markov", "learning.trainer"),
+    "learner": ["learning.averaging", "learning.replay", "learning.scales", "kernels.scaling"],
+    "explorer": [
+        *("learning.explorer", "learning.rollouts", "learning.exploration_values"),
+        *("learning.graph", "kernels.graph", "learning.bonuses.members"),
     ],
-    "explorer": ["learning.explorer", "learning.rollouts", "learning.bonuses.members"],
     "epsilon-greedy": ["learning.policies"],
     "count bonus": ["learning.bonuses.count", "learning.bonuses.features"],
     "rnd bonus": ["learning.bonuses.rnd", "learning.bonuses.features"],
@@ -40,11 +40,22 @@ def key_of(policy):
     return f"learner {learner}, {parts}".replace("revision:", "")
 
 
+def by_graph(policy, folder):
+    """Where observations recur, so that the graph explores and returns."""
+    settings = {"explorer_kwargs": {"max_share": 0.5}, "evaluation_steps": 0, "steps": 600}
+    run = train(folder, env="FrozenLake-v1", env_kwargs=LAKE, policy=policy, **settings)
+    assert read_log(run.folder / "metrics.csv")["return_share"].any()
+    lengths = read_log(run.folder / "episodes.csv")["length"]
+    return {"graph steps": run.summary["graph_steps"], "graph episodes": lengths[:60]}
+
+
 def fingerprint(policy, folder):
     run = train(folder, env="CartPole-v1", policy=policy, evaluation_steps=0, steps=150)
     values = rl_dropout.load_agent(run).q_values(np.full(4, 0.01), samples=2)
     figures = {"mean": values.mean, "samples": values.samples}
     figures["episodes"] = read_log(run.folder / "episodes.csv")["step"]
+    if run.config.has_explorer:
+        figures |= by_graph(policy, f"{folder}-by-graph")
     for part in [part for part in MODULES if part in key_of(policy)]:
         for module in MODULES[part]:
             names = vars(importlib.import_module(f"rl_dropout.{module}"))
@@ -64,25 +75,30 @@ def test_an_algorithm_is_that_of_its_revision(policy):
 
 @pytest.mark.parametrize(
     ("name", "changed"),
-    [("LEVEL_MEMORY", 200), ("best_action", lambda values, rng: 0)],  # A late constant, and code.
+    [
+        ("exploration_values.LEVEL_MEMORY", 200),
+        ("explorer.best_action", lambda values, rng: 0),
+        ("graph.sweep", lambda *arguments: None),
+        ("explorer.Explorer._towards_reward", lambda *arguments: 0),
+    ],
 )
 def test_a_change_to_the_explorer_is_caught(name, changed, monkeypatch):
-    monkeypatch.setattr(explorer, name, changed)
+    monkeypatch.setattr(f"rl_dropout.learning.{name}", changed)
     with pytest.raises(AssertionError):
-        test_an_algorithm_is_that_of_its_revision("deep-thompson")
+        test_an_algorithm_is_that_of_its_revision("coin-flips")
 
 
 def test_runs_of_different_revisions_are_never_pooled(monkeypatch, started):
-    settings = {"policies": ["greedy", "deep-thompson"], "env": "CartPole-v1", "steps": 100}
+    settings = {"policies": ["greedy", "coin-flips"], "env": "CartPole-v1", "steps": 100}
     compare(seeds=2, **settings)
     monkeypatch.setitem(REVISION_OF, "explorer", 99)
     started.clear()
-    assert "The algorithm of deep-thompson has changed" in str(compare(seeds=3, **settings).notes)
+    assert "The algorithm of coin-flips has changed" in str(compare(seeds=3, **settings).notes)
     assert sorted(started) == [
-        *(f"study/deep-thompson/seed-{n}" for n in range(3)),
+        *(f"study/coin-flips/seed-{n}" for n in range(3)),
         "study/greedy/seed-2",
     ]
-    both = rl_dropout.compare(runs=["study/deep-thompson", "study/set-aside/version"])
+    both = rl_dropout.compare(runs=["study/coin-flips", "study/set-aside/version"])
     assert [row["arm"][-2:] for row in both.results] == ["#1"] * 3 + ["#2"] * 2
 
 

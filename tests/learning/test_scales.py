@@ -6,7 +6,7 @@ from gymnasium.spaces import Discrete
 from support import Toy, assert_same_run, resume, train
 
 import rl_dropout
-from rl_dropout.learning.scales import Scales
+from rl_dropout.learning.scales import RETURNS_IN_UNIT, Scales
 from rl_dropout.learning.types import Problem, Transition
 
 
@@ -106,12 +106,17 @@ def test_scales_that_change_late_and_without_a_burn_in_resume_exactly(backend):
 
 
 @pytest.mark.parametrize(
-    ("rewards", "gamma", "size"),
-    [([-1] * 4, 0.99, 1), ([0, -5, 0, -5], 0.9, 7.5), ([0, -5, 0, -5], 1, 75), ([0] * 4, 0.9, 1)],
+    ("rewards", "episode", "unit"),
+    [
+        ([-5, -5], 1000, 5),
+        ([0, -5], 1000, RETURNS_IN_UNIT * 50),
+        ([0, -5], 1, RETURNS_IN_UNIT * 5),
+        ([0, 0], 1000, 1),
+    ],
 )
-def test_the_size_of_returns_counts_only_rewards_that_vary(rewards, gamma, size):
-    scales, nothing = Scales(Problem((1,), 2), False, True), np.zeros(1)
-    for reward in rewards:
-        scales.observe(Transition(nothing, 0, reward, nothing, False, False, {}))
+def test_beside_a_prior_the_unit_follows_how_much_the_first_returns_vary(rewards, episode, unit):
+    scales, nothing = Scales(Problem((1,), 2), False, True, horizon=10), np.zeros(1)
+    for step, reward in enumerate(200 * rewards, 1):
+        scales.observe(Transition(nothing, 0, reward, nothing, step % episode == 0, False, {}))
     scales.refit_reward(is_settled=False)
-    assert scales.size_of_returns(len(rewards), gamma) == pytest.approx(size)
+    assert scales.reward == pytest.approx(unit, rel=0.01)

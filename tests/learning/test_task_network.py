@@ -18,7 +18,7 @@ from rl_dropout.learning.replay import NEWEST_STEPS
 
 def agent_for(space=None, **settings):
     space = spaces.Discrete(5) if space is None else space
-    settings = QUICK | {"policy": "deep-thompson"} | settings
+    settings = QUICK | {"policy": "coin-flips"} | settings
     return rl_dropout.Agent(space, spaces.Discrete(3), **settings)
 
 
@@ -50,7 +50,7 @@ def long_log():
     return episodes
 
 
-@pytest.mark.parametrize("policy", ["deep-thompson", "bootstrap", "count", "noveld", "boltzmann"])
+@pytest.mark.parametrize("policy", ["coin-flips", "placebo", "count", "noveld", "boltzmann"])
 def test_every_arm_has_the_learner_of_epsilon_greedy(policy, long_log):
     def weights(policy):
         agent = agent_for(spaces.Box(-99, 99, (2,)), policy=policy, replay_size=NEWEST_STEPS + 2000)
@@ -62,10 +62,21 @@ def test_every_arm_has_the_learner_of_epsilon_greedy(policy, long_log):
     torch.testing.assert_close(weights(policy), weights("epsilon-greedy"), rtol=0, atol=0)
 
 
+@pytest.mark.parametrize("policy", ["coin-flips", "count"])
+def test_a_trusted_graph_changes_nothing_that_is_learned(policy, long_log):
+    log = [each | {"observations": (each["observations"][:, 0] > 0) * 1} for each in long_log[:30]]
+    with_graph, without = agent_for(policy=policy), agent_for(policy="epsilon-greedy")
+    for agent in (with_graph, without):
+        agent.learn_from(log)
+    assert with_graph._controller.explorer.graph.is_trusted
+    weights = (agent.state_dict()["learner"]["weights"] for agent in (with_graph, without))
+    torch.testing.assert_close(*weights, rtol=0, atol=0)
+
+
 @pytest.mark.parametrize("backend", ["compiled", "torch"])
 def test_the_average_is_what_is_scored_saved_and_resumed(backend, monkeypatch):
     monkeypatch.setattr(averaging, "FIRST", 64)
-    settings = {"env": Toy, "policy": "deep-thompson", "update_every": 1, "backend": backend}
+    settings = {"env": Toy, "policy": "coin-flips", "update_every": 1, "backend": backend}
     train("whole", steps=160, **settings)
     train("parts", steps=123, **settings)
     resume("parts", steps=160, env=Toy)

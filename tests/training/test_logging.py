@@ -70,7 +70,7 @@ def test_the_q_value_and_the_explorers_share_are_those_of_the_run():
         return Toy(on_step=lambda env: {"reward": 5.0})
 
     settings = {"explorer_kwargs": {"min_share": 0.6, "max_share": 0.6}, "update_every": 1}
-    train("run", env=pays_five, policy="deep-thompson", gamma=0.0, steps=1000, **settings)
+    train("run", env=pays_five, policy="coin-flips", gamma=0.0, steps=1000, **settings)
     log = read_log(Path("run/metrics.csv"))
     assert log["q_value"][-1] == pytest.approx(5, abs=0.3)
     assert log["explorer_share"].mean() == pytest.approx(0.6, abs=0.03)

@@ -46,6 +46,7 @@ def test_an_agent_learns_and_acts_in_any_space(space, shape):
     )
     assert rl_dropout.load_agent(result).problem.input_shape == shape
     assert (replay(result)[0].dtype == np.uint8) == (len(shape) == 3 or space is NESTED)
+    space.seed(0)
     assert rl_dropout.load_agent(result).act(space.sample()) == -3
 
 
@@ -59,6 +60,7 @@ def test_the_encoding_of_a_nested_observation():
 def test_every_model_takes_images(policy):
     space = spaces.Box(0, 255, (5, 5, 3), np.uint8)
     result = train(env=lambda: Toy(space), policy=policy, steps=40)
+    space.seed(0)
     assert rl_dropout.load_agent(result).q_values(space.sample()).std.min() > 0
 
 

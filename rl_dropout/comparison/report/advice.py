@@ -61,7 +61,7 @@ def _sameness(analysis: Analysis, runs: list[StoredRun]) -> str:
     outcomes = np.concatenate([run.samples(analysis.curve, 0, run.steps) for run in runs])
     successes = np.concatenate([run.episodes.get("success", []) for run in runs])
     is_constant = len(outcomes) > 1 and np.allclose(outcomes, outcomes[0], rtol=1e-6, atol=0)
-    explore = "a policy that explores deeply, such as deep-thompson, or an easier task"
+    explore = "a policy that explores deeply, such as count, or an easier task"
     if len(successes) and not np.nansum(successes):
         return f"No run ever succeeded. Try {explore}."
     if is_constant and not outcomes[0]:

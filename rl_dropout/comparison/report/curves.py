@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from rl_dropout import figures
 from rl_dropout.comparison.analysis import Analysis, Band
 from rl_dropout.comparison.question import Question
+from rl_dropout.comparison.report.attribution import marked
 from rl_dropout.comparison.report.markup import write_csv
 from rl_dropout.comparison.report.tables import RANDOM_PLAY
 from rl_dropout.envs.tasks import task_named
@@ -114,7 +115,7 @@ def draw_scores(axes: "Axes", analysis: Analysis, question: Question) -> None:
     axes.set_xlim(axes.get_xlim())  # Random play may lie far off, and must not squash the rest.
     if question.random is not None:
         axes.axvline(question.random, **_RANDOM_PLAY)
-    names = [figures.plain(textwrap.fill(arm, 18)) for arm in analysis.arms]
+    names = [_wrapped(analysis, arm) for arm in analysis.arms]
     axes.set_yticks(range(len(names)), names)
     axes.set_ylim(len(names) - 0.5, -0.5)
     axes.grid(False, axis="y")
@@ -179,7 +180,7 @@ def _panel_for_each(
     for in_last_row in grid[-columns:arms]:
         in_last_row.set_xlabel("Steps")
     for axes, arm, colour in zip(grid, analysis.arms, itertools.cycle(COLOURS), strict=False):
-        axes.set_title(figures.plain(textwrap.fill(arm, 18)), loc="left", fontsize="medium", pad=2)
+        axes.set_title(_wrapped(analysis, arm), loc="left", fontsize="medium", pad=2)
         for other in bands.values():
             axes.plot(other.steps, other.middle, color="0.8", linewidth=0.6)
         if arm in bands:
@@ -190,7 +191,12 @@ def _panel_for_each(
 
 def _label(analysis: Analysis, arm: str) -> str:
     seeds = len(analysis.whole[arm])
-    return figures.plain(f"{arm} ({seeds} {'seeds' if seeds > 1 else 'seed'})")
+    name = marked(arm, analysis.configs[arm])
+    return figures.plain(f"{name} ({seeds} {'seeds' if seeds > 1 else 'seed'})")
+
+
+def _wrapped(analysis: Analysis, arm: str) -> str:
+    return figures.plain(textwrap.fill(marked(arm, analysis.configs[arm]), 18))
 
 
 def _draw_band(axes: "Axes", band: Band, label: str, line: dict[str, Any]) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from rl_dropout import figures
 from rl_dropout.comparison.analysis import Analysis
+from rl_dropout.comparison.report.attribution import marked
 from rl_dropout.comparison.report.curves import style
 from rl_dropout.comparison.statistics import Doubles
 from rl_dropout.storage.logs import ACTION, CORE_COLUMNS, INFO
@@ -24,6 +25,7 @@ _TITLES = {
     "q_spread": "Deviation of sampled Q-values",
     "episode_length": "Episode length",
     "explorer_share": "Explorer's share of the steps",
+    "return_share": "Share that returns to the best reward",
     "loss": "TD loss",
     "success": "Share of episodes that succeed",
 }
@@ -55,7 +57,7 @@ def write_diagnostics(analysis: Analysis, env: str, out: Path) -> None:
         figures.tidy(axes)
         figures.step_axis(axes, name, analysis.longest, burn_in=0)
     lines = [first.plot([], [], **style(index))[0] for index in range(len(analysis.arms))]
-    labels = list(map(figures.plain, analysis.arms))
+    labels = [figures.plain(marked(arm, config)) for arm, config in analysis.configs.items()]
     figure.legend(lines, labels, loc="outside lower center", ncols=4, frameon=False)
     figures.save(figure, out / DIAGNOSTICS)
 

@@ -86,6 +86,10 @@ def one_line(text: str) -> str:
     return "".join(letter if letter.isprintable() else " " for letter in text)
 
 
+def listed(names: Sequence[str], last_word: str = "and") -> str:
+    return f" {last_word} ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
 def terminal(rows: Rows) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for heading in rows[0]:

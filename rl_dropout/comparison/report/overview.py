@@ -13,6 +13,7 @@ from rl_dropout.comparison.analysis import Analysis
 from rl_dropout.comparison.decision import merit
 from rl_dropout.comparison.normalised_scores import NormalisedScores
 from rl_dropout.comparison.question import Question
+from rl_dropout.comparison.report.attribution import attribution, marked, with_explorers
 from rl_dropout.comparison.report.markup import (
     Rows,
     escaped,
@@ -25,6 +26,7 @@ from rl_dropout.comparison.report.publish import Answer, Comparison
 from rl_dropout.comparison.report.tables import GAP_COLUMNS, number, with_interval
 from rl_dropout.comparison.report.verdict import FINAL_POLICY, WHILE_LEARNING, headline
 from rl_dropout.comparison.statistics import Doubles, Estimate, stratified_interval
+from rl_dropout.config.tree import Config
 from rl_dropout.files import write_text
 from rl_dropout.palette import COLOURS
 from rl_dropout.storage.study_folder import GAPS, OVERVIEW, PAPER_TABLE, REPORT, RESULTS
@@ -90,11 +92,13 @@ def publish_overview(
             _estimate(each.scores(arm)) if each.scales else None for each in questions.values()
         ]
         summary.append([arm, *(with_interval(each) if each else "n/a" for each in known)])
+    tasks = list(analyses.values())
+    found, summary = found + attribution(tasks), with_explorers(summary, tasks)
     by_task = {task: each.verdict.splitlines()[0] for task, each in comparisons.items()}
     notes = _cautions(overall)
     notes += [f"{task}: {note}" for task, each in comparisons.items() for note in each.notes]
     results = [{"env": task} | row for task, each in comparisons.items() for row in each.results]
-    table = _table(columns, decision.ranking)
+    table = with_explorers(_table(columns, decision.ranking), tasks)
     sections = {
         "Each task": "\n".join(
             f"- [{escaped(task)}]({each.folder.name}/{REPORT}): {escaped(by_task[task])}"
@@ -108,7 +112,7 @@ def publish_overview(
     write_report(out / REPORT, f"Comparison over {len(comparisons)} tasks", found, notes, sections)
     write_text(out / PAPER_TABLE, latex(table, _METHOD))
     write_csv(out / RESULTS, results)
-    _draw(columns, out / OVERVIEW)
+    _draw(columns, tasks[0].configs, out / OVERVIEW)
     verdict = "\n".join([*found, *(f"{task}: {line}" for task, line in by_task.items())])
     answers = {name: Answer(q.decision.kind, q.decision.best) for name, q in questions.items()}
     gaps = [{"env": task} | row for task, each in comparisons.items() for row in each.gaps]
@@ -172,7 +176,7 @@ def _scales(overall: NormalisedScores, analyses: Mapping[str, Analysis]) -> Rows
     return rows
 
 
-def _draw(columns: list[Column], path: Path) -> None:
+def _draw(columns: list[Column], configs: Mapping[str, Config], path: Path) -> None:
     if not columns:
         axes = figures.new_axes("No task could be normalised: see the report", "", "")
         axes.set_axis_off()
@@ -198,7 +202,7 @@ def _draw(columns: list[Column], path: Path) -> None:
         centres = [0, 1, *(each.centre for each in column.estimates.values())]
         left, right = np.nanmin(centres), np.nanmax(centres)
         axes.set_xlim(left - 0.2 * (right - left), right + 0.2 * (right - left))
-    panels[0].set_yticks(range(len(arms)), [figures.plain(arm) for arm in arms])
+    panels[0].set_yticks(range(len(arms)), [figures.plain(marked(a, configs[a])) for a in arms])
     panels[0].set_ylim(len(arms) - 0.5, -0.5)
     figure.supxlabel(
         "Score with its 95% interval: 0 is random play, and 1 the reference or else the best.\n"

@@ -47,8 +47,8 @@ _INTERVALS = "Their 95% intervals are Student's t on the bootstrap's standard er
 _METHOD = (
     "A final policy is scored without exploring, on fresh seeds. A run that failed ranks last, "
     "and in a mean counts with the worst score. On each question, a winner must beat every policy "
-    "that is left, in two-sided tests that share 5% among the looks. All of this holds for one "
-    "learner. Another could change the leader, which --tune-learner checks."
+    "that is left, in two-sided tests that share 5% among the looks. All of this holds for these "
+    "learners' settings. Others could change the leader, which --tune-learner checks."
 )
 _TESTS = {
     "ranks": "The test is Mann-Whitney's. Brunner and Munzel's must agree, and so must the means.",

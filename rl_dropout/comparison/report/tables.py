@@ -9,6 +9,7 @@ import numpy as np
 
 from rl_dropout.comparison.analysis import Analysis
 from rl_dropout.comparison.question import Question
+from rl_dropout.comparison.report.attribution import with_explorers
 from rl_dropout.comparison.report.markup import Rows
 from rl_dropout.comparison.statistics import Doubles, Estimate, probability_of_improvement
 from rl_dropout.config.identity import LEARNER, PLACEMENT
@@ -90,7 +91,7 @@ def _table(analysis: Analysis, questions: Iterable[Question]) -> list[list[str]]
         cells = [cell(question, arm, digits) for arm in analysis.arms]
         columns.append([analysis.scope.fill(question.metric.heading), *cells, random])
     rows = list(map(list, zip(*columns, strict=True)))
-    return rows if any(rows[-1][1:]) else rows[:-1]
+    return with_explorers(rows if any(rows[-1][1:]) else rows[:-1], [analysis])
 
 
 def answers_table(analysis: Analysis) -> Rows:

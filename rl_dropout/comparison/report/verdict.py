@@ -10,6 +10,8 @@ from rl_dropout.comparison.decision import MOST_SEEDS, Decision
 from rl_dropout.comparison.metrics import PLAIN_MEAN
 from rl_dropout.comparison.question import Question
 from rl_dropout.comparison.report.advice import advice
+from rl_dropout.comparison.report.attribution import attribution
+from rl_dropout.comparison.report.markup import listed
 from rl_dropout.comparison.report.tables import cell, described, number, with_interval
 from rl_dropout.storage.run_folder import BEST
 
@@ -27,6 +29,8 @@ def verdict(analysis: Analysis, best: BestAgent | None) -> list[str]:
     else:
         others = [arm for arm in analysis.arms if arm != analysis.baseline]
         lines += filter(None, [_against_the_baseline(analysis, arm) for arm in others])
+        lines += _against_the_placebo(analysis)
+    lines += attribution([analysis]) if len(analysis.arms) > 1 else []
     if analysis.learner:
         lines.append(f"Tuning gave all policies the learner {described(analysis.learner)}.")
     lines += analysis.facts("assumes")
@@ -41,9 +45,7 @@ def _label(analysis: Analysis, question: Question) -> str:
 
 def answer(analysis: Analysis, question: Question) -> str:
     if question.unscored:
-        return (
-            f"No decision: no run of {_listed(question.unscored)} has a score. The notes say why."
-        )
+        return f"No decision: no run of {listed(question.unscored)} has a score. The notes say why."
     return headline(question.decision, len(analysis.arms[question.decision.ranking[0]]))
 
 
@@ -60,7 +62,7 @@ def headline(decision: Decision, seeds: int) -> str:
         return f"Best: {leader}. It beats {rivals} ({_p(decision.p_value)})."
     beaten = [arm for arm in others if arm not in decision.best]
     rest = f" Clearly beaten: {', '.join(beaten)}." if beaten else ""
-    names = _listed(decision.best)
+    names = listed(decision.best)
     if decision.kind == "equal":
         within = f"Practically equal: {names}, to within {number(decision.margin)}."
         return (within if decision.margin else f"A tie: {names}.") + rest
@@ -78,14 +80,14 @@ def headline(decision: Decision, seeds: int) -> str:
         advice = "It takes more rows to tell, and not more seeds."
     if decision.is_level:
         return f"Undecided: none of {names} is shown to be best. {advice}{rest}"
-    close = _listed(decision.best[1:])
+    close = listed(decision.best[1:])
     return f"Undecided: {leader} leads, but cannot be told from {close}. {advice}{rest}"
 
 
 def _what_to_try(analysis: Analysis) -> str:
     question, metric = analysis.deciding, analysis.metric
     two = [f"{arm} has {cell(question, arm)}" for arm in question.decision.ranking[:2]]
-    text = f" In {analysis.scope.fill(metric.in_words)}, {_listed(two)}."
+    text = f" In {analysis.scope.fill(metric.in_words)}, {listed(two)}."
     if floor := analysis.floor_under(metric):
         level, bar = (number(metric.direction * each) for each in (floor.level, floor.reach))
         text += f" Random play has {level}. Allowing for its error, the bar is {bar}."
@@ -102,7 +104,29 @@ def _against_the_baseline(analysis: Analysis, arm: str) -> str:
             gaps.append(f"{with_interval(gap, sign='+')} {when}")
     if not gaps:
         return ""
-    return f"{arm} against {analysis.baseline}: {_listed(gaps)}.{_payback(analysis, arm)}"
+    return f"{arm} against {analysis.baseline}: {listed(gaps)}.{_payback(analysis, arm)}"
+
+
+def _against_the_placebo(analysis: Analysis) -> list[str]:
+    """Only this gap is due to what drives an explorer."""
+    driven = [arm for arm, config in analysis.configs.items() if config.has_explorer]
+    placebo = next((arm for arm in driven if analysis.configs[arm].is_placebo), None)
+    if not placebo or not (others := [arm for arm in driven if arm != placebo]):
+        return []
+    question = analysis.deciding
+    findings = []
+    for arm in others:
+        decision = question.between(arm, placebo).decision
+        is_ahead = decision.ranking[0] == arm
+        finding = "is better" if is_ahead else "is worse"
+        if decision.kind == "winner":
+            findings.append(f"{arm} {finding} ({_p(decision.p_value)})")
+        else:
+            findings.append(f"{arm} is not shown to be better")
+    return [
+        f"Against {placebo}, the same explorer with a constant bonus, in "
+        f"{analysis.scope.fill(question.metric.in_words)}: {'; '.join(findings)}."
+    ]
 
 
 def _payback(analysis: Analysis, arm: str) -> str:
@@ -149,7 +173,3 @@ def _handed_over(analysis: Analysis, best: BestAgent | None) -> str:
 
 def _p(p_value: float) -> str:
     return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
-
-
-def _listed(names: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

@@ -25,5 +25,6 @@ class NoveldBonus(RndBonus):
         return after not in self.visited
 
     def rewards(self, observations: Array, actions: Array, next_observations: Array) -> Array:
-        after, before = np.split(self.novelty(np.concatenate([next_observations, observations])), 2)
+        squared_errors = self.novelty(np.concatenate([next_observations, observations]))
+        after, before = np.split(np.sqrt(squared_errors), 2)  # Its authors take the norm.
         return np.maximum(after - self.alpha * before, 0)  # type: ignore[no-any-return]

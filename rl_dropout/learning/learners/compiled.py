@@ -75,14 +75,14 @@ class CompiledLearner:
             self._learning,
             pass_draws(draw, *self._target_rule),
         )
-        observations, actions, rewards, discounts, legal, floors = batch
+        observations, actions, rewards, discounts, legal = batch
         dense, ones = as_inputs(observations)
         arguments = (
             network.layers,
             self._rule,
             network.weights(self._online, self._target, draws),
             draws,
-            (dense, ones, actions, rewards.reshape(-1, len(actions)), discounts, legal, floors),
+            (dense, ones, actions, rewards.reshape(-1, len(actions)), discounts, legal),
             network.priors(observations),
             self._gradient,
             predictions,

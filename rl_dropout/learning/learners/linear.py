@@ -165,6 +165,5 @@ class LinearTrainer(Trainer):
     def learn(self) -> None:
         if self.learner.inner:
             super().learn()
-            self.scales.widening = 0  # The posterior's own targets are never widened.
         else:
             self.learner.updates += 1  # The scales settle once there has been one.

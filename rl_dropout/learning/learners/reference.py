@@ -96,12 +96,8 @@ class TorchLearner:
         draws = pass_draws(draw, *target_rule(model))[: 3 if learning.double_q else 2]
         noise = {each: model.training_noise(each, rows) for each in draws if each != MEAN}
         arrays = [dense(batch.observations, model.spec.input_shape[0]), batch.actions, batch.legal]
-        arrays += [
-            batch.rewards.astype(np.float32),
-            batch.discounts.astype(np.float32),
-            batch.floors,
-        ]
-        both, actions, legal, targets, discounts, floors, *uploaded = upload(
+        arrays += [batch.rewards.astype(np.float32), batch.discounts.astype(np.float32)]
+        both, actions, legal, targets, discounts, *uploaded = upload(
             [*arrays, *noise.values()], self.device
         )
         inputs, next_inputs = as_floats(both[:rows]), as_floats(both[rows:])
@@ -115,8 +111,7 @@ class TorchLearner:
                 ranking = next_values = values_of(self.target, next_inputs, draws[1])
                 if learning.double_q:
                     ranking = values_of(model, next_inputs, draws[2])
-                future = best_next_values(next_values, ranking, legal)
-                targets = targets + discounts * (future.maximum(floors) if len(floors) else future)
+                targets = targets + discounts * best_next_values(next_values, ranking, legal)
         with learning_pass(self._left_in_eval_mode):
             values = values_of(model, inputs, draws[0])
         predictions = values.gather(-1, actions.expand(values.shape[:-1]).unsqueeze(-1)).squeeze(-1)

@@ -1,0 +1,102 @@
+"""An action's exploration value: the discounted mean of the novelty that follows it."""
+
+from typing import Any, Protocol
+
+import numpy as np
+
+from rl_dropout.kernels.draws import MEAN
+from rl_dropout.learning.graph import Graph, Plan
+from rl_dropout.learning.learners.protocol import Learner
+from rl_dropout.learning.scales import Scales
+from rl_dropout.learning.types import Array, Batch, Steps
+
+LEVEL_MEMORY = 100  # Batches.
+
+
+class ExplorationValues(Protocol):
+    stretch: int  # How many consecutive steps it learns from at a time.
+
+    def at(self, observation: Array) -> Array:
+        """[actions], in the novelty's units. One that must be tried first is infinite."""
+
+    def learn(self, steps: Steps, novelty: Array) -> None:
+        """From whole stretches. No novelty is below 0."""
+
+
+class GraphValues:
+    """By value iteration. An action that was never taken at an observation goes first."""
+
+    stretch = 1
+
+    def __init__(self, graph: Graph, gamma: float) -> None:
+        self._graph, self._plan, self._gamma = graph, Plan(graph), gamma
+        self._novelty = np.zeros_like(self._plan.values)  # As last rated, by node and action.
+        self._first_novelty = np.full_like(self._plan.best, np.nan)  # Of the step into each node.
+
+    def at(self, observation: Array) -> Array:
+        return self._plan.at(observation, untried=np.inf)
+
+    def learn(self, steps: Steps, novelty: Array) -> None:
+        graph, nodes = self._graph, len(self._graph)
+        if graph.is_given_up:
+            return
+        self._novelty[graph.nodes_of(steps.observations), steps.actions] = novelty
+        reached = graph.nodes_of(steps.next_observations)
+        is_first = np.isnan(self._first_novelty[reached])
+        self._first_novelty[reached[is_first]] = novelty[is_first]
+        if graph.is_trusted:
+            # What lies behind an untried action is taken to be as new as its node once was.
+            beyond = np.fmax(self._first_novelty[:nodes], 0)
+            least = np.where(graph.has_untried(), beyond, -np.inf)
+            self._plan.iterate((1 - self._gamma) * self._novelty[:nodes], self._gamma, least)
+
+    def state_dict(self) -> dict[str, Any]:
+        nodes = len(self._graph)
+        novelty = self._novelty[:nodes], self._first_novelty[:nodes]
+        return {"plan": self._plan.state_dict(), "novelty": novelty}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        nodes = len(self._graph)
+        self._plan.load_state_dict(state["plan"])
+        self._novelty[:nodes], self._first_novelty[:nodes] = state["novelty"]
+
+
+class NetworkValues:
+    """By Q-learning. It learns novelty over its recent level, so a bonus may be of any size."""
+
+    def __init__(self, learner: Learner, scales: Scales, gamma: float, n_step: int) -> None:
+        self.learner, self._scales, self._gamma, self.stretch = learner, scales, gamma, n_step
+        self._batches, self._level = 0, 0.0
+
+    def at(self, observation: Array) -> Array:
+        values: Array = self.learner.values(self._scales.inputs(observation), MEAN, 1)[0]
+        return self._level * values
+
+    def learn(self, steps: Steps, novelty: Array) -> None:
+        self._batches += 1
+        self._level += (float(novelty.mean()) - self._level) / min(self._batches, LEVEL_MEMORY)
+        if self._level:
+            self.learner.update(self._batch(steps, novelty / self._level), draw=0)
+
+    def _batch(self, steps: Steps, novelty: Array) -> Batch:
+        """Each step's target adds up the novelty to the end of its stretch."""
+        returns = ((1 - self._gamma) * novelty).tolist()
+        discounts = np.where(steps.is_terminal, 0, self._gamma).tolist()
+        ends = list(range(len(returns)))
+        for step in np.flatnonzero(steps.leads_to_next)[::-1].tolist():
+            if (step + 1) % self.stretch:
+                returns[step] += discounts[step] * returns[step + 1]
+                discounts[step] *= discounts[step + 1]
+                ends[step] = ends[step + 1]
+        inputs = self._scales.inputs(
+            np.concatenate([steps.observations, steps.next_observations[ends]])
+        )
+        legal = steps.next_legal[ends] if len(steps.next_legal) else steps.next_legal
+        return Batch(inputs, steps.actions, np.array(returns), np.array(discounts), legal)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"learner": self.learner.state_dict(), "level": (self._batches, self._level)}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.learner.load_state_dict(state["learner"])
+        self._batches, self._level = state["level"]
