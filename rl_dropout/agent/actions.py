@@ -15,9 +15,11 @@ from rl_dropout.agent.action_spaces import (
     levels_of,
     width,
 )
-from rl_dropout.agent.masks import checked_mask, unfit_mask
+from rl_dropout.agent.masks import by_names, checked_mask, unfit_mask
 from rl_dropout.errors import UserError
 from rl_dropout.learning.types import Array, Mask
+from rl_dropout.tables.cells import is_number
+from rl_dropout.tables.eligibility import index_of
 
 _AMBIGUOUS = (
     "These actions have as many options as combinations, and a flat mask is read as the options "
@@ -32,6 +34,7 @@ class Actions:
         self, space: Description, bins: Sequence[int] = (), names: Sequence[str] = ()
     ) -> None:
         self.space, self._names, self._levels = space, list(names), levels_of(space, bins)
+        self._is_numbered = bool(names) and all(map(is_number, names))
         self._leaves = [leaf for leaf, _ in leaves(space)]
         self.is_binary: bool = space.get("is_binary", False)
         self._is_continuous = np.array(
@@ -109,7 +112,15 @@ class Actions:
         return np.concatenate(parts, dtype=float)
 
     def legal(self, mask: Any, may_be_empty: bool) -> Mask | None:
+        if self._names and not (isinstance(mask, np.ndarray) and mask.dtype == bool):
+            mask = by_names(mask, self._names)
         return checked_mask(mask, self.count, may_be_empty)
+
+    def named(self, action: Any) -> Any:
+        """Where a table's actions are numbered, a number is a name, and not a position."""
+        if not (self._is_numbered and isinstance(action, int | float | np.number)):
+            return action
+        return self._names[index_of(action, self._names)]
 
     def allowed_by(self, flat: Array) -> Mask:
         """As in Gymnasium, a choice with no legal option takes its first."""

@@ -1,7 +1,7 @@
 """`rl_dropout.Agent`. It takes raw observations, and never steps an environment itself."""
 
+import copy
 import logging
-import threading
 import warnings
 from collections.abc import Sized
 from dataclasses import dataclass
@@ -23,9 +23,11 @@ from rl_dropout.agent.controller import (
 from rl_dropout.agent.dqn import Dqn, DqnWithoutCode
 from rl_dropout.agent.encoding import Encoder, describe, single_value
 from rl_dropout.agent.export import export
-from rl_dropout.agent.logs import is_table, table_steps, transitions_of
+from rl_dropout.agent.locks import new_lock
+from rl_dropout.agent.logs import transitions_of
 from rl_dropout.agent.module import GreedyModule
 from rl_dropout.agent.serving import Serving
+from rl_dropout.agent.table_logs import encoded_rows, is_table, logged_rows, with_limits_lifted
 from rl_dropout.agent.warm_start import warm_start, with_action
 from rl_dropout.config.notices import notices
 from rl_dropout.config.resolve import resolve
@@ -33,7 +35,7 @@ from rl_dropout.config.tree import CODE_SETTINGS, Config
 from rl_dropout.errors import UserError
 from rl_dropout.files import PathLike, expanded, make_writable_folder
 from rl_dropout.learning.q_function import QFunction
-from rl_dropout.learning.types import Array, Mask, Stream, Transition
+from rl_dropout.learning.types import Array, Mask, Stream, Transition, single_steps
 from rl_dropout.storage import checkpoint
 from rl_dropout.storage.upgrades import read_config
 
@@ -95,13 +97,14 @@ class Agent(Serving):
         self.config, self.encoder, self.problem = config, encoder, encoder.problem
         self._controller, self._seed = controller, seed
         self.steps, self.position, self.explores = 0, Position(), True
-        self._lock = threading.RLock()  # A network's passes share their buffers.
+        self._lock = new_lock()  # A network's passes share their buffers.
 
     def __getstate__(self) -> tuple[Any, ...]:
         """Compiled parts cannot be pickled, so a copy is loaded from what `save` would write."""
         has_code = not isinstance(self._controller, DqnWithoutCode)
-        state = self.state_dict() if has_code else None
-        return self.config, self._seed, self.explores, self.acting_state(), state
+        with self._lock:
+            states = copy.deepcopy((self.acting_state(), self.state_dict() if has_code else None))
+        return self.config, self._seed, self.explores, *states
 
     def __setstate__(self, pickled: tuple[Any, ...]) -> None:
         config, seed, explores, saved, state = pickled
@@ -246,8 +249,9 @@ class Agent(Serving):
         position.phase = ENDED if terminated or truncated else CHOOSING
         position.observation, position.inputs = next_observation, after
         position.legal, position.reward = legal, reward
-        self.steps += 1
-        self._controller.observe(transition, self.steps)
+        with self._lock:
+            self.steps += 1
+            self._controller.observe(transition, self.steps)
         return transition
 
     @property
@@ -302,13 +306,32 @@ class Agent(Serving):
         if self.config.is_fixed:
             raise UserError("A fixed agent learns nothing, so it takes no episodes.")
         if self.encoder.schema and is_table(episodes):
-            logged = [[step] for step in table_steps(episodes, self.encoder, action, reward)]
+            cells, actions, rewards = logged_rows(episodes, self.encoder.schema, action, reward)
+            inputs = encoded_rows(self.encoder, cells)
+            logged = [[step] for step in single_steps(inputs, actions, rewards)]
+            with self._lock:
+                self.encoder.use_schema(with_limits_lifted(self.encoder.schema, cells, actions))
         else:
             logged = transitions_of(episodes, self)
         for episode in logged:
             with self._lock:  # Requests are answered between episodes.
                 self._controller.learn_from(episode, self.steps)
                 self.steps += len(episode)
+
+    def taught(self, cells: Array, actions: Array, rewards: Array) -> Self:
+        """A new agent with this one's policy, which has learned from all these rows of a log."""
+        config, controller = self.config, self._controller
+        encoder, fresh = new_parts(config, self.encoder.description)
+        assert isinstance(controller, Dqn) and isinstance(fresh, Dqn)
+        fresh.runner.load_state_dict(copy.deepcopy(controller.runner.state_dict()))
+        if config.init_from:
+            fresh.q.learner.load_state_dict(controller.q.learner.state_dict())
+            fresh.q.scales.load_state_dict(controller.q.scales.state_dict())
+            fresh.trainer.began_trained = True
+        fresh.trainer.learn_whole(encoded_rows(encoder, cells), actions, rewards)
+        agent = self.from_parts(config, encoder, fresh, self._seed)
+        agent.steps = self.steps
+        return agent
 
     def add_action(self, name: str) -> None:
         """For an agent of a table. It keeps what it has learned, and the action starts untried."""
@@ -320,7 +343,8 @@ class Agent(Serving):
 
     def to_module(self) -> GreedyModule:
         """A copy of the greedy policy: a batch of raw observations to (q_values, action)."""
-        module, device = GreedyModule(self.encoder, self._q), self.config.device
+        with self._lock:
+            module, device = GreedyModule(self.encoder, self._q), self.config.device
         if device == "mps":  # It has no float64.
             module.float()
         return module.to("cpu" if device == "auto" else device)
@@ -330,16 +354,21 @@ class Agent(Serving):
 
         That mask is over the options of each choice in turn, or else over whole "combinations".
         """
-        export(self.encoder, self._q, self.steps, expanded(path), mask)
+        is_restricted = bool(self.encoder.schema and self.encoder.schema.eligible)
+        with self._lock:
+            export(self.encoder, self._q, self.steps, expanded(path), mask or is_restricted)
 
     def save(self, path: PathLike) -> None:
         """Write one file, from which `load_agent` goes on exactly, even in mid-episode."""
         file = expanded(path)
         if file.is_dir():
             raise UserError(f"{file} is a folder. Name a file, such as {file / 'agent.pt'}.")
-        content = self.acting_state() | {"training": {"agent": self.state_dict()}}
         make_writable_folder(file.parent)
-        checkpoint.write(file, content)
+        with self._lock:
+            checkpoint.write(file, self.whole_state())
+
+    def whole_state(self) -> dict[str, Any]:
+        return self.acting_state() | {"training": {"agent": self.state_dict()}}
 
     def acting_state(self) -> dict[str, Any]:
         """All that it takes to act."""

@@ -26,6 +26,7 @@ from rl_dropout.config.user_code import (
     require_present,
 )
 from rl_dropout.envs.task import BEST_ACTION, LOGGED
+from rl_dropout.envs.tasks import task_named
 from rl_dropout.errors import UserError
 from rl_dropout.learning import build
 from rl_dropout.learning.bonuses.base import Bonus
@@ -80,6 +81,8 @@ def with_saved_agent(config: Config) -> Config:
     source = config.fixed
     require_present("fixed", source)
     is_path = isinstance(source, str) and source not in _NO_PATHS and not names_module(source)
+    if is_path and task_named(config.env).names_actions and not _is_an_agent(source):
+        return config
     if hasattr(source, "acting_state"):  # An Agent.
         content, own = source.acting_state(), source.config
     elif is_path or (hasattr(source, "__fspath__") and not isinstance(source, SavedAgent)):
@@ -94,6 +97,13 @@ def with_saved_agent(config: Config) -> Config:
     kept = ("config", "spaces", "normalisation", "q_model", "weights", "scales")
     own = own.replace(device="cpu", backend="auto", env="", env_kwargs={}, evaluation_env_kwargs={})
     return config.replace(fixed=SavedAgent(recorded(source), own, {k: content[k] for k in kept}))
+
+
+def _is_an_agent(source: str) -> bool:
+    try:
+        return bool(agent_file(source))
+    except UserError:
+        return False
 
 
 def _require_no_code(config: Config, saved: Saved, source: Any) -> None:

@@ -246,6 +246,10 @@ class Encoder:
             size = 2 * size + n_actions
         self.problem = Problem((size,), n_actions)
 
+    def use_schema(self, schema: Schema) -> None:
+        """One with the same features and actions."""
+        self.schema, self.description = schema, self.description | {"table": schema.as_dict()}
+
     def mask_in(self, observation: Any) -> Any:
         """None unless it holds one that is to be obeyed."""
         space = self.description["observations"]

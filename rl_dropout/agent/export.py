@@ -223,6 +223,8 @@ def _require_agreement(encoder: Encoder, q: QFunction, run: Runner, inputs: Inpu
         if mask is not None:
             flat = np.concatenate([part.ravel() for part in pytree.tree_leaves(mask)])
             legal = encoder.actions.allowed_by(flat)
+        if encoder.schema and (within := encoder.schema.within_limits(newest, legal)) is not None:
+            legal = within
         expected = q.greedy_values(encoded, legal)
         taken = _index(encoder.actions, _item(actions, row))
         is_best = taken is not None and legal[taken] and found[taken] == found[legal].max()

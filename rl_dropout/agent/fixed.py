@@ -78,7 +78,7 @@ class Reference(_Certain):
 class OneAction(_Certain):
     def __init__(self, action: Any, actions: Actions) -> None:
         self._actions, self._subject = actions, "fixed is"
-        self._index, self._exact = actions.checked(action, self._subject)
+        self._index, self._exact = actions.checked(actions.named(action), self._subject)
 
     def act(self, position: Position, step: int) -> int:
         return self._take(position, self._index, self._exact)
@@ -113,6 +113,7 @@ class Rule(_Certain):
             action = self._function(position.observation, mask=legal.copy())
         else:
             action = self._function(position.observation)
+        action = self._actions.named(action)
         return self._take(position, *self._actions.checked(action, self._subject))
 
     def statistics(self, position: Position) -> Statistics:

@@ -1,7 +1,6 @@
-"""Reading logged episodes and tables, in the forms in which people keep them."""
+"""Reading logged episodes, in the forms in which people keep them."""
 
 import logging
-import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -9,7 +8,7 @@ from rl_dropout.agent import masks
 from rl_dropout.agent.action_spaces import is_one_choice, leaves
 from rl_dropout.agent.controller import ENDED
 from rl_dropout.agent.encoding import Encoder
-from rl_dropout.errors import UserError, unknown
+from rl_dropout.errors import UserError
 from rl_dropout.learning.types import Transition
 
 FIELDS = ("observations", "actions", "rewards", "terminations", "truncations")
@@ -41,6 +40,8 @@ def _followed(episode: Any, follower: Any) -> list[Transition]:
         if follower.position.phase == ENDED:
             raise UserError(f"It goes on after its end at step {step - 1}. Split it there.")
         index, _ = encoder.actions.checked(action, f"Its action at step {step} is", clips=True)
+        if follower.position.legal is not None and not follower.position.legal[index]:
+            raise UserError(f"Its action at step {step} is {action!r}, which its own mask forbids.")
         follower.commit_to(index)
         transitions.append(follower.observe(*outcome))
     return transitions
@@ -123,37 +124,3 @@ def _by_step(observations: Any, space: dict[str, Any]) -> Any:
         return observations
     parts = {key: _by_step(observations[key], part) for key, part in space["parts"].items()}
     return [dict(zip(parts, step, strict=True)) for step in zip(*parts.values(), strict=True)]
-
-
-def table_steps(log: Any, encoder: Encoder, action: str, reward: str) -> list[Transition]:
-    """From a table's log: a path, a DataFrame or a list of rows. Empty names are the usual ones."""
-    from rl_dropout.tables.reading import read_sheet  # pandas would slow every start.
-
-    if not (schema := encoder.schema):
-        raise UserError("This agent is not of a table, so give it a list of episodes.")
-    sheet = read_sheet(log, action or schema.action)
-    taken = sheet.categories(sheet.position(action or schema.action))
-    rewards = sheet.numbers(sheet.position(reward or schema.reward))
-    for column in (taken, rewards):
-        sheet.require_no_gaps(column)
-    indices = []
-    for name in taken.categories or ():
-        if name not in schema.actions:
-            raise UserError(f"{unknown('action', name, schema.actions)} Or call add_action first.")
-        indices.append(schema.actions.index(name))
-    steps = []
-    for cells, code, paid in zip(
-        schema.cells_of_sheet(sheet), taken.values, rewards.values.tolist(), strict=True
-    ):
-        inputs = encoder.encode(schema.observation(cells))
-        steps.append(Transition(inputs, indices[int(code)], paid, inputs, True, False, {}, None))
-    return steps
-
-
-def is_table(log: Any) -> bool:
-    is_rows = isinstance(log, list) and log and isinstance(log[0], Mapping)
-    return (
-        isinstance(log, str | os.PathLike)
-        or hasattr(log, "iloc")
-        or bool(is_rows and "observations" not in log[0])
-    )

@@ -1,11 +1,13 @@
 """Which actions are legal."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from rl_dropout.errors import UserError
 from rl_dropout.learning.types import Mask
+from rl_dropout.tables.eligibility import index_of
 
 KEY = "action_mask"  # In an observation, or in `info`.
 _WAY_OUT = "To ignore masks, pass --no-action-masks."
@@ -25,6 +27,22 @@ def checked_mask(given: Any, n_actions: int, may_be_empty: bool = False) -> Mask
         "The action mask is empty, but the episode has not ended. End it there, or keep one "
         f"action legal. {_WAY_OUT}"
     )
+
+
+def by_names(mask: Any, actions: Sequence[str]) -> Any:
+    """A mask that names a table's actions becomes one by position. What it omits is illegal."""
+    is_by_position = hasattr(mask, "iloc") and mask.index.tolist() == list(range(len(actions)))
+    if isinstance(mask, Mapping) or (hasattr(mask, "iloc") and not is_by_position):
+        given = dict(mask.items())
+    else:
+        names = mask.split("|") if isinstance(mask, str) else mask
+        names = list(names) if isinstance(names, set | frozenset) else np.ravel(names).tolist()
+        are_flags = len(names) == len(actions) and all(each in (0, 1) for each in names)
+        if are_flags or not (isinstance(mask, set) or any(isinstance(n, str) for n in names)):
+            return mask
+        given = dict.fromkeys(names, True)
+    flags = {index_of(name, actions): flag for name, flag in given.items()}
+    return [flags.get(index, False) for index in range(len(actions))]
 
 
 def observed(observation: Any, space: dict[str, Any], widths: tuple[int, int]) -> Any:

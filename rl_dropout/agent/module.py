@@ -32,6 +32,7 @@ class GreedyModule(nn.Module):
     deviations: Tensor
     transform: Tensor
     places: Tensor
+    bounds: Tensor | None
 
     def __init__(self, encoder: Encoder, q: QFunction) -> None:
         super().__init__()
@@ -52,6 +53,10 @@ class GreedyModule(nn.Module):
         for number, batch in enumerate(encoder.actions.batches()):
             self.actions.register_buffer(f"part_{number}", torch.tensor(batch))
         self.register_buffer("places", torch.tensor(encoder.actions.places))
+        schema = encoder.schema
+        self.register_buffer(
+            "bounds", torch.tensor(schema.bounds) if schema and schema.limits else None
+        )
         self.requires_grad_(False).eval()
 
     def forward(
@@ -84,6 +89,11 @@ class GreedyModule(nn.Module):
         if mask is not None:
             legal = self._legal(mask)
             ranked, has_answer = values.where(legal, -torch.inf), has_answer & legal.any(dim=1)
+        if self.bounds is not None:
+            features = observation[:, None].to(self.bounds.dtype)
+            within = ((self.bounds[0] <= features) & (features <= self.bounds[1])).all(dim=2)
+            within = within & (ranked > -torch.inf)
+            ranked = ranked.where(within | ~within.any(dim=1, keepdim=True), -torch.inf)
         best = ranked.argmax(dim=1).where(has_answer, self._count)
         if self._widening:
             gaps = ranked.amax(dim=1, keepdim=True) - values

@@ -12,6 +12,7 @@ from rl_dropout.config.tree import Config
 from rl_dropout.errors import UserError, wrong_value
 from rl_dropout.learning.chances import even_chances
 from rl_dropout.learning.types import Array, Mask
+from rl_dropout.tables.eligibility import allowed_for
 
 
 class Choice(NamedTuple):
@@ -38,8 +39,13 @@ class Serving:
         Args:
             observation: for an agent of a table, it may be a row, by its columns' names.
             explore: False is greedy. A number is the share to spread over all the actions.
-            rng: to repeat the draws.
+            mask: a 1 for each legal action. A table's may be named, in a list, dict or Series.
+            rng: a NumPy Generator, to repeat the draws.
         """
+        if not isinstance(
+            rng, np.random.Generator | None
+        ):  # A seed would repeat one draw for ever.
+            raise wrong_value("rng", "a NumPy Generator that you keep between calls", rng)
         with self._lock:
             (chances, exact), encoder = self._chances(observation, mask, explore), self.encoder
         index = int(np.random.default_rng(rng).choice(len(chances), p=chances))
@@ -66,7 +72,7 @@ class Serving:
         if self.encoder.model.memory or self.encoder.model.history > 1:
             raise UserError("This agent remembers its episode, and decide keeps nothing. Use act.")
         with self._lock:
-            observation = self._observation_of(observation)
+            observation, mask = self._observation_of(observation), self._mask_of(observation, mask)
             inputs, legal = self.encoder.encode(observation), self._legal(observation, mask, False)
             position = Position(CHOOSING, observation, inputs, legal)
             chances = self._controller.chances(position, self.steps, bool(explore))
@@ -77,14 +83,23 @@ class Serving:
         surplus = np.maximum(chances - floor, 0)
         return np.asarray(floor + surplus * (1 - explore) / (surplus.sum() or 1)), exact
 
+    def _mask_of(self, given: Any, mask: Any) -> Any:
+        """If a table says what is eligible, a request must too: in its row, its mask, or both."""
+        schema = self.encoder.schema
+        if not (schema and schema.eligible):
+            return mask
+        row = _as_row(given)
+        row = {} if row is None else row
+        if mask is not None and not schema.eligible.keys() <= set(map(str, row.keys())):
+            return mask
+        allowed = allowed_for(row, schema.eligible, schema.actions)
+        legal = None if mask is None else self.encoder.actions.legal(mask, may_be_empty=False)
+        return allowed if legal is None else allowed & legal
+
     def _observation_of(self, given: Any) -> Any:
         schema = self.encoder.schema
-        if schema and hasattr(given, "columns") and len(given) == 1:  # A DataFrame of one row.
-            given = given.to_dict("records")[0]
-        if schema and hasattr(given, "_asdict"):
-            given = given._asdict()
-        if schema and (isinstance(given, Mapping) or hasattr(given, "iloc")):
-            return schema.observation(schema.cells_of_row(given))
+        if schema and (row := _as_row(given)) is not None:
+            return schema.observation(schema.cells_of_row(row))
         if isinstance(given, Mapping) and self.encoder.description["observations"]["kind"] == "box":
             raise UserError(
                 "This agent knows no columns: it is not of a table, or is from before version 0.4. "
@@ -94,4 +109,15 @@ class Serving:
 
     def _legal(self, observation: Any, mask: Any, is_last: bool) -> Mask | None:
         mask = self.encoder.mask_in(observation) if mask is None else mask
-        return None if mask is None else self.encoder.actions.legal(mask, is_last)
+        legal = None if mask is None else self.encoder.actions.legal(mask, is_last)
+        schema = self.encoder.schema
+        return schema.within_limits(observation, legal) if schema and self._controller.q else legal
+
+
+def _as_row(given: Any) -> Any:
+    """By its columns' names. None for what has none."""
+    if hasattr(given, "columns") and len(given) == 1:  # A DataFrame of one row.
+        return given.to_dict("records")[0]
+    if hasattr(given, "_asdict"):
+        return given._asdict()
+    return given if isinstance(given, Mapping) or hasattr(given, "iloc") else None

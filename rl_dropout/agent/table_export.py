@@ -1,12 +1,14 @@
 """Around an ONNX policy: a table's raw columns in, and the action's name out."""
 
 import json
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from rl_dropout.errors import UserError, import_extra
+from rl_dropout.tables.cells import number
 from rl_dropout.tables.schema import Schema
 
 _INNER, _ML = "rl_dropout/", "ai.onnx.ml"
@@ -34,11 +36,14 @@ def with_columns(content: bytes, schema: Schema, about: dict[str, Any]) -> tuple
     for amount, name in zip(schema.amounts, names, strict=False):
         values = node("Unsqueeze", name, constant([1]))
         is_gap = node("IsNaN", values)
+        for mark in _marks(schema):
+            is_gap = node("Or", is_gap, node("Equal", values, constant(np.float32(mark))))
         amounts.append(node("Where", is_gap, constant(np.float32(amount.median)), values))
         if amount.has_gaps:
             flags.append(node("Cast", is_gap, to=types.FLOAT))
     for choice, name in zip(schema.choices, names[len(amounts) :], strict=True):
         known, options = choice.usual_spellings(), list(range(len(choice.categories)))
+        known = {text: at for text, at in known.items() if not schema.is_gap(text)} or {"": -1}
         codes: Any = {"keys_strings": list(known), "values_int64s": list(known.values())}
         code = node("LabelEncoder", name, domain=_ML, **codes)
         one_hots.append(node("OneHotEncoder", code, domain=_ML, cats_int64s=options))
@@ -68,13 +73,18 @@ def with_columns(content: bytes, schema: Schema, about: dict[str, Any]) -> tuple
     return model.SerializeToString(), [*names, *others]
 
 
+def _marks(schema: Schema) -> list[float]:
+    """The numbers that stand for a gap, such as −999."""
+    return [mark for gap in schema.gaps if math.isfinite(mark := number(gap, "point"))]
+
+
 def require_same_answers(
     content: bytes, names: list[str], schema: Schema, inner: Callable[[Any], Any], others: list[Any]
 ) -> None:
     """On random rows with gaps. `inner` is the policy itself, and `others` its further inputs."""
     rng, rows = np.random.default_rng(0), len(others[0]) if others else 32
     columns: list[Any] = [
-        (each.median * rng.choice([0, 0.5, 1, 2, np.nan], rows)).astype(np.float32)
+        rng.choice([*each.median * np.arange(5) / 2, np.nan, *_marks(schema)], rows).astype("f4")
         for each in schema.amounts
     ]
     columns += [

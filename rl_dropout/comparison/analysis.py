@@ -83,10 +83,15 @@ class Analysis:
         usual_metric = task_named(next(iter(self.configs.values())).env).metric
         options = ("episodes_to_solve", usual_metric, "exploring")
         learning = next(self.metrics[name] for name in options if name in self.metrics)
-        self.metric = learning if study.metric == "auto" else self._chosen_metric()
+        # On a dated table, learning is of the past, and only the final policy speaks of today.
+        is_dated = self.facts("time") and "greedy" in self.metrics
+        usual_choice = METRICS["greedy"] if is_dated else learning
+        self.metric = usual_choice if study.metric == "auto" else self._chosen_metric()
         self._asked: dict[str, Question] = {}
         self.deciding, self.while_learning = self.ask(self.metric), self.ask(learning)
         self.final = self.ask(METRICS["greedy"]) if "greedy" in self.metrics else None
+        # By default, tuning must not see the rows that the final policy is scored on.
+        self.for_tuning = self.while_learning if study.metric == "auto" else self.deciding
         # What a single agent is judged on: the user's metric, if that is of the final policy.
         self.of_agents = self.deciding if self.metric.is_evaluated else self.final
 
@@ -194,7 +199,9 @@ class Analysis:
 
     def bands_of(self, column: str) -> dict[str, Band]:
         return {
-            name: _band(runs, column, self._new_rows) for name, runs in self.whole.items() if runs
+            name: _band(runs, column, self._new_rows)
+            for name, runs in self.whole.items()
+            if runs and all(run.can_judge(is_evaluated=False) for run in runs)
         }
 
     def _limits(self, metric: Metric, figures: Doubles) -> tuple[float, float]:
@@ -221,10 +228,15 @@ class Analysis:
         configs = list(self.configs.values())
         return all(not differences(configs[0], each).keys() & _OF_THE_WORLD for each in configs)
 
+    @property
+    def is_of_a_log(self) -> bool:
+        """Its own policy is then the one to beat, and a short replay says little of random play."""
+        return "log" in self.facts("kind_of_table")
+
     @functools.cached_property
     def floors(self) -> dict[str, Floor | None]:
         """By the unit of a metric, and turned as its scores are."""
-        if not self.shares_an_environment:
+        if self.is_of_a_log or not self.shares_an_environment:
             return {}
         runs = [self.random] if self.random and not self.random.failure else self._runs
         outcomes = [run.samples(self.curve, 0, run.steps) for run in self._runs]
@@ -247,7 +259,7 @@ class Analysis:
         if floor := self.floor_under(metric):
             return metric.direction * floor.level
         random, is_held_out = self.random, self._is_held_out(metric)
-        if not random or random.failure or is_held_out or not self.shares_an_environment:
+        if not random or random.failure or is_held_out or not self.floors:
             return None
         if metric.key:
             return random.tracked_between(metric.key, self.curve, 0, random.steps)

@@ -52,7 +52,10 @@ def keep_best_agent(analysis: Analysis, out: Path, may_play: bool) -> BestAgent 
     except UserError as error:  # The comparison itself needs only the logs.
         logger.warning("There is no %s. %s", BEST, error)
         return None
-    tracker = saved.pop("training")["tracker"]
+    training = saved.pop("training")
+    tracker = training["tracker"]
+    if "table" in saved["spaces"]:  # It goes on learning as it serves, and must not forget.
+        saved["training"] = {"agent": training["agent"]}
     checkpoint.write(out / BEST, saved)
     best = BestAgent(arm, run.config.seed, question.metric.direction * score)
     if run.rows_for(is_evaluated=True):

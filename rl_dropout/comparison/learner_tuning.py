@@ -134,7 +134,7 @@ def tune_learner(
             names = {arm.name: f"{index}/{arm.name}" for arm in arms}
             if this is rounds[-1]:
                 direction[index] = analysis.metric.direction
-                scores = {arm: analysis.deciding.by_seed[name] for arm, name in names.items()}
+                scores = {arm: analysis.for_tuning.by_seed[name] for arm, name in names.items()}
                 latest[index] = analysis.scope.fill(analysis.metric.heading), scores
             else:
                 scores = {

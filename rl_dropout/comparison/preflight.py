@@ -101,6 +101,7 @@ class Preflight:
             filled = min(1.0, config.steps / config.learning.replay_size)
             code = with_environment(code, config, world.task)
             code.digests |= agent.warm_start()
+            facts = world.task.facts
             plan = RunPlan(
                 config,
                 code,
@@ -110,7 +111,7 @@ class Preflight:
                 resumes_exactly=not keeps_statistics(world.env),
                 reference=world.task.reference_score,
                 time_limit=world.task.time_limit or int(world.task.is_endless),
-                facts=(world.task.facts.get("inputs", ""), agent.grid),
+                facts=(facts.get("inputs", ""), facts.get("split", ""), agent.grid),
             )
             return plan, getattr(world.env.unwrapped.spec, "id", "")
 

@@ -78,12 +78,19 @@ class Question:
 
     @functools.cached_property
     def decision(self) -> Decision:
-        scores = {arm: self._judged(each)[None] for arm, each in self.by_seed.items()}
+        arms = [arm for arm in self.by_seed if arm not in self.left_out]
+        scores = {arm: self._judged(self.by_seed[arm])[None] for arm in arms}
         looks = self.study.looks if self.study.seeds == "auto" else ()
         decision = decide(scores, self._margin(), looks, self.study.judge, self.row_errors)
         if not self.learned and all(len(self.scores(arm)) for arm in self.by_seed):
             return dataclasses.replace(decision, kind="nothing learned", best=decision.ranking)
         return decision
+
+    @property
+    def left_out(self) -> list[str]:
+        """The arms that a log cannot judge, if that leaves others to compare."""
+        unjudged = [arm for arm in self.by_seed if arm in self.row_errors.unjudged]
+        return unjudged if len(self.by_seed) - len(unjudged) > 1 else []
 
     def between(self, *arms: str) -> "Question":
         return dataclasses.replace(self, by_seed={arm: self.by_seed[arm] for arm in arms})

@@ -46,7 +46,7 @@ def tune(
     edges = []
     for arm in swept:
         trials = _trials(arm)
-        question = Analysis({trial: runs[trial] for trial in trials}, study).deciding
+        question = Analysis({trial: runs[trial] for trial in trials}, study).for_tuning
         best = question.best_arm()
         varied = frozenset(key for each in arm.configs for key in differences(arm.configs[0], each))
         plan = ready[arm.name][trials.index(best)]

@@ -45,6 +45,7 @@ class Task:
     policies: ClassVar[tuple[str, ...]] = DEFAULT_POLICIES  # and its default arms.
     counters: ClassVar[Mapping[str, str]] = {}  # Keys of `info` to total, with their colours.
     action_names: ClassVar[Sequence[str]] = ()
+    names_actions: ClassVar[bool] = False  # So `fixed` may be an action's name.
     is_endless: ClassVar[bool] = False  # Without a time limit it has no episodes.
     # Only a task that can be solved has a name for its puzzle. It takes a `size` argument.
     puzzle: ClassVar[str] = ""
@@ -84,7 +85,7 @@ class Task:
 
     @property
     def rows(self) -> int:
-        """If it deals a table's rows, how many. Each step's `info` then has any new `row`."""
+        """If it deals a table's rows, how many. A new one's unit is then `row` in `info`."""
         return 0
 
     @property
@@ -94,8 +95,12 @@ class Task:
 
     @property
     def facts(self) -> dict[str, str]:
-        """For a run's summary. A report gives any "inputs", and its verdict what it "assumes"."""
+        """For a run's summary. A report gives any "inputs" and "split", and what it "assumes"."""
         return {}
+
+    def whole_log(self) -> tuple[Any, Any, Any] | None:
+        """If it replays a log: the cells, actions and rewards of every row that may train."""
+        return None
 
     def is_success(self, reward: float, terminated: bool, info: Info) -> bool | None:
         """From an episode's last step. None if the task does not say what success is."""

@@ -15,8 +15,7 @@ class Rollouts:
 
     is_exploring: bool = True
     is_returning: bool = False  # To the best reward found.
-    rollouts_between_returns: int = 1  # The policy's,
-    rollouts_since_return: int = 0  # and those that it has had.
+    is_return_due: bool = False  # Returns take turns with the policy.
     steps_owed: float = 0.0  # To the explorer.
     rollouts_owed: float = 0.0
     episode_steps: int = 0
@@ -73,10 +72,14 @@ class Rollouts:
         if self.expected_count:
             expected = self.expected_sum / self.expected_count
             self.novelty_ahead += SMOOTHING * (expected - self.novelty_ahead)
-        if self.is_returning:
-            self._end_return()
-        elif not self.is_exploring:
-            self._end_policys_rollout(can_return)
+        if not self.is_exploring:
+            self.is_return_due = not self.is_returning
+        if not (self.is_exploring or self.is_returning):
+            # Returns correct the task network too, so with them the explorer need not wait.
+            last = self.last_return
+            change = 0.0 if can_return or last is None else abs(self.earned - last)
+            self.return_change += SMOOTHING * (change - self.return_change)
+            self.last_return = self.earned
         self.steps = self.expected_count = 0
         self.earned = self.expected_sum = 0.0
         self.rollouts_owed += self.share
@@ -86,19 +89,4 @@ class Rollouts:
         self.steps_owed = min(self.steps_owed, self.longest_rollout)
         self.rollouts_owed = min(self.rollouts_owed, 1)
         self.is_exploring = self.steps_owed >= 0 and self.rollouts_owed >= 0
-        is_due = self.rollouts_since_return >= self.rollouts_between_returns
-        self.is_returning = can_return and is_due and not self.is_exploring
-
-    def _end_return(self) -> None:
-        """A graph that is wrong earns less than the policy, and is followed ever more seldom."""
-        is_worse = self.last_return is not None and self.earned < self.last_return
-        self.rollouts_between_returns = self.rollouts_between_returns + 1 if is_worse else 1
-        self.rollouts_since_return = 0
-
-    def _end_policys_rollout(self, can_return: bool) -> None:
-        # Returning rollouts correct the task network too, so with them the explorer need not wait.
-        last = self.last_return
-        change = 0.0 if can_return or last is None else abs(self.earned - last)
-        self.return_change += SMOOTHING * (change - self.return_change)
-        self.last_return = self.earned
-        self.rollouts_since_return += 1
+        self.is_returning = can_return and self.is_return_due and not self.is_exploring

@@ -1,5 +1,6 @@
 """Learning from transitions: storing them, fitting the scales, and updating on schedule."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,9 @@ from rl_dropout.learning.learners.protocol import multiply
 from rl_dropout.learning.q_function import QFunction
 from rl_dropout.learning.replay import Replay
 from rl_dropout.learning.tally import Loggable
-from rl_dropout.learning.types import Array, Batch, Stream, Transition
+from rl_dropout.learning.types import Array, Batch, Stream, Transition, single_steps
+
+PASSES, FEWEST_UPDATES = 8, 500  # Over a whole log.
 
 
 class Trainer(Loggable):
@@ -37,12 +40,26 @@ class Trainer(Loggable):
         if self.bonus is not None:
             self.bonus.start_episode()
 
+    def _store(self, transition: Transition) -> None:
+        bonus_weight = 1.0 if self.bonus is None else checked_weight(self.bonus, transition)
+        self.replay.add(transition, bonus_weight)
+        if self.scales.is_active:
+            self.scales.observe(transition)
+
+    def learn_whole(self, inputs: Array, actions: Array, rewards: Array) -> None:
+        """From a log of single decisions, as much at a time as the replay holds."""
+        steps = single_steps(inputs, actions, rewards)
+        while part := list(itertools.islice(steps, self.replay.capacity)):
+            for step in part:
+                self._store(step)
+            if self.scales.is_active:
+                self._refit_scales()
+            for _ in range(max(PASSES * len(part) // self._learning.batch_size, FEWEST_UPDATES)):
+                self.learn()
+
     def observe(self, transition: Transition) -> None:
         learning, scales, replay = self._learning, self.scales, self.replay
-        bonus_weight = 1.0 if self.bonus is None else checked_weight(self.bonus, transition)
-        replay.add(transition, bonus_weight)
-        if scales.is_active:
-            scales.observe(transition)
+        self._store(transition)
         if replay.added % learning.update_every:
             return
         if scales.is_active:

@@ -2,7 +2,7 @@
 
 import enum
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -117,3 +117,9 @@ def dense(observations: Array, size: int) -> Array:
     rows, entries = np.nonzero(observations >= 0)
     written[rows, observations[rows, entries]] = 1
     return written
+
+
+def single_steps(inputs: Array, actions: Array, rewards: Array) -> Iterator[Transition]:
+    """Decisions that nothing follows."""
+    for row, action, reward in zip(inputs, actions.tolist(), rewards.tolist(), strict=True):
+        yield Transition(row, action, reward, row, True, False, {}, None)

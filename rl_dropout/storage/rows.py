@@ -16,7 +16,7 @@ ROW, REWARD, REGRET = range(3)
 
 
 class RowScores(NamedTuple):
-    steps: NDArray[Any]  # [steps, 3], of those on which a row was new.
+    steps: NDArray[Any]  # [steps, 3], of those on which a row was new. ROW is its unit's.
     doubt: float  # An error of their mean that they do not show. Infinite if they cannot judge it.
 
 

@@ -2,6 +2,7 @@
 
 import array
 import bz2
+import contextlib
 import csv
 import gzip
 import io
@@ -10,6 +11,7 @@ import os
 import re
 import zipfile
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -22,6 +24,7 @@ from rl_dropout.files import decoded, expanded
 from rl_dropout.tables.cells import DECIMALS, decimal_shown, number
 from rl_dropout.tables.layout import Layout
 from rl_dropout.tables.sheet import Name, Sheet, named
+from rl_dropout.tables.workbook import read_workbook
 
 MAX_CATEGORIES = 500
 FEWEST_TERMS = 10  # With fewer numbers above it, a row may be their sum by chance.
@@ -51,7 +54,7 @@ def read_sheet(
     if decimal not in (None, *DECIMALS):
         raise unknown("decimal", decimal, DECIMALS)
     if isinstance(data, pd.DataFrame | list):
-        return Sheet.of(pd.DataFrame(data), decimal)
+        return _of_frame(pd.DataFrame(data), decimal)
     if not isinstance(data, str | os.PathLike):
         raise UserError(
             f"data must be a file's path or a pandas DataFrame, not {type(data).__name__}."
@@ -59,8 +62,15 @@ def read_sheet(
     path, limits = expanded(data), limits or Limits()
     try:
         if path.suffix.lower() == ".parquet":
-            return Sheet.of(_parquet(path, limits), decimal)
-        sheet = _parsed(str(path), *_body(path, target, decimal, limits))
+            return _of_frame(_parquet(path, limits), decimal)
+        if {".jsonl", ".ndjson", ".json"} & {suffix.lower() for suffix in path.suffixes[-2:]}:
+            return _of_frame(_json_lines(path, limits), decimal)
+        if path.suffix.lower() == ".xlsx":
+            with zipfile.ZipFile(path) as archive:
+                limits.require(path, 0, sum(part.file_size for part in archive.infolist()))
+            sheet = read_workbook(path, target, decimal)
+        else:
+            sheet = _parsed(str(path), *_body(path, target, decimal, limits))
     except _UNREADABLE as error:
         cause = getattr(error, "strerror", None) or error
         raise UserError(f"Cannot read {path}: {cause}.") from error
@@ -68,23 +78,36 @@ def read_sheet(
     return sheet
 
 
+def _of_frame(frame: pd.DataFrame, decimal: str | None) -> Sheet:
+    """An index that has a name is a column."""
+    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    return Sheet.of(frame.reset_index(levels) if levels else frame, decimal)
+
+
 def _parquet(path: Path, limits: Limits) -> pd.DataFrame:
     parquet = import_extra("pyarrow.parquet", "tables")
+    with _as_unreadable():
+        limits.require(path, parquet.read_metadata(path).num_rows, path.stat().st_size)
+        return pd.read_parquet(path)
+
+
+def _json_lines(path: Path, limits: Limits) -> pd.DataFrame:
+    text = io.StringIO(_text(path, limits))
+    with _as_unreadable():
+        return pd.read_json(text, lines=True, dtype=False, convert_dates=False, precise_float=True)
+
+
+@contextlib.contextmanager
+def _as_unreadable() -> Iterator[None]:
     try:
-        rows = parquet.read_metadata(path).num_rows
+        yield
+    except UserError:
+        raise
     except ValueError as error:
-        raise OSError(error) from error
-    limits.require(path, rows, path.stat().st_size)
-    return pd.read_parquet(path)
+        raise OSError(str(error).partition("\n")[0][:200]) from error
 
 
 def _text(path: Path, limits: Limits) -> str:
-    if path.suffix.lower() == ".xlsx":
-        import_extra("openpyxl", "tables")
-        with zipfile.ZipFile(path) as archive:
-            limits.require(path, 0, sum(part.file_size for part in archive.infolist()))
-        cells = pd.read_excel(path, header=None, dtype=object, na_filter=False, engine="openpyxl")
-        return str(cells.to_csv(sep="\t", header=False, index=False, lineterminator="\n"))
     with _opened(path) as file:
         content = file.read(limits.size + 1)
     limits.require(path, max(content.count(b"\n"), content.count(b"\r")), len(content))

@@ -17,6 +17,7 @@ from rl_dropout.tables.cells import GAPS, TEXT_GAPS, TRUTHS, number, spelling, t
 from rl_dropout.tables.sheet import LARGEST, Sheet
 
 Floats = NDArray[np.float32]
+Mask = NDArray[np.bool_]
 
 logger = logging.getLogger(__name__)
 
@@ -68,6 +69,9 @@ class Categories:
         return {text: code for text, code in known.items() if spelling(text) in alike} | exact
 
     def value_of(self, cell: object) -> float:
+        if isinstance(cell, float) and math.isnan(cell) and "None" in self.categories:
+            say_once(f"pandas reads None as NaN, so NaN in {self.name!r} counts as that category.")
+            cell = "None"
         text, (exact, alike) = "" if cell is None else tidy(cell), self._codes
         code = exact[text] if text in exact else alike.get(spelling(text), math.nan)
         if math.isnan(code) and text.lower() not in TEXT_GAPS:
@@ -76,8 +80,20 @@ class Categories:
 
     def values_in(self, sheet: Sheet, index: int) -> NDArray[Any]:
         own = sheet.categories(index)
-        codes = np.array([*map(self.value_of, own.categories or ()), np.nan])
+        is_from_pandas = not sheet.source and np.isnan(own.values).any()
+        gap = math.nan if is_from_pandas else None
+        codes = np.array([*map(self.value_of, [*(own.categories or ()), gap])])
         return codes.take(np.where(np.isnan(own.values), -1, own.values).astype(int))
+
+
+@dataclass(frozen=True)
+class Limit:
+    """A log took this action only where this feature was from `low` to `high`."""
+
+    action: str
+    feature: str
+    low: float
+    high: float
 
 
 @dataclass(frozen=True)
@@ -88,12 +104,16 @@ class Schema:
     gaps: list[str]  # The user's spellings of a missing value, in lower case.
     action: str = "action"  # The names of a log's columns.
     reward: str = "reward"
+    # By column: the action that it allows, or "" if it lists them.
+    eligible: dict[str, str] = dataclasses.field(default_factory=dict)
+    limits: list[Limit] = dataclasses.field(default_factory=list)
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> "Schema":
         amounts = [Amount(**each) for each in saved["amounts"]]
         choices = [Categories(**each) for each in saved["choices"]]
-        return cls(**{**saved, "amounts": amounts, "choices": choices})
+        limits = [Limit(**each) for each in saved.get("limits", ())]
+        return cls(**{**saved, "amounts": amounts, "choices": choices, "limits": limits})
 
     def as_dict(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
@@ -115,15 +135,39 @@ class Schema:
         inputs += [f"{each.name} ({len(each.categories)} categories)" for each in self.choices]
         return f"Inputs: {_first(inputs) or 'none'}. Actions: {_first(self.actions)}."
 
+    @functools.cached_property
+    def bounds(self) -> Floats:
+        """[2, actions, features]: the limits, as the lowest and the highest values."""
+        bounds = np.full((2, len(self.actions), len(self.features)), np.inf, np.float32)
+        bounds[0] *= -1
+        for limit in self.limits:
+            place = self.actions.index(limit.action), self.features.index(limit.feature)
+            bounds[0][place] = max(bounds[0][place], limit.low)
+            bounds[1][place] = min(bounds[1][place], limit.high)
+        return bounds
+
+    def within_limits(self, observation: Any, legal: Mask | None) -> Mask | None:
+        """The legal actions that the log can vouch for here, unless that leaves none."""
+        if not self.limits:
+            return legal
+        low, high = self.bounds
+        within: Mask = ((low <= observation) & (observation <= high)).all(axis=1)
+        within = within if legal is None else within & legal
+        return within if within.any() else legal
+
     def cells_of_row(self, row: Mapping[Any, Any]) -> Floats:
         """A value for each input: a number or a category's index, and NaN for a gap."""
         given, cells = {str(name): cell for name, cell in row.items()}, []
         for each in self.inputs:
             if each.name not in given:
                 raise UserError(f"The row has no {each.name!r}. Give None for a gap.")
-            is_gap = self.gaps and spelling(tidy(given[each.name])) in map(spelling, self.gaps)
-            cells.append(math.nan if is_gap else each.value_of(given[each.name]))
+            cell = given[each.name]
+            cells.append(math.nan if self.is_gap(cell) else each.value_of(cell))
         return np.array(cells, np.float32)
+
+    def is_gap(self, cell: object) -> bool:
+        """By the user's own spellings."""
+        return bool(self.gaps) and spelling(tidy(cell)) in map(spelling, self.gaps)
 
     def cells_of_sheet(self, sheet: Sheet) -> Floats:
         """[rows, inputs], the same for a whole table."""

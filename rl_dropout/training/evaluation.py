@@ -99,10 +99,10 @@ class GreedyEvaluation:
             self._task = task_of(self._closing.enter_context(second_env(self._config, first)))
         return self._task
 
-    def start_afresh(self) -> None:
+    def start_afresh(self, agent: Agent) -> None:
         """So that the next score does not depend on what was evaluated before."""
         self._closing.close()
-        self._task = None
+        self._task, self._agent = None, agent
 
     def has_drifted(self, seed: int) -> bool:
         """Whether training's environment now differs from a new one. This ends its episode."""

@@ -44,6 +44,7 @@ class Run:
         self.agent, self.tracker, self.coverage, self.folder = agent, tracker, coverage, folder
         self.config = config = agent.config
         self._provenance, self._files_read = provenance, files_read
+        self._taught: Agent | None = None
         self._episode_limit = config.max_episodes or math.inf
         if config.until_solved and not config.max_episodes:
             self._episode_limit = tracker.task.episode_budget
@@ -104,9 +105,17 @@ class Run:
             "evaluator": self.evaluator.state_dict(),
             "origin": self.folder.origin(self.config),
         }
-        self.folder.write_checkpoint(
-            self.agent.acting_state() | {"training": training | surroundings}
-        )
+        if (final := self._final_agent()) is not self.agent:
+            training |= {"agent": final.state_dict(), "replaying_agent": training["agent"]}
+        self.folder.write_checkpoint(final.acting_state() | {"training": training | surroundings})
+
+    def _final_agent(self) -> Agent:
+        """A replay keeps few of a log's rows, so what is scored and served learns from them all."""
+        agent = self.agent
+        if self._taught is None and self.is_finished and agent.encoder.schema:
+            log = None if self.config.is_fixed else self.tracker.task.whole_log()
+            self._taught = agent.taught(*log) if log else agent
+        return self._taught or agent
 
     def _record_sources(self) -> None:
         """The user's code may import more of their modules, or open a file, at any time."""
@@ -137,7 +146,7 @@ class Run:
             "policy": config.name,
             "env": name_of(config.env),
             **tracker.summary(),
-            **self.evaluator.summary(self.is_finished, is_race),
+            **self.evaluator.summary(self._final_agent(), self.is_finished, is_race),
             "steps": tracker.step,
             "finished": self.is_finished,
             "seconds": seconds,

@@ -100,7 +100,7 @@ def resume(
         world, [agent], [code] = _ready([config], closing, rendered, planned, saved)
         tracker, world_state = _tracker(world, agent), WorldState(world, agent)
         with checkpoint.interpreting(folder.checkpoint):
-            agent.load_state_dict(state["agent"])
+            agent.load_state_dict(state.get("replaying_agent", state["agent"]))
             tracker.load_state_dict(state["tracker"])
             agent.encoder.carry(saved["normalisation"])
             share_normalisation(world.env, agent.encoder, keeps_learning=not config.is_fixed)

@@ -90,8 +90,7 @@ def test_a_column_of_many_categories_gets_a_notice(caplog):
 )
 def test_dates_are_no_input_unless_they_are_listed_as_categories(form):
     content = "day,offer\n" + "".join(f"{form.format(10 + n % 7)},{n % 2}\n" for n in range(200))
-    with pytest.raises(UserError, match="'day' looks like dates"):
-        table(content)
+    assert (table(content).features, table(content).cases.roles.time) == (["nothing"], 0)
     assert len(table(content, categories=["day"]).features) == 7
 
 
@@ -128,8 +127,7 @@ def numbered(line):
 @pytest.mark.parametrize(
     ("content", "arguments", "message"),
     [
-        (numbered("u{n},1,{odd}"), {}, r"'key' looks like ids.*\"ignore\": \[\"key\"\]"),
-        (numbered("{n},1,{odd}"), {}, "'key' looks like ids"),
+        (numbered("{n},1,{odd}"), {}, r"'key' looks like ids.*\"ignore\": \[\"key\"\]"),
         (numbered("1,1,{n}"), {}, "The label 'offer' has 600 different values"),
         (CLEAN, {"label": "ofer"}, "'ofer'. Did you mean 'offer'"),
         (CLEAN, {"ignore": ["cty"]}, "Did you mean 'city'"),

@@ -64,8 +64,8 @@ def test_codes_are_categories():
     assert env.features == ["x = 02134", "x = 10001"]
     assert env.observation_of({"x": 2134}).tolist() == [1, 0]
     assert table(of_column([7, 12] * 10), categories=["x"]).features == ["x = 7", "x = 12"]
-    with pytest.raises(UserError, match="'userid' looks like ids"):
-        table(of_column(range(0, 300, 10), "userid"))
+    for ids in of_column(range(0, 300, 10), "userid"), of_column([f"u{n}" for n in range(30)]):
+        assert table(ids).features == ["nothing"]
 
 
 @pytest.mark.parametrize("first", ["", "Summe"])

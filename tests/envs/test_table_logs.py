@@ -129,7 +129,7 @@ def test_the_best_single_action_stands_beside_the_arms_on_every_held_out_row(sta
     )
     table = {"data": frame, "label": "y"}
     study = compare(policies=["thompson"], env=TABLE, env_kwargs=table, steps=200, seeds=2)
-    held_out = frame.y[TableEnv(**table).cases.held_out_rows]
+    held_out = frame.y[TableEnv(**table).cases.split.held_out]
     scores = [row["greedy"] for row in study.results if row["arm"] == "best-action"]
     assert scores == [(held_out == "no").mean()] * 2
     assert "best-action always takes 'no'." in study.notes[-1] + study.notes[-2]

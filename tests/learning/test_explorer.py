@@ -189,16 +189,16 @@ def test_its_share_falls_with_the_novelty_ahead_and_while_the_policy_improves():
     assert share(1, range(0, 20_000, 100)) < 0.1
 
 
-def test_returns_alternate_with_the_policy_and_grow_rare_while_they_earn_less():
-    def share(earned_by_returning):
-        rollouts, returns = Rollouts(0, 0, 200), []
-        for _ in range(1000):
-            returns.append(rollouts.is_returning)
-            rollouts.count_step(earned_by_returning if returns[-1] else 1, True, can_return=True)
-        return np.mean(returns)
+def test_returns_take_turns_with_the_policy_where_there_is_a_graph():
+    def returns(can_return):
+        rollouts, turns = Rollouts(0, 0, 200), []
+        for _ in range(6):
+            rollouts.count_step(1, True, can_return)
+            turns.append(rollouts.is_returning)
+        return turns
 
-    assert share(2) == pytest.approx(0.5, abs=0.01)
-    assert share(0) < 0.05
+    assert returns(True) == [False, True] * 3
+    assert not any(returns(False))
 
 
 def test_without_a_plan_no_table_of_states_is_kept():

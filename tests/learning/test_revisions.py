@@ -23,7 +23,10 @@ from rl_dropout.storage.logs import read_log
 FINGERPRINTS = ROOT / "tests/fixtures/revisions.json"
 LAKE = {"desc": ["SFF", "FHF", "FFG"]}
 MODULES = {
-    "learner": ["learning.averaging", "learning.replay", "learning.scales", "kernels.scaling"],
+    "learner": [
+        *("learning.averaging", "learning.replay", "learning.scales", "kernels.scaling"),
+        "learning.trainer",
+    ],
     "explorer": [
         *("learning.explorer", "learning.rollouts", "learning.exploration_values"),
         *("learning.graph", "kernels.graph", "learning.bonuses.members"),

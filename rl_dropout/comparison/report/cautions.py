@@ -47,7 +47,7 @@ def cautions(analysis: Analysis) -> list[str]:
         notes.append(
             "The policies had different revisions of the learner, so the test is not fair."
         )
-    notes += analysis.facts("inputs") + analysis.facts("action_grid")
+    notes += analysis.facts("inputs") + analysis.facts("split") + analysis.facts("action_grid")
     doubts = (
         _of_the_rows,
         _of_the_floor,
@@ -62,21 +62,30 @@ def cautions(analysis: Analysis) -> list[str]:
     return notes + [note for doubt in doubts if (note := doubt(analysis))]
 
 
+def best_action_in_words(analysis: Analysis) -> str:
+    best = " or ".join(map(repr, analysis.facts("best_action")))
+    if others := analysis.facts("next_best_actions"):
+        return f"takes the first that is allowed of {best}, {others[0]}"
+    return f"always takes {best}"
+
+
 def _of_the_rows(analysis: Analysis) -> str:
     notes = []
-    if any(config.fixed == BEST_ACTION for config in analysis.configs.values()):
-        notes += [f"{BEST_ACTION} always takes {name!r}." for name in analysis.facts("best_action")]
+    has_it = any(config.fixed == BEST_ACTION for config in analysis.configs.values())
+    if has_it and analysis.facts("best_action"):
+        notes += [f"{BEST_ACTION} {best_action_in_words(analysis)}."]
     if analysis.facts("inputs") and analysis.scope.last_step < analysis.longest:
         notes.append(
-            f"Training's figures cover its first {analysis.scope.last_step:,} steps, as rows then "
-            "come again. The final policies learned from all steps."
+            f"Training's figures cover its first {analysis.scope.last_step:,} steps, as rows or "
+            "their units then come again. The final policies learned from "
+            f"{'every training row' if analysis.is_of_a_log else 'all steps'}."
         )
     return " ".join(notes)
 
 
 def _of_the_floor(analysis: Analysis) -> str:
     random = analysis.random
-    if not analysis.shares_an_environment:
+    if not analysis.floors:
         return ""
     if not (floor := analysis.floors["curve"]):
         why = "ended no episode" if random else "is not among these runs"

@@ -11,8 +11,11 @@ from rl_dropout.comparison.metrics import PLAIN_MEAN
 from rl_dropout.comparison.question import Question
 from rl_dropout.comparison.report.advice import advice
 from rl_dropout.comparison.report.attribution import attribution
+from rl_dropout.comparison.report.cautions import best_action_in_words
 from rl_dropout.comparison.report.markup import listed
+from rl_dropout.comparison.report.periods import drift
 from rl_dropout.comparison.report.tables import cell, described, number, with_interval
+from rl_dropout.envs.task import BEST_ACTION
 from rl_dropout.storage.run_folder import BEST
 
 WHILE_LEARNING, FINAL_POLICY, USERS_METRIC = "While learning", "Final policy", "By your metric"
@@ -33,7 +36,7 @@ def verdict(analysis: Analysis, best: BestAgent | None) -> list[str]:
     lines += attribution([analysis]) if len(analysis.arms) > 1 else []
     if analysis.learner:
         lines.append(f"Tuning gave all policies the learner {described(analysis.learner)}.")
-    lines += analysis.facts("assumes")
+    lines += drift(analysis) + _best_single_action(analysis) + analysis.facts("assumes")
     return [*lines, *filter(None, [_handed_over(analysis, best)])]
 
 
@@ -46,7 +49,10 @@ def _label(analysis: Analysis, question: Question) -> str:
 def answer(analysis: Analysis, question: Question) -> str:
     if question.unscored:
         return f"No decision: no run of {listed(question.unscored)} has a score. The notes say why."
-    return headline(question.decision, len(analysis.arms[question.decision.ranking[0]]))
+    text = headline(question.decision, len(analysis.arms[question.decision.ranking[0]]))
+    if question.left_out:
+        text += f" That leaves out {listed(question.left_out)}, which the log cannot judge."
+    return text
 
 
 def headline(decision: Decision, seeds: int) -> str:
@@ -127,6 +133,18 @@ def _against_the_placebo(analysis: Analysis) -> list[str]:
         f"Against {placebo}, the same explorer with a constant bonus, in "
         f"{analysis.scope.fill(question.metric.in_words)}: {'; '.join(findings)}."
     ]
+
+
+def _best_single_action(analysis: Analysis) -> list[str]:
+    """On few or noisy rows, a learner may lead by luck. The plain choice is then the safe one."""
+    plain = [arm for arm, config in analysis.configs.items() if config.fixed == BEST_ACTION]
+    if not (
+        analysis.is_of_a_log
+        and analysis.final
+        and set(plain) & set(analysis.final.decision.unbeaten)
+    ):
+        return []
+    return [f"No final policy is shown to beat {plain[0]}, which {best_action_in_words(analysis)}."]
 
 
 def _payback(analysis: Analysis, arm: str) -> str:

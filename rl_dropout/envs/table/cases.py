@@ -1,26 +1,26 @@
 """A table's rows as cases of a bandit: what is seen of each, and what its actions pay."""
 
 import dataclasses
-import re
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from rl_dropout.envs.table.logs import Log, gives_reward_away, read_log
-from rl_dropout.envs.table.payments import Labels, Payments, Rewards
+from rl_dropout.envs.table.logs import CONSTANT, ESTIMATE, Log, gives_reward_away, read_log
+from rl_dropout.envs.table.payments import Array, Labels, Payments, Rewards
+from rl_dropout.envs.table.roles import Role, Roles, find_roles, ranks_in_time, units_of
+from rl_dropout.envs.table.split import Split, split_rows
 from rl_dropout.errors import UserError
 from rl_dropout.tables.cells import GAPS, TEXT_GAPS, spelling
+from rl_dropout.tables.eligibility import allowed_in, columns_for, require_allowed
 from rl_dropout.tables.reading import MAX_CATEGORIES, read_sheet
 from rl_dropout.tables.schema import Amount, Categories, Floats, Schema, say_once
 from rl_dropout.tables.sheet import Column, Name, Sheet
 
 MANY_CATEGORIES = 50
-FEWEST_ROWS, HELD_OUT_EVERY = 10, 5
-_ID = re.compile(r"(?i:(^|[\W_]|user|customer|client|session|order|item|product)id)$|[a-z]I[dD]$")
-_DATE = re.compile(r"\d{4}([./-])\d\d?\1\d|\d\d?([./ -])(\d\d?|[A-Za-z]{3})\2\d\d")
+FEWEST_ROWS = 10
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,9 @@ class Arguments:
     categories: tuple[Name, ...]
     gaps: tuple[Name, ...]
     decimal: str | None
+    unit: Role
+    time: Role
+    eligible: tuple[Any, ...]  # Columns, or pairs of an action and its column.
 
 
 @dataclass(frozen=True)
@@ -44,16 +47,30 @@ class Cases:
     schema: Schema
     cells: Floats  # [rows, inputs]
     payments: Payments
-    training_rows: NDArray[Any]
-    held_out_rows: NDArray[Any]
+    allowed: Array | None  # [rows, actions], if the table says.
+    roles: Roles
+    split: Split
     left_out: list[str]  # Columns that give the reward away.
 
     def read_by(self, schema: Schema) -> "Cases":
         """With the inputs of another table, and its own actions."""
-        schema = dataclasses.replace(schema, actions=self.schema.actions)
-        if schema == self.schema:
+        own = self.schema
+        limits = [limit for limit in own.limits if limit.feature in schema.features]
+        schema = dataclasses.replace(
+            schema, actions=own.actions, eligible=own.eligible, limits=limits
+        )
+        if schema == own:
             return self
         return dataclasses.replace(self, schema=schema, cells=schema.cells_of_sheet(self.sheet))
+
+    @functools.cached_property
+    def rankings(self) -> tuple[Array, Array]:
+        """The actions from the best: on the training rows, and on the held-out ones."""
+        first, second = (
+            np.argsort(-self.payments.means(rows, self.allowed), kind="stable")
+            for rows in (self.split.training, self.split.held_out)
+        )
+        return first, second
 
 
 def read_cases(data: Any, given: Arguments) -> Cases:
@@ -62,37 +79,62 @@ def read_cases(data: Any, given: Arguments) -> Cases:
     sheet = read_sheet(data, targets[0], given.decimal)
     gaps = sorted({str(gap).strip().lower() for gap in given.gaps})
     sheet = dataclasses.replace(sheet, gaps=frozenset(gaps))
-    if given.propensity not in (None, "constant", "estimate"):
+    if given.propensity not in (None, CONSTANT, ESTIMATE):
         targets.append(given.propensity)
     positions = [sheet.position(name) for name in targets]
     if len(set(positions)) < len(positions):
         raise UserError(f"A column is named twice: {[sheet.names[at] for at in positions]}.")
     payments = _payments(sheet, positions, given)
-    held_out, training = _split(payments.is_known, payments.actions)
+    log = payments if isinstance(payments, Log) else None
+    eligible = columns_for(sheet, given.eligible, payments.actions)
+    allowed = allowed_in(sheet, eligible, payments.actions) if eligible else None
+    if log and allowed is not None:
+        require_allowed(sheet, allowed, log.taken, log.actions)
 
-    unused = {*positions, *map(sheet.position, given.ignore)}
-    nominal = set(map(sheet.position, given.categories))
-    used = [at for at in range(len(sheet.names)) if at not in unused]
-    inputs, values, left_out = [], {}, []
-    for at in used:
-        column = _typed(sheet, at, at in nominal)
-        if column is None or not np.isfinite(column.values[training]).any():
-            continue
-        if isinstance(payments, Log) and gives_reward_away(column, payments):
-            left_out.append(column.name)
-        else:
-            inputs.append(_input(column, training))
-            values[column.name] = column.values.astype(np.float32)
+    roles, columns = _roles_and_columns(
+        sheet, {*positions, *map(sheet.names.index, eligible)}, given
+    )
+    ranks = None if roles.time is None else ranks_in_time(sheet, roles.time)
+    split = split_rows(_known_rows(payments), units_of(sheet, roles.unit), ranks)
+    columns = [each for each in columns if np.isfinite(each.values[split.training]).any()]
+    left_out = [each.name for each in columns if log and gives_reward_away(each, log)]
+    values = {each.name: each.values for each in columns if each.name not in left_out}
+    inputs = [_input(each, split.training) for each in columns if each.name in values]
     amounts = [each for each in inputs if isinstance(each, Amount)]
     choices = [each for each in inputs if isinstance(each, Categories)]
-    names = [sheet.names[at] for at in positions[:2]] if isinstance(payments, Log) else []
-    schema = Schema(amounts, choices, payments.actions, gaps, *names)
+    schema = Schema(amounts, choices, payments.actions, gaps, eligible=eligible)
     cells = np.empty((len(sheet.frame), len(inputs)), np.float32)
     for at, each in enumerate(schema.inputs):
         cells[:, at] = values.pop(each.name)
-    if isinstance(payments, Log):
-        payments.fit(schema, cells, training)
-    return Cases(sheet, schema, cells, payments, training, held_out, left_out)
+    del columns
+    if log:
+        log.fit(schema, cells, split, allowed)
+        action, reward = (sheet.names[at] for at in positions[:2])
+        limits = [] if eligible else log.limits(schema, cells, split)
+        schema = dataclasses.replace(schema, action=action, reward=reward, limits=limits)
+    return Cases(sheet, schema, cells, payments, allowed, roles, split, left_out)
+
+
+def _roles_and_columns(
+    sheet: Sheet, taken: set[int], given: Arguments
+) -> tuple[Roles, list[Column]]:
+    """And the columns that may be inputs. Whatever is wrong with them is said at once."""
+    ignored, nominal = (
+        set(map(sheet.position, names)) for names in (given.ignore, given.categories)
+    )
+    free = [at for at in range(len(sheet.names)) if at not in taken and not _is_index(sheet, at)]
+    columns, faults = [], []
+    may_have_role = [at for at in free if at not in nominal]
+    roles, questions = find_roles(sheet, may_have_role, ignored, given.unit, given.time)
+    for at in free:
+        if at not in {*ignored, roles.unit, roles.time, *roles.left_out}:
+            try:
+                columns.append(_typed(sheet, at, at in nominal))
+            except UserError as error:
+                faults.append(str(error))
+    if questions or faults:
+        raise UserError(" ".join([*questions, *faults]))
+    return roles, columns
 
 
 def _payments(sheet: Sheet, positions: Sequence[int], given: Arguments) -> Payments:
@@ -111,34 +153,35 @@ def _payments(sheet: Sheet, positions: Sequence[int], given: Arguments) -> Payme
             say_once(f'{name!r} counts as an action. If it means a gap, list it under "gaps".')
     if given.label is not None:
         return Labels(actions)
-    return read_log(sheet, actions, positions[1:], given.propensity == "estimate")
+    return read_log(sheet, actions, positions[1:], given.propensity)
 
 
-def _split(is_known: NDArray[Any], actions: list[str]) -> list[NDArray[Any]]:
-    rows = np.flatnonzero(is_known)
+def _known_rows(payments: Payments) -> Array:
+    rows = np.flatnonzero(payments.is_known)
     if len(rows) < FEWEST_ROWS:
-        raise UserError(f"Only {len(rows)} rows have all of {actions}. Give {FEWEST_ROWS} or more.")
-    if lacking := len(is_known) - len(rows):
+        raise UserError(
+            f"Only {len(rows)} rows have all of {payments.actions}. Give {FEWEST_ROWS} or more."
+        )
+    if lacking := len(payments.is_known) - len(rows):
         say_once(f"Rows without a label or a reward are left out: {lacking:,}.")
-    # The same for every seed, so that no run trains on a row that any is scored on.
-    return np.split(np.random.default_rng(0).permutation(rows), [len(rows) // HELD_OUT_EVERY])
+    return rows
 
 
-def _typed(sheet: Sheet, index: int, is_nominal: bool) -> Column | None:
-    """None for the rows' own numbers or names, which pandas and R write without a heading."""
-    if sheet.names[index] == "Unnamed: 0" and sheet.frame.iloc[:, index].is_unique:
-        return None
+def _is_index(sheet: Sheet, at: int) -> bool:
+    """The rows' own numbers or names, which pandas and R write without a heading."""
+    return sheet.names[at] == "Unnamed: 0" and bool(sheet.frame.iloc[:, at].is_unique)
+
+
+def _typed(sheet: Sheet, index: int, is_nominal: bool) -> Column:
     if not is_nominal and sheet.holds_numbers(index):
         column = sheet.numbers(index)
     else:  # A DataFrame says itself which of its texts are gaps.
         column = _spelt_once(sheet.categories(index, TEXT_GAPS if sheet.source else ("",)))
     _refuse_ids(column)
-    if not is_nominal:
-        _refuse_dates(column)
     return column
 
 
-def _input(column: Column, training: NDArray[Any]) -> Amount | Categories:
+def _input(column: Column, training: Array) -> Amount | Categories:
     if column.categories is not None:
         return Categories(column.name, column.categories)
     median, has_gaps = np.nanmedian(column.values[training]), np.isnan(column.values).any()
@@ -162,27 +205,14 @@ def _refuse_ids(column: Column) -> None:
         is_ids = count > min(MAX_CATEGORIES, rows / 2)
     else:
         count = len(np.unique(values))
-        is_counted = count == rows == np.ptp(values) + 1 and (values % 1 == 0).all()
-        is_ids = is_counted or bool(
-            _ID.search(column.name) and count > min(MAX_CATEGORIES, rows / 2)
-        )
+        is_ids = count == rows == np.ptp(values) + 1 and (values % 1 == 0).all()
     if is_ids:
         raise UserError(
-            f"The column {column.name!r} looks like ids, dates or free text: it has {count:,} "
+            f"The column {column.name!r} looks like ids: it has {count:,} "
             f'different values in {rows:,} rows. Leave it out with "ignore": ["{column.name}"].'
         )
     if column.categories is not None and count > MANY_CATEGORIES:
         say_once(
             f"The column {column.name!r} is read as {count} categories, each an input of its own. "
             'If they are names, leave it out with "ignore".'
-        )
-
-
-def _refuse_dates(column: Column) -> None:
-    """Held-out rows share them, and would flatter a policy that no later row can use."""
-    texts = column.categories or []
-    if sum(bool(_DATE.match(text)) for text in texts) > len(texts) / 2:
-        raise UserError(
-            f"The column {column.name!r} looks like dates, which no later row will have. List it "
-            'under "ignore", or under "categories" if its values do recur.'
         )

@@ -11,8 +11,9 @@ from gymnasium import spaces
 
 from rl_dropout.envs.base import Observation
 from rl_dropout.envs.table.cases import Arguments, Cases, read_cases
-from rl_dropout.envs.table.dealing import Dealer
+from rl_dropout.envs.table.dealing import Dealer, TrainingDealer
 from rl_dropout.envs.table.logs import Log
+from rl_dropout.envs.table.roles import Role
 from rl_dropout.envs.task import BEST_ACTION, LOGGED, Info
 from rl_dropout.errors import UserError
 from rl_dropout.files import bundled, expanded
@@ -39,7 +40,11 @@ class TableEnv(gymnasium.Env[Any, Any]):
         rewards: instead, a column for each action with what it pays.
         action, reward: instead, the columns of a log: what was done, and what that paid.
         propensity: a log's column of the chance that its action had, "constant" or "estimate".
-        ignore: columns to leave out, such as ids.
+        unit: the column that says whose row it is. By default it is found; False is none.
+        time: the column that says when, likewise.
+        eligible: a column that lists a row's allowed actions, as gift|coupon; or a column for
+            each action, as a list or a dict.
+        ignore: columns that are no inputs.
         categories: columns whose numbers are not amounts.
         gaps: more spellings of a missing value.
         decimal: "point" or "comma", if a file is ambiguous.
@@ -57,6 +62,9 @@ class TableEnv(gymnasium.Env[Any, Any]):
         propensity: Name | None = None,
         categories: Names = None,
         gaps: Names = None,
+        unit: Role = None,
+        time: Role = None,
+        eligible: Name | Names | Mapping[str, Name] = None,
     ) -> None:
         kinds = [label is not None, rewards is not None, action is not None]
         if data is None or sum(kinds) != 1 or (action is None) != (reward is None):
@@ -72,10 +80,14 @@ class TableEnv(gymnasium.Env[Any, Any]):
             )
         if rewards is not None and not 2 <= len(_listed(rewards)) <= MAX_CATEGORIES:
             raise UserError(f"rewards must list from 2 to {MAX_CATEGORIES} columns: the actions.")
-        lists = _listed(ignore), _listed(categories), _listed(gaps)
-        given = Arguments(label, _listed(rewards), action, reward, propensity, *lists, decimal)
-        self._use(_cases(data, given))
-        self.dealer, self.reference = Dealer(self.cases.training_rows), ""
+        if unit is True or time is True:
+            raise UserError("unit and time take a column's name, or false.")
+        targets = label, _listed(rewards), action, reward, propensity
+        reading = _listed(ignore), _listed(categories), _listed(gaps), decimal
+        columns = tuple(eligible.items()) if isinstance(eligible, Mapping) else _listed(eligible)
+        self._use(_cases(data, Arguments(*targets, *reading, unit, time, columns)))
+        self.dealer: Dealer = TrainingDealer(self.cases.split)
+        self.reference = ""
 
     def _use(self, cases: Cases) -> None:
         self.cases, self.actions, self.features = cases, cases.schema.actions, cases.schema.features
@@ -95,8 +107,9 @@ class TableEnv(gymnasium.Env[Any, Any]):
         self.reference = str(fixed) if fixed in (LOGGED, BEST_ACTION) else ""
         if fixed == LOGGED and not self.log:
             raise UserError(f"fixed = {LOGGED!r} needs a log, with its action and reward.")
-        self.dealer = Dealer(self.cases.training_rows, None if fixed == LOGGED else self.log)
-        self._best_action = self.best_action(self.cases.held_out_rows)
+        self.dealer = TrainingDealer(self.cases.split, self.log, replays=fixed != LOGGED)
+        # The best action is never chosen on the rows that it is played on, which would flatter it.
+        self._ranking = self.cases.rankings[1]
 
     def hold_out(self, trained_in: "TableEnv") -> None:
         """Deal only rows that training never sees: a fifth, or all of another table."""
@@ -106,26 +119,27 @@ class TableEnv(gymnasium.Env[Any, Any]):
                 f"{self.actions}."
             )
         self.read_by(trained_in.cases.schema)
-        cases, rows = self.cases, self.cases.held_out_rows
+        cases, rows = self.cases, self.cases.split.held_out
         if not np.array_equal(cases.cells, trained_in.cases.cells, equal_nan=True):
-            rows = np.concatenate([rows, cases.training_rows])
-        self.dealer = Dealer(rows)
-        self._best_action = trained_in.best_action(trained_in.cases.training_rows)
-
-    def best_action(self, rows: Any) -> int:
-        """It is never chosen on the rows that it is played on, as that would flatter it."""
-        return int(self.cases.payments.totals(rows).argmax())
+            rows = np.flatnonzero(cases.payments.is_known)
+        self.dealer, self._ranking = Dealer(cases.split, rows), trained_in.cases.rankings[0]
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Observation, Info]:
         super().reset(seed=seed)
         if seed is not None or self.dealer.seed is None:
             self.dealer.start(int(self.np_random.integers(2**63)))
         self.dealer.deal()
+        row, observation = self.dealer.row, self._observe()
+        allowed = None if self.cases.allowed is None else self.cases.allowed[row]
         if not self.reference:
-            return self._observe(), {}
-        is_logged = self.log and self.reference == LOGGED
-        action = self.log.taken[self.dealer.row] if self.log and is_logged else self._best_action
-        return self._observe(), {"action_mask": np.arange(len(self.actions)) == action}
+            return observation, {} if allowed is None else {"action_mask": allowed.copy()}
+        if self.log and self.reference == LOGGED:
+            action = self.log.taken[row]
+        elif (allowed := self.cases.schema.within_limits(observation, allowed)) is None:
+            action = self._ranking[0]
+        else:
+            action = self._ranking[allowed[self._ranking].argmax()]
+        return observation, {"action_mask": np.arange(len(self.actions)) == action}
 
     def _observe(self) -> Observation:
         return self.cases.schema.observation(self.cases.cells[self.dealer.row])
@@ -134,18 +148,26 @@ class TableEnv(gymnasium.Env[Any, Any]):
         if action not in range(len(self.actions)):
             raise UserError(f"An action must be from 0 to {len(self.actions) - 1}, not {action!r}.")
         dealer, row, log = self.dealer, self.dealer.row, self.log
+        observation, allowed = self._observe(), self.cases.allowed
+        if allowed is not None and not allowed[row, action]:
+            raise UserError(f"{self.actions[action]!r} is not eligible here. Obey the action mask.")
         info: Info = {}
         if log is None:
-            payments = self.cases.payments.at(row).tolist()
+            payments = self.cases.payments.at(row)
             reward, weight = payments[action], 1.0
-            info["regret"] = max(payments) - reward
+            info["regret"] = float(
+                (payments if allowed is None else payments[allowed[row]]).max() - reward
+            )
         elif dealer.replays or self.reference == LOGGED:
             reward, weight = log.rewards[row], len(self.actions) if dealer.replays else 1.0
         else:
             reward, weight = log.at(row)[action], (action == log.taken[row]) / log.chances[row]
+            supported = self.cases.schema.within_limits(observation, None)
+            if not weight and supported is not None and not supported[action]:
+                reward = log.least_reward  # The model alone would vouch for it.
         dealer.count(weight)
         self.last_action, self.last_reward = action, float(reward)
-        return self._observe(), float(reward), True, False, info
+        return observation, float(reward), True, False, info
 
 
 def _listed(names: Names | Name) -> tuple[Name, ...]:
@@ -172,8 +194,8 @@ def _stamp(data: Any) -> tuple[Any, ...] | None:
     """It changes with the data. None for what cannot be read, as the reader will say why."""
     try:
         if isinstance(data, pd.DataFrame):
-            rows = pd.util.hash_pandas_object(data, index=False).to_numpy()
-            return hash(rows.tobytes()), *data.columns, *map(str, data.dtypes)
+            rows = pd.util.hash_pandas_object(data, index=any(data.index.names)).to_numpy()
+            return hash(rows.tobytes()), *data.index.names, *data.columns, *map(str, data.dtypes)
         with expanded(data).open("rb") as file:  # Opened, so that each run sees its inputs.
             status = os.fstat(file.fileno())
         return expanded(data).absolute(), status.st_mtime_ns, status.st_size

@@ -13,14 +13,14 @@ Array = NDArray[Any]
 class Payments:
     actions: list[str]
     is_known: Array  # By row.
-    span: float  # From the least reward to the most.
+    span: float  # How far a rare outcome may lie from the rest.
 
     def at(self, row: int) -> Array:
         """[actions]"""
         raise NotImplementedError
 
-    def totals(self, rows: Array) -> Array:
-        """[actions]: what each would earn, if it were always taken."""
+    def means(self, rows: Array, allowed: Array | None) -> Array:
+        """[actions]: what each would earn on a row that allows it."""
         raise NotImplementedError
 
 
@@ -35,8 +35,11 @@ class Labels(Payments):
     def at(self, row: int) -> Array:
         return np.asarray(self._one_hots[int(self._right[row])])
 
-    def totals(self, rows: Array) -> Array:
-        return np.bincount(self._right[rows].astype(int), minlength=len(self.actions))
+    def means(self, rows: Array, allowed: Array | None) -> Array:
+        right = self._right[rows].astype(int)
+        if allowed is None:
+            return np.bincount(right, minlength=len(self.actions)) / len(rows)
+        return _means_where(self._one_hots[right], allowed[rows])
 
 
 class Rewards(Payments):
@@ -49,5 +52,10 @@ class Rewards(Payments):
     def at(self, row: int) -> Array:
         return np.asarray(self._rewards[row])
 
-    def totals(self, rows: Array) -> Array:
-        return np.asarray(self._rewards[rows].sum(axis=0))
+    def means(self, rows: Array, allowed: Array | None) -> Array:
+        rewards = self._rewards[rows]
+        return rewards.mean(axis=0) if allowed is None else _means_where(rewards, allowed[rows])
+
+
+def _means_where(rewards: Array, allowed: Array) -> Array:
+    return np.asarray(rewards.sum(axis=0, where=allowed) / np.maximum(allowed.sum(axis=0), 1))

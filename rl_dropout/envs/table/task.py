@@ -11,16 +11,11 @@ from rl_dropout.tables.schema import Schema
 if TYPE_CHECKING:  # Its module loads pandas, which other environments do not need.
     from rl_dropout.envs.table.env import TableEnv
 
-ESTIMATED = (
-    "The log's chances are estimated. This assumes that its actions depended on these inputs "
-    "alone, each adding its own effect. If they also depended on anything else, it may be wrong."
-)
-
 
 class TableTask(Task):
     id_prefixes = ("rl_dropout/Table",)
     modules = ("rl_dropout.envs.table",)
-    metric = "regret"
+    metric, names_actions = "regret", True
     policies = ("linear-ucb", "linear-thompson", "neural-linear", "thompson")
     # Nothing follows a step, and each one that explores is regretted.
     defaults: ClassVar = {
@@ -46,7 +41,7 @@ class TableTask(Task):
         self.step = self._step_through_wrappers
 
     def _step_through_wrappers(self, action: int) -> tuple[Any, ...]:
-        """A new row's number joins `info` out here, where no wrapper can drop it."""
+        """The number of a new row's unit joins `info` out here, where no wrapper can drop it."""
         observation, reward, terminated, truncated, info = self.env.step(action)
         table = self._table
         if (table.log or table.reference) and not (
@@ -57,7 +52,7 @@ class TableTask(Task):
                 "estimates rest on the table's own. Change its columns instead."
             )
         if table.dealer.passes == 0:
-            info = info | {"row": table.dealer.row}
+            info = info | {"row": table.dealer.unit}
         return observation, reward, terminated, truncated, info
 
     @classmethod
@@ -84,14 +79,14 @@ class TableTask(Task):
 
     @property
     def facts(self) -> dict[str, str]:
-        table, cases = self._table, self._table.cases
-        facts = {"inputs": str(cases.schema), "actions": "\n".join(table.actions)}
-        if cases.left_out:
-            facts["inputs"] += (
-                f" Left out, as they give the reward away: {', '.join(cases.left_out)}."
-            )
-        facts["best_action"] = table.actions[table.best_action(cases.training_rows)]
-        return facts | ({"assumes": ESTIMATED} if table.log and table.log.is_estimated else {})
+        from rl_dropout.envs.table.facts import facts_of  # It loads pandas.
+
+        return facts_of(self._table.cases)
+
+    def whole_log(self) -> tuple[Any, Any, Any] | None:
+        cases, log = self._table.cases, self._table.log
+        rows = cases.split.training
+        return (cases.cells[rows], log.taken[rows], log.rewards[rows]) if log else None
 
     @property
     def can_snapshot(self) -> bool:

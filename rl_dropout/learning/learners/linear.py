@@ -145,6 +145,13 @@ class LinearTrainer(Trainer):
         else:
             self.learner.add(self.scaled(self._as_batch(transition)))
 
+    def learn_whole(self, inputs: Array, actions: Array, rewards: Array) -> None:
+        super().learn_whole(inputs, actions, rewards)
+        parts = np.array_split(np.arange(len(actions)), 1 + len(actions) // LATEST)
+        nothing_follows = np.zeros(0), np.empty((0, 0), bool)
+        batches = (Batch(inputs[at], actions[at], rewards[at], *nothing_follows) for at in parts)
+        self.learner.fit(map(self.scaled, batches))
+
     def _is_due(self, transition: Transition) -> bool:
         """Only moving features, TD targets and steps that the replay has dropped go out of date."""
         steps = self.replay.added

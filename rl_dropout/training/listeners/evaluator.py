@@ -37,7 +37,10 @@ class Evaluator:
         self._logs.write_evaluation({"step": step} | self._columns(score))
         curve = self._tracker.curve
         if not self._best or score.rank(curve) >= self._best[1].rank(curve):
-            self._folder.write_best(self._agent.acting_state() | {"score": tuple(score)})
+            # An agent of a table goes on learning as it serves, and without its rows would forget.
+            agent = self._agent
+            state = agent.whole_state() if agent.encoder.schema else agent.acting_state()
+            self._folder.write_best(state | {"score": tuple(score)})
             self._best = step, score
 
     def _timed(self, stream: Stream, after_steps: int) -> Score:
@@ -57,11 +60,11 @@ class Evaluator:
         tracker = self._tracker
         return score.columns(tracker.curve == "episode_return" or not tracker.task.is_endless)
 
-    def summary(self, is_finished: bool, is_race: bool) -> dict[str, Any]:
+    def summary(self, final: Agent, is_finished: bool, is_race: bool) -> dict[str, Any]:
         """A finished run's greedy policy is scored on fresh seeds. Call this after saving."""
         summary: dict[str, Any] = {}
         if is_finished and self._config.monitoring.evaluation_steps:
-            self._evaluation.start_afresh()
+            self._evaluation.start_afresh(final)
             self.has_drifted = not is_race and self._evaluation.has_drifted(self._config.seed)
             summary |= self._columns(self._timed(Stream.FINAL_EVALUATION, self._tracker.step))
             self.final_rows = self._evaluation.row_scores

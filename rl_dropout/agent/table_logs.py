@@ -1,0 +1,67 @@
+"""A table's log, as an agent learns from it."""
+
+import dataclasses
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from rl_dropout.agent.encoding import Encoder
+from rl_dropout.errors import UserError, unknown
+from rl_dropout.learning.types import Array
+from rl_dropout.tables.eligibility import allowed_in, require_allowed
+from rl_dropout.tables.schema import Schema
+
+
+def is_table(log: Any) -> bool:
+    is_rows = isinstance(log, list) and log and isinstance(log[0], Mapping)
+    return (
+        isinstance(log, str | os.PathLike)
+        or hasattr(log, "iloc")
+        or bool(is_rows and "observations" not in log[0])
+    )
+
+
+def logged_rows(log: Any, schema: Schema, action: str, reward: str) -> tuple[Array, Array, Array]:
+    """The cells, actions and rewards of a file, a DataFrame or rows. Empty names are the usual."""
+    from rl_dropout.tables.reading import read_sheet  # pandas would slow every start.
+
+    for number, row in enumerate(log if isinstance(log, list) else ()):
+        if lacking := {each.name for each in schema.inputs} - set(map(str, row)):
+            raise UserError(f"Row {number} has no {min(lacking)!r}. Give None for a gap.")
+    sheet = read_sheet(log, action or schema.action)
+    taken = sheet.categories(sheet.position(action or schema.action))
+    rewards = sheet.numbers(sheet.position(reward or schema.reward))
+    for column in (taken, rewards):
+        sheet.require_no_gaps(column)
+    indices = []
+    for name in taken.categories or ():
+        if name not in schema.actions:
+            raise UserError(f"{unknown('action', name, schema.actions)} Or call add_action first.")
+        indices.append(schema.actions.index(name))
+    actions = np.take(indices, taken.values.astype(int))
+    if eligible := {name: each for name, each in schema.eligible.items() if name in sheet.names}:
+        require_allowed(sheet, allowed_in(sheet, eligible, schema.actions), actions, schema.actions)
+    return schema.cells_of_sheet(sheet), actions, rewards.values
+
+
+def encoded_rows(encoder: Encoder, cells: Array) -> Array:
+    assert encoder.schema
+    inputs = np.empty((len(cells), *encoder.problem.input_shape), np.float32)
+    for at, row in enumerate(cells):
+        inputs[at] = encoder.encode(encoder.schema.observation(row))
+    return inputs
+
+
+def with_limits_lifted(schema: Schema, cells: Array, actions: Array) -> Schema:
+    """Without those that these rows show to be none."""
+    if not schema.limits:
+        return schema
+    observations, kept = np.array(list(map(schema.observation, cells))), []
+    for limit in schema.limits:
+        took = actions == schema.actions.index(limit.action)
+        values = observations[took, schema.features.index(limit.feature)]
+        if ((limit.low <= values) & (values <= limit.high)).all():
+            kept.append(limit)
+    return dataclasses.replace(schema, limits=kept)
