@@ -50,7 +50,8 @@ def aim(observation):
 
 
 def taken(agent, observation=HERE, **options):
-    return [agent.decide(observation, 1.0, rng=seed, **options).action for seed in range(300)]
+    rng = np.random.default_rng(0)
+    return [agent.decide(observation, 1.0, rng=rng, **options).action for _ in range(300)]
 
 
 @pytest.mark.parametrize(

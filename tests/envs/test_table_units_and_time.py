@@ -98,7 +98,7 @@ def test_tastes_that_flip_lately_give_no_gain_and_are_named(started):
         frac=1, random_state=0
     )
     table = {"data": log, "ignore": ["ts"]} | LOG
-    study = compare(policies=["linear-ucb"], env=TABLE, env_kwargs=table, steps=500, seeds=3)
+    study = compare(policies=["linear-ucb"], env=TABLE, env_kwargs=table, steps=500, seeds=5)
     assert final_gap(study, "linear-ucb")["low"] < -0.2 < final_gap(study, "linear-ucb")["high"] < 0
     assert "linear-ucb" not in study.best
     assert "The gain drifts over time: linear-ucb against logged" in study.verdict
@@ -112,6 +112,7 @@ def test_tastes_that_flip_lately_give_no_gain_and_are_named(started):
         lambda ts: ts.dt.strftime("%m/%d/%Y %I:%M %p"),
         lambda ts: ts.dt.strftime("%d %b %Y %H:%M"),
         lambda ts: (ts - pd.Timestamp(0)) // pd.Timedelta("1ms"),
+        lambda ts: (ts - pd.Timestamp("1899-12-30")) / pd.Timedelta("1D"),
     ],
 )
 def test_times_are_read_as_systems_write_them(written):

@@ -32,8 +32,8 @@ def verdict(analysis: Analysis, best: BestAgent | None) -> list[str]:
     else:
         others = [arm for arm in analysis.arms if arm != analysis.baseline]
         lines += filter(None, [_against_the_baseline(analysis, arm) for arm in others])
-        lines += _against_the_placebo(analysis)
-    lines += attribution([analysis]) if len(analysis.arms) > 1 else []
+    if len(analysis.arms) > 1:
+        lines += attribution([analysis]) + _against_the_placebo(analysis)
     if analysis.learner:
         lines.append(f"Tuning gave all policies the learner {described(analysis.learner)}.")
     lines += drift(analysis) + _best_single_action(analysis) + analysis.facts("assumes")

@@ -27,8 +27,8 @@ _DATE = re.compile(
     r"|[A-Za-z]{3,9}\.? \d\d?,? \d{4}"
 )
 _CLOCK = re.compile(r"(?i)time|date|day|epoch|(^|[\W_])(ts|dt|at)$")
-# Of dates as 20240131, and of seconds, milliseconds and so on since 1970.
-_CLOCK_RANGES = [(1.9e7, 2.1e7), *((1e9 * 1000**n, 4e9 * 1000**n) for n in range(4))]
+# Of a spreadsheet's days, dates as 20240131, and seconds, milliseconds and so on since 1970.
+_CLOCK_RANGES = [(36_500, 60_000), (1.9e7, 2.1e7), *((1e9 * 1000**n, 4e9 * 1000**n) for n in range(4))]
 
 
 class Roles(NamedTuple):
