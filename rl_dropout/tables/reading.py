@@ -151,12 +151,11 @@ def _parsed(
     """Cells stay as written, but for plain numbers that are too many to be categories."""
     mark = "," if decimal == "comma" else "."
     plain = re.compile(rf"|NA|-?(0|[1-9]\d*)([{mark}]\d+)?([eE][+-]?\d+)?")
-    amounts = {
-        index
-        for index, column in enumerate(zip(*sample, strict=True))
-        if decimal and len(set(column)) > MAX_CATEGORIES and all(map(plain.fullmatch, column))
-    }
-    texts = {index: object for index in range(len(names)) if index not in amounts}
+    samples = dict(enumerate(zip(*sample, strict=True)))
+    varied = {index for index, cells in samples.items() if len(set(cells)) > MAX_CATEGORIES}
+    amounts = {index for index in varied if decimal and all(map(plain.fullmatch, samples[index]))}
+    texts = {index: str for index in range(len(names)) if index not in amounts}
+    few = texts.keys() - varied  # As categories, ids and timestamps would take far more memory.
     chunks = pd.read_csv(
         body,
         sep=_SEPARATOR,
@@ -170,11 +169,11 @@ def _parsed(
         low_memory=False,
         chunksize=max(CELLS_AT_ONCE // len(names), 1000),
     )
-    parts = [chunk.astype(dict.fromkeys(texts, "category")) for chunk in chunks]
+    parts = [chunk.astype(dict.fromkeys(few, "category")) for chunk in chunks]
     columns = {}
     for index in range(len(names)):
-        pieces = [part[index] for part in parts]
-        columns[index] = union_categoricals(pieces) if index in texts else np.concatenate(pieces)
+        pieces = [part.pop(index) for part in parts]
+        columns[index] = union_categoricals(pieces) if index in few else pd.concat(pieces).array
     return Sheet(pd.DataFrame(columns, lines, copy=False), names, decimal, source)
 
 

@@ -28,7 +28,11 @@ _DATE = re.compile(
 )
 _CLOCK = re.compile(r"(?i)time|date|day|epoch|(^|[\W_])(ts|dt|at)$")
 # Of a spreadsheet's days, dates as 20240131, and seconds, milliseconds and so on since 1970.
-_CLOCK_RANGES = [(36_500, 60_000), (1.9e7, 2.1e7), *((1e9 * 1000**n, 4e9 * 1000**n) for n in range(4))]
+_CLOCK_RANGES = [
+    (36_500, 60_000),
+    (1.9e7, 2.1e7),
+    *((1e9 * 1000**n, 4e9 * 1000**n) for n in range(4)),
+]
 
 
 class Roles(NamedTuple):
@@ -129,16 +133,14 @@ def _moments(sheet: Sheet, at: int) -> Array:
     series = sheet.frame.iloc[:, at]
     if series.dtype.kind == "M":
         return _as_dates(series, None)
-    codes, cells = series.factorize(use_na_sentinel=False)
-    cells = cells.astype(object)
-    if not _DATE.match(first := str(cells[0]).strip()) and sheet.holds_numbers(at):
+    if not _DATE.match(first := str(series.iloc[0]).strip()) and sheet.holds_numbers(at):
         return sheet.numbers(at).values
     forms = {"ISO8601"}
     if not re.match(r"\d{4}-", first):
         with warnings.catch_warnings(action="ignore"):  # It says which way it had to read one.
             ways = [False] if re.match(r"\d{4}", first) else [False, True]
             forms = {guess_datetime_format(first, dayfirst=way) or "mixed" for way in ways}
-    readings = [_as_dates(cells, form)[codes] for form in sorted(forms)]
+    readings = [_as_dates(series, form) for form in sorted(forms)]
     whole = [each for each in readings if not np.isnat(each).any()]
     if (
         len(whole) > 1
@@ -151,6 +153,8 @@ def _moments(sheet: Sheet, at: int) -> Array:
     return np.asarray(min(readings, key=lambda each: np.isnat(each).sum()))
 
 
-def _as_dates(cells: Any, form: str | None) -> Array:
-    moments = pd.to_datetime(pd.Series(cells), format=form, utc=True, errors="coerce", cache=False)
-    return np.asarray(moments.dt.tz_localize(None))
+def _as_dates(series: Any, form: str | None) -> Array:
+    """A part at a time, as pandas makes an object of each cell."""
+    parts = (series.iloc[at : at + 100_000].to_numpy() for at in range(0, len(series), 100_000))
+    read = (pd.to_datetime(part, format=form, utc=True, errors="coerce") for part in parts)
+    return np.concatenate([moments.tz_localize(None) for moments in read])
