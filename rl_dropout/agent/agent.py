@@ -310,7 +310,8 @@ class Agent(Serving):
             inputs = encoded_rows(self.encoder, cells)
             logged = [[step] for step in single_steps(inputs, actions, rewards)]
             with self._lock:
-                self.encoder.use_schema(with_limits_lifted(self.encoder.schema, cells, actions))
+                if (schema := self.encoder.schema).limits:
+                    self.encoder.use_schema(with_limits_lifted(schema, cells, actions))
         else:
             logged = transitions_of(episodes, self)
         for episode in logged:

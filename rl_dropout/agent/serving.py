@@ -42,9 +42,8 @@ class Serving:
             mask: a 1 for each legal action. A table's may be named, in a list, dict or Series.
             rng: a NumPy Generator, to repeat the draws.
         """
-        if not isinstance(
-            rng, np.random.Generator | None
-        ):  # A seed would repeat one draw for ever.
+        # A seed would repeat one draw for ever.
+        if not isinstance(rng, np.random.Generator | None):
             raise wrong_value("rng", "a NumPy Generator that you keep between calls", rng)
         with self._lock:
             (chances, exact), encoder = self._chances(observation, mask, explore), self.encoder

@@ -56,8 +56,6 @@ def encoded_rows(encoder: Encoder, cells: Array) -> Array:
 
 def with_limits_lifted(schema: Schema, cells: Array, actions: Array) -> Schema:
     """Without those that these rows show to be none."""
-    if not schema.limits:
-        return schema
     observations, kept = np.array(list(map(schema.observation, cells))), []
     for limit in schema.limits:
         took = actions == schema.actions.index(limit.action)

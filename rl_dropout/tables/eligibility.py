@@ -5,13 +5,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rl_dropout.errors import UserError, unknown
 from rl_dropout.tables.cells import TRUTHS, number, spelling, tidy
+from rl_dropout.tables.schema import Mask
 from rl_dropout.tables.sheet import Sheet
 
-Mask = NDArray[np.bool_]
 Columns = Mapping[str, str]  # By column: the action that it allows, or "" if it lists them.
 
 

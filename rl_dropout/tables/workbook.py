@@ -1,5 +1,6 @@
 """A workbook's first visible sheet, as a person sees it. Its cells keep their types."""
 
+import dataclasses
 import itertools
 from numbers import Real
 from pathlib import Path
@@ -9,8 +10,7 @@ from xml.etree.ElementTree import ParseError
 import pandas as pd
 
 from rl_dropout.errors import UserError, import_extra, unknown
-from rl_dropout.tables.cells import decimal_shown
-from rl_dropout.tables.sheet import Name, Sheet, named
+from rl_dropout.tables.sheet import Name, Sheet
 
 Row = list[Any]
 
@@ -24,9 +24,9 @@ def read_workbook(path: Path, target: Name | None, decimal: str | None) -> Sheet
     frame = pd.DataFrame.from_dict({n: row for n, row in rows.items() if n > header}, "index")
     names = rows.get(header) or [f"column {at + 1}" for at in frame.columns]
     used = [at for at in frame.columns if frame[at].notna().any()]
-    texts = (cell for cell in frame.head(1000).to_numpy(object).flat if isinstance(cell, str))
-    names = named(["" if names[at] is None else str(names[at]).strip() for at in used])
-    return Sheet(frame[used], names, decimal or decimal_shown(texts), str(path))
+    headings = ["" if names[at] is None else str(names[at]).strip() for at in used]
+    sheet = Sheet.of(frame[used].set_axis(headings, axis=1), decimal)
+    return dataclasses.replace(sheet, source=str(path))
 
 
 def _filled(row: Row) -> Row:

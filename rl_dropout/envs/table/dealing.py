@@ -116,9 +116,8 @@ class TrainingDealer(Dealer):
             return rows
         weights = 1 / self._log.chances[rows]
         largest = np.quantile(weights, 1 - RAREST, weights=weights, method="inverted_cdf")
-        if (
-            not self.replays
-        ):  # It keeps a replay's pace, so that a step is of the same date in both.
+        if not self.replays:
+            # It keeps a replay's pace, so that a step is of the same date in both.
             keeps_pace = self._split.ranks is not None and not self.passes
             return rows[rng.random(len(rows)) < 1 / largest] if keeps_pace else rows
         kept = np.minimum(weights / largest, 1)

@@ -121,11 +121,11 @@ class Log(Payments):
     def limits(self, schema: Schema, cells: Array, split: Split) -> list[Limit]:
         """Where it never takes an action, although its least chance would have shown it."""
         rows = np.arange(len(cells)) if split.ranks is None else split.held_out
-        limits, taken = [], self.taken[rows]
+        limits, cells, taken = [], cells[rows], self.taken[rows]
         for action, name in enumerate(self.actions):
             least = min(self.chances[self.taken == action].min(), 0.5)
             enough = math.log(NEVER_BY_CHANCE) / math.log1p(-least)  # Units.
-            for limit, is_beyond in _edges(name, schema, cells[rows], taken == action):
+            for limit, is_beyond in _edges(name, schema, cells, taken == action):
                 if is_beyond.sum() > enough and split.count_units(rows[is_beyond]) > enough:
                     limits.append(limit)
         return limits
