@@ -133,9 +133,10 @@ def tune_learner(
         for index in left:
             names = {arm.name: f"{index}/{arm.name}" for arm in arms}
             if this is rounds[-1]:
-                direction[index] = analysis.metric.direction
+                metric = analysis.for_tuning.metric
+                direction[index] = metric.direction
                 scores = {arm: analysis.for_tuning.by_seed[name] for arm, name in names.items()}
-                latest[index] = analysis.scope.fill(analysis.metric.heading), scores
+                latest[index] = analysis.scope.fill(metric.heading), scores
             else:
                 scores = {
                     arm: _early(runs[name], analysis.curve, this) for arm, name in names.items()

@@ -16,13 +16,15 @@ Row = list[Any]
 
 
 def read_workbook(path: Path, target: Name | None, decimal: str | None) -> Sheet:
-    """Rows of fewer than two cells are titles or notes. `target` is as for `Layout`."""
-    rows = {line: row for line, row in enumerate(_rows(path), 1) if len(_filled(row)) > 1}
-    if len(rows) < 2:
+    """Titles above the header and closing notes are skipped. `target` is as for `Layout`."""
+    rows = {line: row for line, row in enumerate(_rows(path), 1) if _filled(row)}
+    full = {line: row for line, row in rows.items() if len(_filled(row)) > 1}
+    if len(full) < 2:
         raise UserError(f"{path} is not a table: it has no rows of two or more cells.")
-    header = _header(path, rows, target)
-    frame = pd.DataFrame.from_dict({n: row for n, row in rows.items() if n > header}, "index")
-    names = rows.get(header) or [f"column {at + 1}" for at in frame.columns]
+    header, last = _header(path, full, target), max(full)
+    body = {line: row for line, row in rows.items() if header < line <= last}
+    frame = pd.DataFrame.from_dict(body, "index")
+    names = full.get(header) or [f"column {at + 1}" for at in frame.columns]
     used = [at for at in frame.columns if frame[at].notna().any()]
     headings = ["" if names[at] is None else str(names[at]).strip() for at in used]
     sheet = Sheet.of(frame[used].set_axis(headings, axis=1), decimal)

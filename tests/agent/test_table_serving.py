@@ -120,6 +120,7 @@ def workbook(cell, style="General"):
 def test_a_workbook_is_read_as_it_is_seen():
     env = workbook(lambda n: (8 + n % 3) / 100, "0%")
     assert env.cases.cells[0, 0] == env.observation_of({"x": "8%"})[0] == 8
+    assert np.isnan(workbook(lambda n: None if n == 5 else n % 3).cases.cells[5, 0])
     with pytest.raises(UserError, match="cell A3: its formula has no value"):
         workbook(lambda n: "=1+1")
     with pytest.raises(UserError, match=r"line 3: .*#DIV/0!"):
