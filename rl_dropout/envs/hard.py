@@ -46,6 +46,11 @@ class Grid(gymnasium.Env[Any, Any]):
         self._slip, self._step_cost = slip, step_cost
         self.observation_space = spaces.Box(0, np.array([*max(self._cells), 1], np.float32))
         self.action_space = spaces.Discrete(len(self.MOVES))
+        height, width = max(self._cells)
+        self.map_axes = {"column": range(width + 1), "row": range(height + 1)}
+
+    def map_position(self) -> tuple[int, int]:
+        return self._place[1], self._place[0]
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, Info]:
         super().reset(seed=seed)
@@ -123,6 +128,10 @@ class Puck(gymnasium.Env[Any, Any]):
     observation_space = spaces.Box(-1, 1, (4,))  # Its place and its velocity.
     action_space = spaces.Discrete(5)
     PUSHES = np.array([(0, 0), *Grid.MOVES]) * 0.01
+    map_axes = {"x": (0.0, 1.0), "y": (0.0, 1.0)}  # noqa: RUF012
+
+    def map_position(self) -> Any:
+        return self._place
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, Info]:
         super().reset(seed=seed)

@@ -13,7 +13,7 @@ from rl_dropout.kernels.scaling import Doubles
 
 # An edge is one outcome of an action. `sibling` is the next edge of that action, or 0.
 EDGE = np.dtype([("target", np.int32), ("sibling", np.int32), ("count", np.float64)])
-OUTSIDE = 0  # The node of an episode's end, and of any observation that is not in the graph.
+OUTSIDE = 0  # The node of an episode's end, and of any cell that is not in the graph.
 REWARDS, TRIES, IS_ILLEGAL = range(3)  # What is kept for each pair of a node and an action.
 REWARD_MEMORY = 1000  # Tries of an action. So its mean follows a world that changes.
 _ONE = int(np.float64(1).view(np.int64))
@@ -61,9 +61,8 @@ def look_up(slots: Integers, keys: Integers) -> None:
 
 
 @inner_kernel
-def _node_of(slots: Integers, observation: NDArray[Any], nodes: int) -> tuple[int, int]:
+def _node_of(slots: Integers, key: int, nodes: int) -> tuple[int, int]:
     """It is added if it is new. Also returns the number of nodes."""
-    key = _key_of(observation)
     slot = _slot_of(slots, key)
     if slots[slot, 1] != OUTSIDE:
         return slots[slot, 1], nodes
@@ -75,13 +74,13 @@ def _node_of(slots: Integers, observation: NDArray[Any], nodes: int) -> tuple[in
 def add_step(
     arrays: tuple[Any, ...],
     sizes: tuple[int, int],
-    before: NDArray[Any],
+    before: int,
     action: int,
     reward: float,
-    after: NDArray[Any],
+    after: int,
     terminated: bool,
 ) -> tuple[int, int, int]:
-    """Returns the numbers of nodes and of edges, and the node reached."""
+    """From the cells' keys. Returns the numbers of nodes and of edges, and the node reached."""
     slots, edges, first_edges, pairs = arrays
     nodes, n_edges = sizes
     node, nodes = _node_of(slots, before, nodes)

@@ -8,7 +8,7 @@ import numpy as np
 
 # Keys that no attribute can have: those that are lost, and those that are saved by their own state.
 LOST, _NESTED = "lost attributes", "nested attributes"
-_GIVEN_BY_THE_RUN = ("spec", "settings", "_since_reward", "_tally")
+_GIVEN_BY_THE_RUN = ("spec", "settings", "_since_reward", "_tally", "_runs_cells")
 
 
 def attributes(part: Any) -> dict[str, Any]:

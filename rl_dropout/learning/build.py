@@ -189,9 +189,11 @@ def make_explorer(
     task = trainer.learner
     spec = explorers_spec(task.model.spec, Stream.EXPLORER, hidden=(64, 64), input_weight_std=0.0)
     learner = make_learner(make_model("plain", spec), task.device, backend)
-    by_network = NetworkValues(learner, trainer.scales, constants.gamma, int(constants.n_step))
-    graph, loops = Graph(spec.n_actions, may_plan), Loops(spec.n_actions, may_plan)
-    by_graph = GraphValues(graph, constants.gamma)
+    gamma, n_step, cells = constants.gamma, int(constants.n_step), trainer.cells
+    counts = trainer.bonus if isinstance(trainer.bonus, CountBonus) else None
+    by_network = NetworkValues(learner, trainer.scales, cells, counts, gamma, n_step)
+    graph, loops = Graph(spec.n_actions, may_plan), Loops(cells, spec.n_actions, may_plan)
+    by_graph = GraphValues(graph, cells, gamma)
     return Explorer(trainer, by_network, by_graph, graph, loops, constants)
 
 

@@ -5,6 +5,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from rl_dropout.kernels.draws import MEAN
+from rl_dropout.learning.bonuses.count import CountBonus
+from rl_dropout.learning.cells import Cells
 from rl_dropout.learning.graph import Graph, Plan
 from rl_dropout.learning.learners.protocol import Learner
 from rl_dropout.learning.scales import Scales
@@ -24,53 +26,76 @@ class ExplorationValues(Protocol):
 
 
 class GraphValues:
-    """By value iteration. An action that was never taken at an observation goes first."""
+    """By value iteration. An action that was never taken in a cell goes first."""
 
     stretch = 1
 
-    def __init__(self, graph: Graph, gamma: float) -> None:
-        self._graph, self._plan, self._gamma = graph, Plan(graph), gamma
+    def __init__(self, graph: Graph, cells: Cells, gamma: float) -> None:
+        self._graph, self._cells, self._plan, self._gamma = graph, cells, Plan(graph), gamma
         self._novelty = np.zeros_like(self._plan.values)  # As last rated, by node and action.
-        self._first_novelty = np.full_like(self._plan.best, np.nan)  # Of the step into each node.
+        self._most_novelty = np.zeros_like(self._plan.best)  # Of any step into or out of a node.
+
+    def start_anew(self) -> None:
+        self._plan.start_anew()
+        self._novelty[:] = self._most_novelty[:] = 0
 
     def at(self, observation: Array) -> Array:
-        return self._plan.at(observation, untried=np.inf)
+        return self._plan.at(self._cells.of_one(observation), untried=np.inf)
 
     def learn(self, steps: Steps, novelty: Array) -> None:
         graph, nodes = self._graph, len(self._graph)
         if graph.is_given_up:
             return
-        self._novelty[graph.nodes_of(steps.observations), steps.actions] = novelty
-        reached = graph.nodes_of(steps.next_observations)
-        is_first = np.isnan(self._first_novelty[reached])
-        self._first_novelty[reached[is_first]] = novelty[is_first]
+        left = graph.nodes_of(self._cells.of(steps.observations))
+        self._novelty[left, steps.actions] = novelty
+        np.maximum.at(self._most_novelty, left, novelty)
+        reached = graph.nodes_of(self._cells.of(steps.next_observations))
+        np.maximum.at(self._most_novelty, reached, novelty)
         if graph.is_trusted:
             # What lies behind an untried action is taken to be as new as its node once was.
-            beyond = np.fmax(self._first_novelty[:nodes], 0)
-            least = np.where(graph.has_untried(), beyond, -np.inf)
+            least = np.where(graph.has_untried(), self._most_novelty[:nodes], -np.inf)
             self._plan.iterate((1 - self._gamma) * self._novelty[:nodes], self._gamma, least)
 
     def state_dict(self) -> dict[str, Any]:
         nodes = len(self._graph)
-        novelty = self._novelty[:nodes], self._first_novelty[:nodes]
+        novelty = self._novelty[:nodes], self._most_novelty[:nodes]
         return {"plan": self._plan.state_dict(), "novelty": novelty}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         nodes = len(self._graph)
         self._plan.load_state_dict(state["plan"])
-        self._novelty[:nodes], self._first_novelty[:nodes] = state["novelty"]
+        self._novelty[:nodes], self._most_novelty[:nodes] = state["novelty"]
 
 
 class NetworkValues:
-    """By Q-learning. It learns novelty over its recent level, so a bonus may be of any size."""
+    """By Q-learning. It learns novelty over its recent level, so a bonus may be of any size.
 
-    def __init__(self, learner: Learner, scales: Scales, gamma: float, n_step: int) -> None:
-        self.learner, self._scales, self._gamma, self.stretch = learner, scales, gamma, n_step
+    It learns only of actions that were taken. So where counts know of one that was not, that
+    goes first, and a target that reaches it is optimistic (as in Rashid et al. 2020).
+    """
+
+    def __init__(
+        self,
+        learner: Learner,
+        scales: Scales,
+        cells: Cells,
+        counts: CountBonus | None,
+        gamma: float,
+        n_step: int,
+    ) -> None:
+        self.learner, self._scales, self._cells, self._counts = learner, scales, cells, counts
+        self._gamma, self.stretch = gamma, n_step
         self._batches, self._level = 0, 0.0
 
+    def _inputs(self, observations: Array) -> Array:
+        return self._scales.inputs(self._cells.signal_of(observations))
+
     def at(self, observation: Array) -> Array:
-        values: Array = self.learner.values(self._scales.inputs(observation), MEAN, 1)[0]
-        return self._level * values
+        values = self.learner.values(self._inputs(observation[None])[0], MEAN, 1)[0]
+        untried = (
+            self._counts.untried(observation) if self._counts and self._cells.are_fine else False
+        )
+        return np.where(untried, np.inf, self._level * values)
 
     def learn(self, steps: Steps, novelty: Array) -> None:
         self._batches += 1
@@ -80,17 +105,19 @@ class NetworkValues:
 
     def _batch(self, steps: Steps, novelty: Array) -> Batch:
         """Each step's target adds up the novelty to the end of its stretch."""
-        returns = ((1 - self._gamma) * novelty).tolist()
-        discounts = np.where(steps.is_terminal, 0, self._gamma).tolist()
+        is_frontier = np.zeros(len(novelty), bool)
+        if self._counts and self._cells.are_fine:
+            is_frontier = self._counts.reach_untried(steps) & ~steps.is_terminal
+        beyond = self._gamma * is_frontier / self._level  # As if every step from there were new.
+        returns = ((1 - self._gamma) * novelty + beyond).tolist()
+        discounts = np.where(steps.is_terminal | is_frontier, 0, self._gamma).tolist()
         ends = list(range(len(returns)))
         for step in np.flatnonzero(steps.leads_to_next)[::-1].tolist():
             if (step + 1) % self.stretch:
                 returns[step] += discounts[step] * returns[step + 1]
                 discounts[step] *= discounts[step + 1]
                 ends[step] = ends[step + 1]
-        inputs = self._scales.inputs(
-            np.concatenate([steps.observations, steps.next_observations[ends]])
-        )
+        inputs = self._inputs(np.concatenate([steps.observations, steps.next_observations[ends]]))
         legal = steps.next_legal[ends] if len(steps.next_legal) else steps.next_legal
         return Batch(inputs, steps.actions, np.array(returns), np.array(discounts), legal)
 

@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from rl_dropout.learning.exploration_values import ExplorationValues
+from rl_dropout.learning.exploration_values import ExplorationValues, GraphValues
+from rl_dropout.learning.finds import Finds
 from rl_dropout.learning.graph import Graph, Plan
 from rl_dropout.learning.loops import Loops
 from rl_dropout.learning.models.base import Spec
@@ -20,7 +21,7 @@ from rl_dropout.learning.policies import best_action, random_action
 from rl_dropout.learning.rollouts import Rollouts
 from rl_dropout.learning.tally import Loggable
 from rl_dropout.learning.trainer import Trainer
-from rl_dropout.learning.types import Array, Mask, Stream, Transition
+from rl_dropout.learning.types import Array, Mask, Steps, Stream, Transition
 
 BATCH_SIZE = 64
 UPDATE_EVERY, IDLE_UPDATE_EVERY = 4, 32  # Steps, on its own rollouts and on the policy's.
@@ -71,7 +72,7 @@ class Explorer(Loggable):
         self,
         trainer: Trainer,
         by_network: ExplorationValues,
-        by_graph: ExplorationValues,
+        by_graph: GraphValues,
         graph: Graph,
         loops: Loops,
         constants: Constants,
@@ -79,19 +80,27 @@ class Explorer(Loggable):
         assert trainer.bonus
         spec = trainer.learner.model.spec
         self._bonus, self._replay, self._scales = trainer.bonus, trainer.replay, trainer.scales
+        self._cells = trainer.cells
+        self._rewards = np.zeros(trainer.replay.capacity, np.float32)  # Of each row's first step.
         self._by_network, self._by_graph = by_network, by_graph
         self.graph, self.loops, self._rewards_ahead = graph, loops, Plan(graph)
         self._gamma, self._task_gamma = constants.gamma, min(spec.learning.gamma, HIGHEST_GAMMA)
         self.rollouts = Rollouts(constants.max_share, constants.min_share, constants.rollout_steps)
         self._rng = np.random.default_rng(Stream.EXPLORER.key(spec.seed))
         self._every_action = np.ones(spec.n_actions, bool)
+        self._finds = Finds()
         self._unrated: list[int] = []  # Rows of the replay.
         self._peak = self._lowest = 0.0  # Of any batch's mean novelty, and of any step's.
         self.steps = self.graph_steps = 0  # Those that it chose, and of them those by the graph.
 
     @property
-    def _values(self) -> ExplorationValues:
-        return self._by_graph if self.graph.is_trusted else self._by_network
+    def _relies_on_graph(self) -> bool:
+        """A graph of coarse cells is a rough model, which has to earn its turns."""
+        return self.graph.is_trusted and self._cells.are_fine
+
+    @property
+    def _explores_by_graph(self) -> bool:
+        return self._relies_on_graph or (self.graph.is_trusted and self._finds.favours_graph)
 
     def act(self, observation: Array, legal: Mask | None) -> int | None:
         """None on the policy's rollouts, and until the bonus has called anything new."""
@@ -104,11 +113,12 @@ class Explorer(Loggable):
         self.log("return_share", action is not None and self.rollouts.is_returning)
         if action is not None:
             self.steps += 1
-            self.graph_steps += self.graph.is_trusted
+            self.graph_steps += self.rollouts.is_returning or self._explores_by_graph
         return action
 
     def _towards_novelty(self, observation: Array, legal: Mask) -> int:
-        values, options = self._values.at(observation), self.loops.ways_out(observation, legal)
+        values = (self._by_graph if self._explores_by_graph else self._by_network).at(observation)
+        options = self.loops.ways_out(observation, legal)
         action = best_action(np.where(options, values, -np.inf), self._rng)
         # No more can lie ahead than an episode has steps for. In a bandit, that is nothing.
         longest, ahead = self.rollouts.longest_episode, float(values[action]) / self._peak
@@ -120,18 +130,30 @@ class Explorer(Loggable):
         """None where the graph knows no legal action."""
         if self._rng.random() < RETURN_EPSILON:
             return random_action(legal, self._rng)
-        values = np.where(legal, self._rewards_ahead.at(observation, untried=-np.inf), -np.inf)
+        cell = self._cells.of_one(observation)
+        values = np.where(legal, self._rewards_ahead.at(cell, untried=-np.inf), -np.inf)
         return best_action(values, self._rng) if values.max() > -np.inf else None
 
     def observe(self, step: Transition) -> None:
         """After the trainer has stored it."""
         rollouts, graph = self.rollouts, self.graph
-        graph.add(step)
-        self._unrated.append(self._replay.row_of(self._replay.added - 1))
+        row, (cell, next_cell) = self._replay.row_of(self._replay.added - 1), self._cells.latest
+        self._rewards[row] = step.reward
+        if self._cells.are_new:
+            self._rebuild_graph()
+        else:
+            graph.add(cell, step.action, step.reward, next_cell, step.terminated, step.next_legal)
+        self._unrated.append(row)
         if len(self._unrated) >= (UPDATE_EVERY if rollouts.is_exploring else IDLE_UPDATE_EVERY):
             self._learn()
         ends_episode = step.terminated or step.truncated
-        rollouts.count_step(step.reward / self._scales.reward, ends_episode, graph.is_trusted)
+        is_contested = rollouts.is_exploring and not self._cells.are_fine
+        if is_contested:
+            self._finds.count(self._cells.has_founded)
+        reward = step.reward / self._scales.reward
+        rollouts.count_step(reward, ends_episode, graph.is_trusted, self._relies_on_graph)
+        if is_contested and rollouts.steps == 0:
+            self._finds.choose(self._rng)
         # The graph knows which loops are worth going round, and a policy's may be one that pays.
         may_pay = step.reward and not rollouts.is_exploring
         if rollouts.steps == 0 or may_pay or rollouts.is_unaided or graph.is_trusted:
@@ -139,18 +161,42 @@ class Explorer(Loggable):
         else:
             self.loops.count(step)
 
-    def _learn(self) -> None:
-        steps = self._replay.steps_at(self._draw_rows(self._values.stretch))
+    def note_mask(self, observation: Array, legal: Mask) -> None:
+        """One that came after the step to this observation."""
+        self.graph.note_mask(self._cells.of_one(observation), legal)
+
+    def _rebuild_graph(self) -> None:
+        """From the replay, with one step of each action in each cell rated anew."""
+        graph, row_of_pair = self.graph, dict[int, int]()
+        graph.start_anew()
+        self._by_graph.start_anew()
+        self._rewards_ahead.start_anew()
+        for steps, cells, next_cells in () if graph.is_given_up else self._cells.of_replay():
+            columns = cells, steps.actions, self._rewards[steps.rows], next_cells, steps.is_terminal
+            masks = steps.next_legal if len(steps.next_legal) else [None] * len(cells)
+            for step in zip(*(column.tolist() for column in columns), masks, strict=True):
+                graph.add(*step)
+            row_of_pair.update(zip((cells + steps.actions).tolist(), steps.rows, strict=True))
+        rows = np.array(list(row_of_pair.values()))
+        for start in range(0, 0 if graph.is_given_up else len(rows), BATCH_SIZE):
+            self._by_graph.learn(*self._rated(np.resize(rows[start:], BATCH_SIZE)))
+
+    def _rated(self, rows: Array) -> tuple[Steps, Array]:
+        steps = self._replay.steps_at(rows)
         novelty = self._bonus.rewards_of(steps)
         self.log("bonus", novelty.mean())
         # An episode's end is worth 0, so it would beat any novelty below that.
         self._lowest = min(self._lowest, float(novelty.min()))
-        novelty = novelty - self._lowest
+        return steps, novelty - self._lowest
+
+    def _learn(self) -> None:
+        values = self._by_graph if self._relies_on_graph else self._by_network
+        steps, novelty = self._rated(self._draw_rows(values.stretch))
         self._peak = max(self._peak, float(novelty.mean()))
         self._by_graph.learn(steps, novelty)  # Also before it is trusted, while nodes are new.
         if self.graph.is_trusted:
             self._rewards_ahead.iterate(self.graph.rewards, self._task_gamma)
-        else:
+        if not self._relies_on_graph:
             self._by_network.learn(steps, novelty)
 
     def _draw_rows(self, length: int) -> Array:
@@ -178,8 +224,10 @@ class Explorer(Loggable):
     def state_dict(self) -> dict[str, Any]:
         return {name: part.state_dict() for name, part in self._parts.items()} | {
             "rollouts": dataclasses.asdict(self.rollouts),
+            "finds": dataclasses.asdict(self._finds),
             "rng": self._rng.bit_generator.state,
             "unrated": list(self._unrated),
+            "rewards": self._rewards[: len(self._replay)],
             "novelty": (self._peak, self._lowest),
             "steps": (self.steps, self.graph_steps),
         }
@@ -188,6 +236,7 @@ class Explorer(Loggable):
         for name, part in self._parts.items():
             part.load_state_dict(state[name])
         self.rollouts, self._rng.bit_generator.state = Rollouts(**state["rollouts"]), state["rng"]
-        self._unrated = list(state["unrated"])
+        self._finds, self._unrated = Finds(**state["finds"]), list(state["unrated"])
+        self._rewards[: len(state["rewards"])] = state["rewards"]
         self._peak, self._lowest = state["novelty"]
         self.steps, self.graph_steps = state["steps"]

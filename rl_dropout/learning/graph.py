@@ -1,48 +1,48 @@
-"""The steps taken so far, as a graph whose nodes are observations.
+"""The steps taken so far, as a graph whose nodes are cells.
 
-Where observations recur, value iteration on it carries a value along a whole path at once. It is
+Where cells recur, value iteration on it carries a value along a whole path at once. It is
 only an approximate model, so it steers the explorer, and never sets a network's target.
 """
 
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from rl_dropout.kernels import graph as kernels
 from rl_dropout.kernels.graph import EDGE, OUTSIDE, sweep
 from rl_dropout.kernels.jit import typed_like
-from rl_dropout.learning.types import Array, Mask, Transition
+from rl_dropout.learning.cells import RECURRENCE
+from rl_dropout.learning.types import Array, Mask
 
-RECURRENCE = 4  # Steps for each node, from which it is trusted.
 MOST_AHEAD = 4096  # Nodes beyond those that it could be trusted with. Then it gives up,
 MOST_EDGES = 65_536  # as it does past this many edges, or pairs of a node and an action.
 EDGES_PER_STEP = 1024  # The work of value iteration.
 
 
-def keys_of(observations: Array) -> Array:
-    """A hash of each of a batch's observations."""
-    rows, keys = observations.reshape(len(observations), -1), np.empty(len(observations), np.int64)
-    (kernels.keys_of_ones if rows.dtype == np.int32 else kernels.keys_of_values)(rows, keys)
-    return keys
-
-
 class Graph:
     def __init__(self, n_actions: int, is_wanted: bool) -> None:
-        self.steps, self.is_given_up, self.is_trusted = 0, not is_wanted, False
-        self._n_nodes = self.n_edges = 1  # The first of each stands for none.
-        shape = max(MOST_EDGES // n_actions, 3), n_actions
+        self._is_wanted, shape = is_wanted, (max(MOST_EDGES // n_actions, 3), n_actions)
         self._slots = np.zeros((2 * shape[0], 2), np.int64)  # Never over half full.
         self.edges, self.first_edges = np.zeros(MOST_EDGES, EDGE), np.zeros(shape, np.int32)
         self.pairs = np.zeros((3, *shape))
         self.rewards, self.tries, self._is_illegal = self.pairs
         self._arrays = self._slots, self.edges, self.first_edges, self.pairs
-        self._add: dict[Any, Any] = {}  # The kernel, by the observations' type.
+        self._add = typed_like(kernels.add_step, self._arrays, (0, 0), 0, 0, 0.0, 0, False)
+        self.start_anew()
+
+    def start_anew(self) -> None:
+        self.steps, self.is_trusted = 0, False
+        self.is_given_up = not self._is_wanted
+        self._n_nodes = self.n_edges = 1  # The first of each stands for none.
+        for table in self._tables():
+            table[:] = 0
 
     def __len__(self) -> int:
         return self._n_nodes
 
-    def nodes_of(self, observations: Array) -> Array:
-        kernels.look_up(self._slots, nodes := keys_of(observations))
+    def nodes_of(self, cells: ArrayLike) -> Array:
+        kernels.look_up(self._slots, nodes := np.array(cells, np.int64))
         return nodes
 
     def has_untried(self) -> Mask:
@@ -50,31 +50,35 @@ class Graph:
         nodes = slice(len(self))
         return np.asarray(~np.logical_or(self.tries[nodes], self._is_illegal[nodes]).all(axis=1))
 
-    def add(self, step: Transition) -> None:
+    def add(
+        self,
+        cell: int,
+        action: int,
+        reward: float,
+        next_cell: int,
+        terminated: bool,
+        next_legal: Mask | None = None,
+    ) -> None:
         if self.is_given_up:
             return
-        before, after = step.observation.ravel(), step.next_observation.ravel()
-        if not (add := self._add.get(before.dtype)):
-            examples = self._arrays, (0, 0), before, 0, 0.0, before, False
-            add = self._add[before.dtype] = typed_like(kernels.add_step, *examples)
         sizes = self._n_nodes, self.n_edges
-        self._n_nodes, self.n_edges, target = add(
-            self._arrays, sizes, before, step.action, step.reward, after, step.terminated
+        self._n_nodes, self.n_edges, target = self._add(
+            self._arrays, sizes, cell, action, reward, next_cell, terminated
         )
         self.steps += 1
         self._judge()
-        if step.next_legal is not None:
-            self._note_mask(target, step.next_legal)
+        if next_legal is not None:
+            self._note_mask(target, next_legal)
 
     def _judge(self) -> None:
         most_nodes = min(self.steps / RECURRENCE + MOST_AHEAD, len(self.tries) - 2)
         self.is_given_up |= self._n_nodes > most_nodes or self.n_edges == MOST_EDGES
         self.is_trusted = not self.is_given_up and self.steps >= RECURRENCE * self._n_nodes
 
-    def note_mask(self, observation: Array, legal: Mask) -> None:
-        """One that came after the step to this observation."""
+    def note_mask(self, cell: int, legal: Mask) -> None:
+        """One that came after the step to this cell."""
         if not self.is_given_up:
-            self._note_mask(self.nodes_of(observation[None]).item(), legal)
+            self._note_mask(self.nodes_of([cell]).item(), legal)
 
     def _note_mask(self, node: int, legal: Mask) -> None:
         if node != OUTSIDE:
@@ -119,6 +123,9 @@ class Plan:
         self.values, self.best = np.zeros(graph.rewards.shape), np.zeros(len(graph.rewards))
         self._no_least = np.full_like(self.best, -np.inf)
 
+    def start_anew(self) -> None:
+        self.values[:] = self.best[:] = self._swept_at = 0
+
     def iterate(self, rewards: Array, gamma: float, least: Array | None = None) -> None:
         """For as many sweeps as the steps since the last have paid for."""
         graph, least = self._graph, self._no_least if least is None else least
@@ -126,9 +133,9 @@ class Plan:
             first_edges, self._swept_at = graph.first_edges[: len(graph)], graph.steps
             sweep(first_edges, graph.edges, rewards, least, gamma, sweeps, self.values, self.best)
 
-    def at(self, observation: Array, untried: float) -> Array:
+    def at(self, cell: int, untried: float) -> Array:
         """[actions], where one that was never taken there is worth `untried`."""
-        node = self._graph.nodes_of(observation[None]).item()
+        node = self._graph.nodes_of([cell]).item()
         return np.where(self._graph.tries[node] > 0, self.values[node], untried)
 
     def state_dict(self) -> dict[str, Any]:

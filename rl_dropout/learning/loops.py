@@ -4,27 +4,29 @@ import copy
 
 import numpy as np
 
-from rl_dropout.learning.graph import keys_of
+from rl_dropout.learning.cells import Cells
 from rl_dropout.learning.types import Array, Mask, Transition
 
 
 class Loops:
-    def __init__(self, n_actions: int, is_wanted: bool) -> None:
+    def __init__(self, cells: Cells, n_actions: int, is_wanted: bool) -> None:
         self._every_action, self._is_wanted = np.ones(n_actions, bool), is_wanted
-        self._tries: dict[int, list[int]] = {}  # By an observation's key, and action.
+        self._cells = cells
+        self._tries: dict[int, list[int]] = {}  # By cell, and action.
 
     def count(self, step: Transition) -> None:
-        if self._is_wanted:
-            key, none = keys_of(step.observation[None]).item(), [0] * len(self._every_action)
-            self._tries.setdefault(key, none)[step.action] += 1
+        if self._is_wanted and self._cells.are_fine:
+            cell, none = self._cells.latest[0], [0] * len(self._every_action)
+            self._tries.setdefault(cell, none)[step.action] += 1
 
     def forget(self) -> None:
         self._tries.clear()
 
     def ways_out(self, observation: Array, legal: Mask | None) -> Mask:
-        """The legal actions that were counted least often at this observation."""
+        """The legal actions that were counted least often in this observation's cell."""
         legal = self._every_action if legal is None else legal
-        if not (tries := self._tries and self._tries.get(keys_of(observation[None]).item())):
+        tries = self._tries and self._tries.get(self._cells.of_one(observation))
+        if not tries:
             return legal
         counts = np.where(legal, tries, np.inf)
         least: Mask = counts == counts.min()

@@ -164,7 +164,9 @@ class Learning(Settings):
     gamma: float = setting(0.7, "the discount", at_least=0, at_most=1)
     n_step: int = setting(1, "rewards summed before a target bootstraps", at_least=1, at_most=100)
     scale_rewards: bool = setting(False, "learn from rewards divided by their typical size")
-    optimizer: Literal["sgd", "adam"] = setting("sgd", "the optimiser")
+    optimizer: Literal["sgd", "adam", "whitened-adam"] = setting(
+        "sgd", "the optimiser; the last evens out each layer's gradient over its inputs"
+    )
     learning_rate: float = setting(0.001, "the optimiser's step size", above=0)
     weight_decay: float = setting(
         0.01 / 64, "this times a weight is added to its gradient; biases are exempt", at_least=0

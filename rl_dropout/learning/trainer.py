@@ -8,6 +8,7 @@ import numpy as np
 from rl_dropout.kernels.bits import derive
 from rl_dropout.learning.averaging import FIRST
 from rl_dropout.learning.bonuses.base import Bonus, checked_weight
+from rl_dropout.learning.cells import Cells
 from rl_dropout.learning.learners.protocol import multiply
 from rl_dropout.learning.q_function import QFunction
 from rl_dropout.learning.replay import Replay
@@ -33,6 +34,9 @@ class Trainer(Loggable):
         self._learning, self._update_key = spec.learning, Stream.UPDATES.key(spec.seed)
         self._average, self._bonus_scale = q.average, bonus_scale
         self._averages = self.can_average and spec.learning.average_weights
+        self.cells = Cells(spec, replay)
+        if bonus is not None:
+            vars(bonus)["_runs_cells"] = self.cells
         self.began_trained = False  # Its weights came without the replay that they learned from.
 
     def start_episode(self) -> None:
@@ -41,7 +45,10 @@ class Trainer(Loggable):
             self.bonus.start_episode()
 
     def _store(self, transition: Transition) -> None:
-        bonus_weight = 1.0 if self.bonus is None else checked_weight(self.bonus, transition)
+        bonus_weight = 1.0
+        if self.bonus is not None:
+            self.cells.observe(transition)
+            bonus_weight = checked_weight(self.bonus, transition)
         self.replay.add(transition, bonus_weight)
         if self.scales.is_active:
             self.scales.observe(transition)
@@ -107,6 +114,7 @@ class Trainer(Loggable):
         return {
             "began_trained": self.began_trained,
             "bonus": None if self.bonus is None else self.bonus.state_dict(),
+            "cells": self.cells.state_dict(),
             "scales": self.scales.state_dict(),
             "learner": self.learner.state_dict(),
             "average": self._average.state_dict(),
@@ -117,6 +125,8 @@ class Trainer(Loggable):
         self.began_trained = state["began_trained"]
         if self.bonus is not None and state["bonus"] is not None:
             self.bonus.load_state_dict(state["bonus"])
+        if state["cells"]:
+            self.cells.load_state_dict(state["cells"])
         self.scales.load_state_dict(state["scales"])
         self.learner.load_state_dict(state["learner"])
         self._average.load_state_dict(state["average"])

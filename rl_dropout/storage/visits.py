@@ -23,6 +23,7 @@ class Visits:
     lines: NDArray[Any]
     steps: NDArray[Any]  # 100, 200, 400 and so on, and then the run's last.
     counts: NDArray[Any]  # [steps, y, x]: the visits up to each.
+    cells: NDArray[Any]  # [y, x]: the explorer's cell there, or −1. Empty unless it found cells.
 
     def write(self, folder: Path) -> None:
         with replacing(folder / VISITS) as file:
@@ -34,6 +35,7 @@ class Visits:
                 lines=self.lines,
                 steps=self.steps,
                 counts=self.counts,
+                cells=self.cells,
             )
 
     @classmethod
@@ -42,9 +44,10 @@ class Visits:
             with np.load(folder / VISITS) as saved:
                 counts, names = saved["counts"], saved["names"].tolist()
                 axes = zip(names, saved["extent"].tolist(), counts.shape[:0:-1], strict=True)
-                x, y = (Axis(name, low, high, cells) for name, (low, high), cells in axes)
+                x, y = (Axis(name, low, high, size) for name, (low, high), size in axes)
                 grows_down = bool(saved["y_grows_down"])
-                return cls(x, y, grows_down, saved["lines"], saved["steps"], counts)
+                cells = saved.get("cells", np.empty((0, 0)))
+                return cls(x, y, grows_down, saved["lines"], saved["steps"], counts, cells)
         except FileNotFoundError:
             return None
         except (EOFError, KeyError, OSError, ValueError, zipfile.BadZipFile) as error:

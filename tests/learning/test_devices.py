@@ -28,6 +28,7 @@ from rl_dropout.learning.bonuses.base import Bonus
 from rl_dropout.learning.build import make_learner, make_q_function, make_trainer
 from rl_dropout.learning.devices import pack, place, unpack
 from rl_dropout.learning.learners.reference import TorchLearner
+from rl_dropout.learning.learners.whitening import REFIT_EVERY, Whitening, layers_of
 from rl_dropout.learning.policies import POLICIES
 from rl_dropout.learning.types import Problem
 from rl_dropout.storage import checkpoint
@@ -55,6 +56,18 @@ def test_another_device_computes_the_same_with_no_stray_cpu_tensor(kind, lazy_de
     observation = np.ones(4, np.float32)
     ours, theirs = (x.values(observation, 5, 3) for x in (learner, reference))
     np.testing.assert_allclose(ours, theirs, atol=1e-5)
+
+
+def test_another_device_whitens_alike(lazy_device):
+    def whitened(device):
+        whitening = Whitening()
+        for updates in (REFIT_EVERY, REFIT_EVERY + 1):
+            gradient = (torch.arange(12.0).reshape(3, 4) ** 2).to(device)
+            whitening.apply(layers_of({"layer.weight": gradient}), updates)
+            whitening.load_state_dict(whitening.state_dict(), gradient)
+        return gradient.cpu()
+
+    torch.testing.assert_close(whitened(lazy_device), whitened(CPU), rtol=1e-3, atol=1e-2)
 
 
 def test_images_travel_as_bytes_beside_the_rest():

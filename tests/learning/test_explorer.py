@@ -148,7 +148,9 @@ def test_a_network_leads_it_up_the_mountain():
 def test_a_policy_that_is_stuck_in_a_loop_is_led_out_unless_it_pays(reward, helped):
     never = {"explorer_kwargs": {"min_share": 0, "max_share": 0, "rollout_steps": 10}}
     agent = agent_for(burn_in=0, learning_starts=10**6, epsilon_end=0, **never)
-    wander(agent, 199)
+    for step in range(199):  # Whole numbers are exact, and these do not recur.
+        agent.act([step, 5])
+        agent.observe(0.0, [step + 1, 5], False, False)
     agent.act([1, 1])
     agent.observe(0.0, [1, 1], False, True)
 
@@ -193,7 +195,7 @@ def test_returns_take_turns_with_the_policy_where_there_is_a_graph():
     def returns(can_return):
         rollouts, turns = Rollouts(0, 0, 200), []
         for _ in range(6):
-            rollouts.count_step(1, True, can_return)
+            rollouts.count_step(1, True, can_return, trusts_returns=True)
             turns.append(rollouts.is_returning)
         return turns
 
@@ -212,15 +214,21 @@ def test_without_a_plan_no_table_of_states_is_kept():
 
 
 def test_noveld_pays_a_rise_in_novelty_on_a_first_visit():
-    bonus = agent_for(policy="noveld")._controller.trainer.bonus
+    trainer = agent_for(policy="noveld")._controller.trainer
+    bonus = trainer.bonus
+
+    def pays(step):
+        trainer.cells.observe(step)
+        return bonus.observe(step)
+
     here, there = np.float32([0, 0]), np.float32([1, 0])
     out, back = (
         Transition(here, 0, 0, there, False, False, {}),
         Transition(there, 0, 0, here, False, False, {}),
     )
-    assert [bonus.observe(step) for step in (out, back, out)] == [True, False, False]
+    assert [pays(step) for step in (out, back, out)] == [True, False, False]
     bonus.start_episode()
-    assert bonus.observe(out)
+    assert pays(out)
     bonus.novelty = lambda observations: observations[:, 0]
     before, after = np.float32([[2], [8]]), np.float32([[3], [3]])
     assert bonus.rewards(before**2, None, after**2).tolist() == [2, 0]  # Of the errors' norms.

@@ -7,14 +7,10 @@ import numpy as np
 import pytest
 
 import rl_dropout
+from rl_dropout.learning.cells import keys_of
 from rl_dropout.learning.exploration_values import GraphValues
-from rl_dropout.learning.graph import MOST_AHEAD, Graph, Plan, keys_of
-from rl_dropout.learning.types import Transition, dense
-
-
-def step(before, action, reward, after, terminated=False, legal=None):
-    before, after = np.float32([before]), np.float32([after])
-    return Transition(before, action, reward, after, terminated, False, {}, legal)
+from rl_dropout.learning.graph import MOST_AHEAD, Graph, Plan
+from rl_dropout.learning.types import dense
 
 
 def walk(env, steps):
@@ -24,7 +20,7 @@ def walk(env, steps):
     for action in rng.integers(env.action_space.n, size=steps).tolist():
         after, reward, terminated, truncated, _ = env.step(action)
         taken.append((state, action, reward, after, terminated))
-        graph.add(step(*taken[-1]))
+        graph.add(*taken[-1])
         state = env.reset()[0] if terminated or truncated else after
     return graph, taken
 
@@ -42,7 +38,7 @@ def test_a_plan_solves_the_bellman_equation_of_the_steps(env):
     for _ in range(300):
         targets, values = rewards + 0.9 * ~ends * values.max(axis=1)[afters], np.zeros((16, 6))
         np.add.at(values, (states, actions), targets / tries[states, actions])
-    nodes = graph.nodes_of(np.float32(states[:, None]))
+    nodes = graph.nodes_of(states)
     assert values.any()
     np.testing.assert_allclose(plan.values[nodes, actions], values[states, actions], atol=1e-6)
 
@@ -50,15 +46,15 @@ def test_a_plan_solves_the_bellman_equation_of_the_steps(env):
 def test_it_gives_up_where_nothing_recurs():
     graph = Graph(2, True)
     for place in range(2 * MOST_AHEAD):
-        graph.add(step(place, 0, 0, place + 1))
+        graph.add(place, 0, 0, place + 1, False)
         assert not graph.is_trusted
     assert graph.is_given_up
 
 
 def test_an_illegal_action_is_not_waiting_to_be_tried():
     graph = Graph(2, True)
-    graph.add(step(0, 0, 0, 1, legal=np.array([True, False])))
-    graph.add(step(1, 0, 0, 0))
+    graph.add(0, 0, 0, 1, False, np.array([True, False]))
+    graph.add(1, 0, 0, 0, False)
     assert graph.has_untried()[1:3].tolist() == [True, False]
 
 
@@ -70,11 +66,12 @@ def test_a_list_of_ones_has_the_key_of_what_it_stands_for():
 
 def test_values_by_graph_lead_to_an_untried_action_and_then_to_the_most_novelty():
     graph = Graph(2, True)
-    values, taken = GraphValues(graph, 0.9), [(0, 0, 0, 0), (0, 1, 0, 1), (1, 0, 0, 0)]
+    cells = SimpleNamespace(of=lambda rows: rows[:, 0], of_one=lambda row: row[0])
+    values, taken = GraphValues(graph, cells, 0.9), [(0, 0, 0, 0), (0, 1, 0, 1), (1, 0, 0, 0)]
 
     def learn(novelty):
         for each in 10 * taken:
-            graph.add(step(*each))
+            graph.add(*each, False)
         before, actions, _, after = np.float32(taken).T
         steps = SimpleNamespace(
             observations=before[:, None],

@@ -13,6 +13,7 @@ from rl_dropout.kernels.draws import MEAN, PREDICTION, TARGET
 from rl_dropout.learning.build import make_learner
 from rl_dropout.learning.learners.protocol import multiply
 from rl_dropout.learning.learners.reference import best_next_values, td_loss
+from rl_dropout.learning.learners.whitening import REFIT_EVERY
 from rl_dropout.learning.replay import Replay
 from rl_dropout.learning.types import Problem, Transition
 
@@ -79,6 +80,26 @@ def test_either_learner_continues_from_the_other(kind, saver):
     for learner in (first, second):
         update(learner, replay, 3)
     assert_same_state(second, first)
+
+
+@pytest.mark.parametrize("kind", COMPILED_KINDS)
+def test_both_learners_whiten_alike_and_continue_from_each_other(kind):
+    config = Config().replace(**MODERN | {"optimizer": "whitened-adam", "hidden": [12, 12]})
+    replay = filled_replay(problem := Problem((9,), 3), config)
+    reference, compiled = both_learners(config, kind, problem)
+    plain = both_learners(config.replace(optimizer="adam"), kind, problem)[1]
+    for draw in range(REFIT_EVERY - 3):
+        update(compiled, replay, draw)
+    for learner in (reference, plain):
+        learner.load_state_dict(compiled.state_dict())
+    for draw in range(6):
+        for learner in (reference, compiled, plain):
+            update(learner, replay, draw)
+    ours, theirs, unwhitened = (each.state_dict() for each in (compiled, reference, plain))
+    assert len(ours["whitening"]["factors"]) >= 3
+    torch.testing.assert_close(ours["weights"], theirs["weights"], rtol=1e-4, atol=1e-5)
+    gaps = [ours["weights"][name] - each for name, each in unwhitened["weights"].items()]
+    assert max(gap.abs().max() for gap in gaps) > 1e-4
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -8,13 +8,23 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
-from support import QUICK, Toy, assert_same_run, bare_agent, compare, resume, saved, train
+from support import (
+    QUICK,
+    Toy,
+    assert_same_run,
+    bare_agent,
+    compare,
+    make_model,
+    resume,
+    saved,
+    train,
+)
 from torch import nn
 
 import rl_dropout
 from rl_dropout import Bonus, Config, Policy, QModel, UserError
-from rl_dropout.agent.building import spec_of
 from rl_dropout.cli.train import main
+from rl_dropout.learning import build
 from rl_dropout.learning.bonuses.count import CountBonus
 from rl_dropout.learning.bonuses.rnd import RndBonus
 from rl_dropout.learning.types import Problem, Steps, Transition
@@ -205,7 +215,8 @@ def test_a_part_resumes_exactly_loads_and_is_unsure(parts, backend):
 
 
 def test_a_bonus_is_logged_and_never_scored():
-    result = train(env=Toy, policy=Fixed, burn_in=0, bonus="count", bonus_scale=100, explorer=False)
+    summed = {"bonus": "count", "bonus_scale": 100, "explorer": False}
+    result = train(env=lambda: Toy(spaces.Discrete(9)), policy=Fixed, burn_in=0, **summed)
     assert read_log(result.folder / "metrics.csv")["bonus"].min() > 10
     assert result.summary["average_reward"] == result.summary["episode_return"] == 0
 
@@ -274,9 +285,15 @@ def test_a_broken_contract_is_named_at_its_first_use(parts, message):
 
 
 def fed(kind, observations):
-    bonus = kind(spec_of(Config(), Problem((2,), 2)))
+    config = Config().replace(learning_starts=10**6)
+    q = build.make_q_function(
+        build.make_learner(
+            make_model(config, "plain", Problem((2,), 2)), torch.device("cpu"), "auto"
+        )
+    )
+    trainer = build.make_trainer(q, bonus := kind(q.learner.model.spec))
     for observation in np.float32(observations):
-        bonus.observe(Transition(observation, 0, 0.0, observation, False, False, {}))
+        trainer.observe(Transition(observation, 0, 0.0, observation, True, False, {}))
 
     def rewards(rows):
         rows, actions = np.float32(rows), np.zeros(len(rows), int)
@@ -288,7 +305,8 @@ def fed(kind, observations):
 def test_the_count_bonus_on_known_visits():
     discrete = fed(CountBonus, [[0, 1]] * 4 + [[1, 0]] * 25 + [[1, 1]])
     assert discrete([[0, 1], [1, 0], [1, 1]]).tolist() == [0.5, 0.2, 1]
-    continuous = fed(CountBonus, [[5000.5, 0.001]] * 900 + [[5010.5, 0.002]] * 100)
+    readings = np.array(([[5000.5, 0.001]] * 9 + [[5010.5, 0.002]]) * 100)
+    continuous = fed(CountBonus, readings + np.linspace(0, 0.01, 1000)[:, None] * [1, 1e-4])
     assert continuous([[5000.501, 0.001], [5010.501, 0.002]]) == pytest.approx([1 / 30, 1 / 10])
 
 
@@ -320,5 +338,8 @@ def test_a_bonus_sees_a_coarse_picture(bonus, is_part, settings, features):
     space = spaces.Box(0, 255, (32, 20, 3), np.uint8)
     space = spaces.Tuple([spaces.Discrete(2), space]) if is_part else space
     result = train(env=lambda: Toy(space), policy=bonus, steps=100, **settings)
-    assert len(saved(result)["training"]["agent"]["bonus"]["centre"]) == features
+    agent = saved(result)["training"]["agent"]
+    assert (
+        len(agent["bonus"]["centre"] if bonus == "rnd" else agent["cells"]["signal"][0]) == features
+    )
     assert read_log(result.folder / "metrics.csv")["bonus"].min() > 0

@@ -25,15 +25,16 @@ LAKE = {"desc": ["SFF", "FHF", "FFG"]}
 MODULES = {
     "learner": [
         *("learning.averaging", "learning.replay", "learning.scales", "kernels.scaling"),
-        "learning.trainer",
+        *("learning.trainer", "learning.learners.whitening"),
     ],
     "explorer": [
         *("learning.explorer", "learning.rollouts", "learning.exploration_values"),
         *("learning.graph", "kernels.graph", "learning.bonuses.members"),
+        *("learning.cells", "learning.signal", "learning.finds"),
     ],
     "epsilon-greedy": ["learning.policies"],
-    "count bonus": ["learning.bonuses.count", "learning.bonuses.features"],
-    "rnd bonus": ["learning.bonuses.rnd", "learning.bonuses.features"],
+    "count bonus": ["learning.bonuses.count", "learning.features"],
+    "rnd bonus": ["learning.bonuses.rnd", "learning.features"],
     "linear": ["learning.learners.linear", "learning.models.linear"],
 }
 

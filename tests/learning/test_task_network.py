@@ -11,7 +11,6 @@ from torch import nn
 
 import rl_dropout
 from rl_dropout.learning import averaging
-from rl_dropout.learning.bonuses.rnd import RndBonus
 from rl_dropout.learning.policies import HALVING_EPISODES, HALVING_STEPS
 from rl_dropout.learning.replay import NEWEST_STEPS
 
@@ -109,12 +108,12 @@ def test_the_automatic_epsilon_waits_for_a_reward_and_then_follows_steps_or_epis
 
 
 def test_the_bonus_of_rnd_fades_where_nothing_is_new():
-    spec, seen = agent_for()._controller.q.learner.model.spec, np.eye(5, dtype=np.float32)
+    bonus, seen = agent_for(policy="rnd")._controller.trainer.bonus, np.eye(5, dtype=np.float32)
 
     def last_bonus(bonus):
         return [bonus.rewards(seen, np.zeros(5, int), seen).mean() for _ in range(1500)][-1]
 
-    assert last_bonus(RndBonus(spec)) < 0.001
+    assert last_bonus(bonus) < 0.001
 
 
 def test_a_q_model_of_your_own_trains_its_batch_norm():

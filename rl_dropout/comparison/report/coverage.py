@@ -15,6 +15,7 @@ from rl_dropout.storage.study_folder import COVERAGE
 from rl_dropout.storage.visits import Visits
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import SubFigure
 
 MAPS_IN_A_ROW = 6
@@ -28,7 +29,9 @@ def write_coverage(analysis: Analysis, env: str, out: Path) -> None:
         return
     visits = _visits_by_arm(analysis)
     curves_height = max(4, 0.8 + 1.6 * panel_rows(analysis, MAPS_IN_A_ROW))
-    maps_height = 0.8 + 4.2 * math.ceil(len(visits) / MAPS_IN_A_ROW) if visits else 0
+    maps_height = (
+        0.8 + 2.1 * _maps_for_each(visits) * math.ceil(len(visits) / MAPS_IN_A_ROW) if visits else 0
+    )
     width = max(8, 2.1 * min(len(analysis.arms), MAPS_IN_A_ROW))
     figure = figures.new_figure(width, curves_height + maps_height)
     heights = [curves_height, maps_height] if visits else [1]
@@ -51,6 +54,23 @@ def _visits_by_arm(analysis: Analysis) -> dict[str, list[Visits]]:
         return {}
     is_one_map = all((each.x, each.y) == (every[0].x, every[0].y) for each in every)
     return {arm: visits for arm, visits in read.items() if visits and is_one_map}
+
+
+def _maps_for_each(visits: dict[str, list[Visits]]) -> int:
+    """Early, late, and the explorers' own cells if any has found some."""
+    return 2 + any(runs[0].cells.size for runs in visits.values())
+
+
+def _draw_cells(axes: "Axes", visits: Visits) -> None:
+    from matplotlib import colormaps
+
+    # Neighbours were mostly founded in turn, and so get different colours.
+    colours = colormaps["tab20"](visits.cells * 7 % 20)
+    colours[visits.cells < 0] = 0
+    extent = visits.x.low, visits.x.high, visits.y.low, visits.y.high
+    axes.imshow(colours, extent=extent, origin="lower", aspect="auto")
+    axes.set_title("its cells, first seed", fontsize="medium")
+    axes.set_facecolor("0.95")
 
 
 def _common_steps(visits: list[Visits]) -> list[int]:
@@ -80,11 +100,14 @@ def _draw_maps(
     most = max(each.max() for each in counts.values())
     scale = LogNorm(1 / max(map(len, visits.values())), max(most, 2))
     columns = min(len(visits), MAPS_IN_A_ROW)
-    rows = 2 * math.ceil(len(visits) / columns)
+    depth = _maps_for_each(visits)
+    rows = depth * math.ceil(len(visits) / columns)
     grid = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False)
     for index, arm in enumerate(visits):
         block, column = divmod(index, columns)
-        for axes, step in zip(grid[2 * block :, column], steps, strict=False):
+        if visits[arm][0].cells.size:
+            _draw_cells(grid[depth * block + 2, column], visits[arm][0])
+        for axes, step in zip(grid[depth * block :, column], steps, strict=False):
             extent = x.low, x.high, y.low, y.high
             image = axes.imshow(
                 counts[arm, step], norm=scale, extent=extent, origin="lower", aspect="auto"

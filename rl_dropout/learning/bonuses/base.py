@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from rl_dropout.errors import UserError
 from rl_dropout.learning.attributes import attributes, restore_attributes
+from rl_dropout.learning.cells import Cells
 from rl_dropout.learning.models.base import Spec
 from rl_dropout.learning.tally import Loggable
 from rl_dropout.learning.types import Array, Steps, Stream, Transition, dense
@@ -17,6 +18,8 @@ from rl_dropout.learning.types import Array, Steps, Stream, Transition, dense
 
 class Bonus(Loggable):
     """Subclass this and write `rewards`. Take all randomness from `self.rng`, so runs repeat."""
+
+    _runs_cells: Cells  # Set once it has been made.
 
     def __init__(self, spec: Spec) -> None:
         self.spec, self.rng = spec, np.random.default_rng(Stream.BONUS.key(spec.seed))
@@ -45,6 +48,14 @@ class Bonus(Loggable):
         if not np.isfinite(rewards).all():
             raise UserError(f"{name} returned a NaN or infinite value.")
         return np.asarray(rewards * steps.bonus_weights, float)
+
+    def signal_of(self, observations: Array) -> Array:
+        """These rows with what nothing predicts taken out, as the built-in bonuses see them."""
+        return self._runs_cells.signal_of(observations)
+
+    def cells_of(self, observations: Array) -> Array:
+        """A number for each row's cell. All change when measured cells are drawn anew."""
+        return self._runs_cells.of(observations)
 
     def written_out(self, observations: Array) -> Array:
         return dense(observations, self.spec.input_shape[0])

@@ -1,70 +1,44 @@
-"""1 / √tries (Strehl and Littman 2008), hashing what is not discrete (Tang et al. 2017)."""
-
-import math
+"""1 / √tries (Strehl and Littman 2008), of each action in each cell."""
 
 import numpy as np
 
 from rl_dropout.learning.bonuses.base import Bonus
-from rl_dropout.learning.bonuses.features import count_features, features
-from rl_dropout.learning.graph import keys_of
 from rl_dropout.learning.models.base import Spec
-from rl_dropout.learning.types import Array, Steps, Transition
-
-# Coarse grids tell which region is new, and fine ones which place within it.
-CELLS_PER_DEVIATION = (0.25, 0.5, 1, 2, 4, 8)
-AXES = 3  # Of each grid. They are random directions.
+from rl_dropout.learning.types import Array, Mask, Steps, Transition
 
 
 class CountBonus(Bonus):
-    """Counts each action at each observation: exactly while all are whole numbers, or in grids."""
-
-    settled_after = 1000  # Observations. Their mean and deviation place the grids for good.
-
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
-        size, gains = count_features(spec), np.repeat(CELLS_PER_DEVIATION, AXES)
-        self.directions = gains * self.rng.standard_normal((size, len(gains))) / math.sqrt(size)
-        self.offsets = self.rng.random(len(gains))
-        self.codes = self.rng.integers(2**62, size=(len(CELLS_PER_DEVIATION), 1 + AXES))
-        self.centre, self.spread = np.zeros(size), np.ones(size)
-        self.tries: dict[int, int] = {}
-        self.waiting: list[tuple[Array, int]] = []  # Counting many at once is far quicker.
-        self.is_settled, self.is_exact, self.counted = False, not spec.has_pictures, 0
+        self.tries: dict[int, int] = {}  # By a cell plus an action.
+        self.actions_tried: dict[int, int] = {}  # By cell.
 
     def observe(self, transition: Transition) -> None:
-        observation = features(self.spec, transition.observation[None])[0]
-        self.waiting.append((observation, transition.action))
+        # Where little recurs, it forgets what the replay has, so that its memory is bounded.
+        if self._runs_cells.are_new or not 0 < len(self.tries) <= 2 * self._runs_cells.steps_kept:
+            self.tries, self.actions_tried = {}, {}
+            for steps, cells, _ in self._runs_cells.of_replay():
+                for cell, action in zip(cells.tolist(), steps.actions.tolist(), strict=True):
+                    self._count(cell, action)
+        self._count(self._runs_cells.latest[0], transition.action)
+
+    def _count(self, cell: int, action: int) -> None:
+        tries = self.tries[cell + action] = self.tries.get(cell + action, 0) + 1
+        if tries == 1:
+            self.actions_tried[cell] = self.actions_tried.get(cell, 0) + 1
 
     def rewards_of(self, steps: Steps) -> Array:
-        if len(self.waiting) > self.counted:
-            self._count()
-        observations = steps.observations
-        if not self.is_exact:
-            observations = features(self.spec, self.written_out(observations))
-        keys, find = self._keys(observations, steps.actions), self.tries.get
-        tries = np.array([find(key, 1) for key in keys.ravel().tolist()]).reshape(keys.shape)
-        return (tries**-0.5).mean(axis=1) * steps.bonus_weights  # type: ignore[no-any-return]
+        pairs = (self.cells_of(steps.observations) + steps.actions).tolist()
+        tries = np.array([self.tries.get(pair, 1) for pair in pairs])
+        return np.asarray(tries**-0.5 * steps.bonus_weights)
 
-    def _count(self) -> None:
-        if not self.is_settled and len(self.waiting) >= min(2 * self.counted, self.settled_after):
-            seen = np.array([observation for observation, _ in self.waiting])
-            self.centre, deviation = seen.mean(axis=0), seen.std(axis=0)
-            self.spread = np.where(deviation > 0, deviation, np.maximum(np.abs(self.centre), 1))
-            self.is_exact = not self.spec.has_pictures and bool((seen == np.rint(seen)).all())
-            self.is_settled = len(seen) >= self.settled_after
-            self.tries, self.counted = {}, 0  # The grids have moved, so all are counted again.
-        observations, actions = map(np.array, zip(*self.waiting[self.counted :], strict=True))
-        for key in self._keys(observations, actions).ravel().tolist():
-            self.tries[key] = self.tries.get(key, 0) + 1
-        if self.is_settled:
-            self.waiting.clear()
-        self.counted = len(self.waiting)
+    def untried(self, observation: Array) -> Mask:
+        """[actions]: those that were never taken in its cell."""
+        cell = self._runs_cells.of_one(observation)
+        return np.array([cell + action not in self.tries for action in range(self.spec.n_actions)])
 
-    def _keys(self, observations: Array, actions: Array) -> Array:
-        """[steps, grids]. Whole numbers that overflow wrap around, which suits a hash."""
-        if self.is_exact:
-            return (keys_of(observations) + actions)[:, None]
-        places = (observations - self.centre) / self.spread @ self.directions + self.offsets
-        cells = np.floor(places.clip(-1e15, 1e15)).astype(np.int64)
-        cells = cells.reshape(len(actions), len(self.codes), AXES)
-        return (cells * self.codes[:, 1:]).sum(axis=2) + (actions[:, None] + 1) * self.codes[:, 0]  # type: ignore[no-any-return]
+    def reach_untried(self, steps: Steps) -> Mask:
+        """[steps]: those that end where a legal action was never taken."""
+        cells = self.cells_of(steps.next_observations).tolist()
+        legal = steps.next_legal.sum(axis=1) if len(steps.next_legal) else self.spec.n_actions
+        return np.array([self.actions_tried.get(cell, 0) for cell in cells]) < legal

@@ -27,7 +27,7 @@ class MembersBonus(Bonus):
 
     def rewards_of(self, steps: Steps) -> Array:
         flips = FLIP * coin_flips(self._key, steps.rows, self._members)
-        inputs = self._scales.inputs(steps.observations)
+        inputs = self._scales.inputs(self.signal_of(steps.observations))
         draw = derive(self._key, self.learner.updates)
         predictions = self.learner.regress(inputs, steps.actions, flips, draw)
         return np.sqrt(np.square(predictions).mean(axis=0))  # type: ignore[no-any-return]

@@ -3,7 +3,6 @@
 import numpy as np
 
 from rl_dropout.learning.bonuses.rnd import RndBonus
-from rl_dropout.learning.graph import keys_of
 from rl_dropout.learning.models.base import Spec
 from rl_dropout.learning.types import Array, Transition
 
@@ -19,8 +18,7 @@ class NoveldBonus(RndBonus):
         self.visited.clear()
 
     def observe(self, transition: Transition) -> bool:
-        both = np.stack([transition.observation, transition.next_observation])
-        before, after = keys_of(both).tolist()
+        before, after = self._runs_cells.latest
         self.visited.add(before)
         return after not in self.visited
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from rl_dropout.learning.bonuses.base import Bonus
-from rl_dropout.learning.bonuses.features import count_features, features
+from rl_dropout.learning.features import count_features, features
 from rl_dropout.learning.models.base import Spec
 from rl_dropout.learning.types import Array
 
@@ -51,7 +51,7 @@ class RndBonus(Bonus):
 
     def novelty(self, observations: Array) -> Array:
         self.batches += 1
-        inputs = self._standardised(features(self.spec, observations))
+        inputs = self._standardised(features(self.spec, self.signal_of(observations)))
         hidden, predicted = self._forward(self.trained, inputs)
         misses = predicted - self._forward(self.frozen, inputs)[1]
         errors: Array = np.einsum("ij,ij->i", misses, misses)

@@ -15,6 +15,7 @@ from rl_dropout.kernels.optimisers import adam, sgd
 from rl_dropout.kernels.td import td_gradient
 from rl_dropout.learning.learners.compiled_models import NO_FLOATS, CompiledMlp, Views, as_inputs
 from rl_dropout.learning.learners.protocol import decays, target_rule
+from rl_dropout.learning.learners.whitening import Whitening, layers_of
 from rl_dropout.learning.models.base import QModel
 from rl_dropout.learning.types import Array, Batch, regression
 
@@ -30,7 +31,10 @@ class CompiledLearner:
         self._store = aligned_zeros(5, *network.shape)  # As the optimisers lay it out.
         self._online, self._copy, self._gradient, *self._moments = self._store
         self._target = self._copy if learning.target_update_every else self._online
-        self._optimise = adam if learning.optimizer == "adam" else sgd
+        self._optimise = sgd if learning.optimizer == "sgd" else adam
+        whitened = network.views(self._gradient) if learning.optimizer == "whitened-adam" else {}
+        self._whitened = {name: view.numpy() for name, view in layers_of(whitened).items()}
+        self._whitening = Whitening()
         largest_slope = 1.0 if learning.loss == "huber" else math.inf
         self._rule = model.spec.n_actions, largest_slope, learning.double_q
         self._target_rule = target_rule(model)
@@ -91,6 +95,7 @@ class CompiledLearner:
         self._loss += self._td_gradient(*arguments)
         network.finish_gradient(self._gradient)
         self.updates += 1
+        self._whitening.apply(self._whitened, self.updates)
         rate, largest_norm = learning.learning_rate, learning.max_grad_norm
         self._optimise(self._store, self._decay, rate, largest_norm, self.updates)
         network.refresh(self._online)
@@ -111,13 +116,14 @@ class CompiledLearner:
 
     def state_dict(self) -> dict[str, Any]:
         first, second = map(_copied, self._moment_views)
-        is_adam = self._learning.optimizer == "adam"
+        is_adam = self._optimise is adam
         return {
             "weights": _copied(self._online_views),
             "target": _copied(
                 self._copy_views if self._target is self._copy else self._online_views
             ),
             "moments": {name: [first[name], second[name]] for name in first if is_adam},
+            "whitening": self._whitening.state_dict(),
             "updates": self.updates,
             "loss": self._loss,
         }
@@ -125,6 +131,7 @@ class CompiledLearner:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._load(state["weights"], state["target"])
         self.updates, self._loss = state["updates"], state["loss"]
+        self._whitening.load_state_dict(state.get("whitening", {}), self._gradient)
         for order, views in enumerate(self._moment_views):
             for name, view in views.items():
                 view[...] = state["moments"][name][order] if state["moments"] else 0

@@ -29,9 +29,9 @@ class Learner(Protocol):
         """The sum of the losses since the last call. This waits for the device."""
 
     def state_dict(self) -> dict[str, Any]:
-        """`weights`, `target`, Adam's `moments`, `updates` and `loss`, alike for all learners.
+        """`weights`, `target`, Adam's `moments`, any `whitening`, `updates` and `loss`.
 
-        Tensors are on the CPU, and named as in `model.state_dict()`.
+        They are alike for all learners: on the CPU, and named as in `model.state_dict()`.
         """
 
     def load_state_dict(self, state: dict[str, Any]) -> None: ...

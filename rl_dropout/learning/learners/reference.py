@@ -13,6 +13,7 @@ from rl_dropout.kernels.draws import MEAN, pass_draws
 from rl_dropout.kernels.optimisers import ADAM_BETAS, ADAM_EPSILON
 from rl_dropout.learning.devices import upload
 from rl_dropout.learning.learners.protocol import decays, target_rule
+from rl_dropout.learning.learners.whitening import Whitening, layers_of
 from rl_dropout.learning.models.base import QModel
 from rl_dropout.learning.models.own_network import learning_pass, trained_in_eval_mode
 from rl_dropout.learning.types import Array, Batch, dense, regression
@@ -47,7 +48,7 @@ class TorchLearner:
         self.target = copy.deepcopy(model).to(device) if learning.target_update_every else model
         self.model = model.to(device)
         self._trained = {n: p for n, p in self.model.named_parameters() if p.requires_grad}
-        self._loss = torch.zeros((), device=device)
+        self._loss, self._whitening = torch.zeros((), device=device), Whitening()
         if model.spec.has_pictures:
             # Once it has freed so large a block, glibc keeps smaller ones for reuse (mallopt(3)).
             # Otherwise every batch's tensors are new pages, which the kernel must zero.
@@ -67,9 +68,9 @@ class TorchLearner:
             {"params": others},
         ]
         rate, fused = self.learning.learning_rate, self.device.type in ("cpu", "cuda", "mps")
-        if self.learning.optimizer == "adam":
-            return torch.optim.Adam(groups, rate, ADAM_BETAS, ADAM_EPSILON, fused=fused)
-        return torch.optim.SGD(groups, rate, fused=fused)
+        if self.learning.optimizer == "sgd":
+            return torch.optim.SGD(groups, rate, fused=fused)
+        return torch.optim.Adam(groups, rate, ADAM_BETAS, ADAM_EPSILON, fused=fused)
 
     @torch.no_grad()
     def values(self, inputs: Array, draw: int, count: int) -> Array:
@@ -125,11 +126,14 @@ class TorchLearner:
         for parameter in self._trained.values():
             parameter.grad = None
         loss.backward()
+        self.updates += 1
+        if learning.optimizer == "whitened-adam":
+            gradients = {name: parameter.grad for name, parameter in self._trained.items()}
+            self._whitening.apply(layers_of(gradients), self.updates)
         if learning.max_grad_norm:
             model.clip_gradients(learning.max_grad_norm)
         self._optimizer.step()
 
-        self.updates += 1
         if learning.target_update_every and self.updates % learning.target_update_every == 0:
             self.target.load_state_dict(model.state_dict())
         return predictions
@@ -151,6 +155,7 @@ class TorchLearner:
                 for name, slot in slots.items()
                 if "exp_avg" in slot
             },
+            "whitening": self._whitening.state_dict(),
             "updates": self.updates,
             "loss": self._loss.item(),
         }
@@ -160,6 +165,7 @@ class TorchLearner:
         self.model.load_state_dict(state["weights"])
         self.updates = state["updates"]
         self._loss = torch.full((), state["loss"], device=self.device)
+        self._whitening.load_state_dict(state.get("whitening", {}), self._loss)
         for name, moments in state["moments"].items():
             parameter = self._trained[name]
             first, second = (torch.empty_like(parameter).copy_(moment) for moment in moments)

@@ -105,12 +105,12 @@ def _with_noise_layers(spec: Spec) -> nn.Module:
     model = spec.model
     torso, features = make_torso(spec)
     layers = [torso]
-    for index, (fan_in, fan_out, *start) in enumerate(layer_plan(features, spec.n_actions, model)):
+    for index, (fan_in, fan_out, start) in enumerate(layer_plan(features, spec.n_actions, model)):
         noise = model.noise if index - 1 in model.layers_with_dropout else None
         linear = nn.Linear(fan_in, fan_out)
         if noise == "dropconnect":
             linear = DropConnect(fan_in, fan_out, model.dropout)
-        layer: nn.Module = initialised(linear, *start)
+        layer: nn.Module = initialised(linear, start)
         if noise == "gaussian":
             layer = nn.Sequential(GaussianDropout(model.dropout), linear)
         if noise == "concrete":  # The data set is the replay; weight_decay does the rest.

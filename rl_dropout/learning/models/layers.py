@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -67,18 +68,33 @@ class PicturesAndNumbers(nn.Module):
         return torch.cat(seen + [by_step[..., at].flatten(1) for at in self._numbers], dim=1)
 
 
-def layer_plan(inputs: int, actions: int, model: Model) -> list[tuple[int, int, float, float]]:
-    """Each layer's inputs, outputs, initial weight deviation and initial bias."""
+class Start(NamedTuple):
+    """How a layer's parameters are first drawn."""
+
+    deviation: float  # Of its weights.
+    bias: float
+    spreads_biases: bool  # As its weights, in place of `bias`.
+
+    def biases(self, *shape: int) -> Tensor:
+        if self.spreads_biases:
+            return self.deviation * torch.randn(shape)
+        return torch.full(shape, self.bias)
+
+
+def layer_plan(inputs: int, actions: int, model: Model) -> list[tuple[int, int, Start]]:
+    """Each layer's inputs, outputs and start."""
     plan = []
     for index, (fan_in, fan_out) in enumerate(itertools.pairwise([inputs, *model.hidden, actions])):
         deviation = (index == 0 and model.input_weight_std) or fan_in**-0.5
-        plan.append((fan_in, fan_out, deviation, HIDDEN_BIAS if index < len(model.hidden) else 0))
+        bias = HIDDEN_BIAS if index < len(model.hidden) and not model.layer_norm else 0.0
+        # LayerNorm removes equal biases, so the first units would all bend at the inputs' mean.
+        plan.append((fan_in, fan_out, Start(deviation, bias, index == 0 and model.layer_norm)))
     return plan
 
 
-def initialised(layer: nn.Linear, deviation: float, bias: float) -> nn.Linear:
-    nn.init.normal_(layer.weight, std=deviation)
-    nn.init.constant_(layer.bias, bias)
+def initialised(layer: nn.Linear, start: Start) -> nn.Linear:
+    nn.init.normal_(layer.weight, std=start.deviation)
+    layer.bias.detach().copy_(start.biases(layer.out_features))
     return layer
 
 
@@ -103,8 +119,8 @@ class Mlp(nn.Module):
         model, actions = spec.model, spec.n_actions
         self.torso, features = make_torso(spec)
         self.layers = nn.ModuleList(
-            initialised(nn.Linear(fan_in, fan_out), *start)
-            for fan_in, fan_out, *start in layer_plan(features, actions, model)
+            initialised(nn.Linear(fan_in, fan_out), start)
+            for fan_in, fan_out, start in layer_plan(features, actions, model)
         )
         self.norms = make_norms(model)
 
@@ -131,11 +147,11 @@ class StackedMlps(nn.Module):
         self.torso, features = make_torso(spec)
         members = model.members
         self.weights, self.biases = nn.ParameterList(), nn.ParameterList()
-        for fan_in, fan_out, deviation, bias in layer_plan(features, actions, model):
+        for fan_in, fan_out, start in layer_plan(features, actions, model):
             # The members share their input, so the first layer is one wide matrix.
             size = (members, fan_out, fan_in) if self.weights else (fan_in, members, fan_out)
-            self.weights.append(torch.randn(size) * deviation)
-            self.biases.append(torch.full((members, fan_out, 1), float(bias)))
+            self.weights.append(torch.randn(size) * start.deviation)
+            self.biases.append(start.biases(members, fan_out, 1))
         normalised = model.hidden if model.layer_norm else ()
         self.gains = nn.ParameterList(torch.ones(members, width, 1) for width in normalised)
         self.shifts = nn.ParameterList(torch.zeros(members, width, 1) for width in normalised)

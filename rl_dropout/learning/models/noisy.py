@@ -39,8 +39,8 @@ class NoisyMlp(QModel):
         self.torso, features = make_torso(spec)
         plan = layer_plan(features, spec.n_actions, spec.model)
         self.layers = nn.ModuleList(
-            initialised(NoisyLinear(fan_in, fan_out, spec.model.noisy_sigma), *start)
-            for fan_in, fan_out, *start in plan
+            initialised(NoisyLinear(fan_in, fan_out, spec.model.noisy_sigma), start)
+            for fan_in, fan_out, start in plan
         )
         self.norms = make_norms(spec.model)
         self.widths = [fan_in + fan_out for fan_in, fan_out, *_ in plan]

@@ -1,4 +1,4 @@
-"""What the built-in bonuses see: flat observations, with any large picture made coarse."""
+"""What cells and RND see: flat observations, with any large picture made coarse."""
 
 import math
 
@@ -6,17 +6,17 @@ import numpy as np
 import torch
 from torch import nn
 
-from rl_dropout.learning.models.base import Spec
+from rl_dropout.learning.network_spec import NetworkSpec
 from rl_dropout.learning.types import Array, stretches
 
 LONGEST_SIDE = 16  # Of a coarse picture, in pixels.
 
 
-def count_features(spec: Spec) -> int:
+def count_features(spec: NetworkSpec) -> int:
     return features(spec, np.zeros((1, *spec.input_shape), np.float32)).size
 
 
-def features(spec: Spec, observations: Array) -> Array:
+def features(spec: NetworkSpec, observations: Array) -> Array:
     """[rows, features]."""
     rows = len(observations)
     if not spec.has_pictures:
