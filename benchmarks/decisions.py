@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from rl_dropout.comparison.decision import JUDGES, beaten_arms, level_of, looks_for
-from rl_dropout.comparison.statistics import gap_interval, interquartile_mean, interval
+from rl_dropout.comparison.statistics import gap_interval, interquartile_mean, interval, luck_shared
 
 CAP = 30
 AUTO = looks_for(CAP)
@@ -30,10 +30,10 @@ SCORES: dict[str, Draw] = {
 }
 
 
-def cases(arms: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+def cases(arms: int, rng: np.random.Generator, seeds: int = CAP) -> dict[str, np.ndarray]:
     """[questions, arms, seeds]. If an arm is better, it is the first. The questions correlate."""
-    normal = (rng.normal(size=(arms, CAP)) + rng.normal(size=(2, arms, CAP))) / np.sqrt(2)
-    first, two, fails = np.eye(arms, 1), np.arange(arms)[:, None] < 2, rng.random((arms, CAP))
+    normal = (rng.normal(size=(arms, seeds)) + rng.normal(size=(2, arms, seeds))) / np.sqrt(2)
+    first, two, fails = np.eye(arms, 1), np.arange(arms)[:, None] < 2, rng.random((arms, seeds))
     return {
         "Alike": normal,
         "Alike, half censored": np.where(normal > 0, normal.round(1), -np.inf),
@@ -46,7 +46,9 @@ def cases(arms: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
     }
 
 
-def study(scores: np.ndarray, looks: tuple[int, ...], judge: str) -> list[int | None]:
+def study(
+    scores: np.ndarray, looks: tuple[int, ...], judge: str, shares_seeds: bool = True
+) -> list[int | None]:
     """As a real study goes with no margin: each question's winner, if any."""
     if judge == "mean":  # A run that never got there counts with the worst score.
         scores = np.maximum(scores, scores[np.isfinite(scores)].min())
@@ -54,14 +56,17 @@ def study(scores: np.ndarray, looks: tuple[int, ...], judge: str) -> list[int | 
     for seeds, left in itertools.product(looks, unbeaten):
         if len(left) > 1:
             known = {arm: left[arm][None, :seeds] for arm in left}
-            for arm in beaten_arms(known, level_of(len(looks)), JUDGES[judge]):
+            for arm in beaten_arms(known, JUDGES[judge](level_of(looks), shares_seeds)):
                 del left[arm]
     return [next(iter(left)) if len(left) == 1 else None for left in unbeaten]
 
 
 def rates(case: str, arms: int, looks: tuple[int, ...], judge: str, studies: int) -> str:
     rng = np.random.default_rng(arms)
-    winners = np.array([study(cases(arms, rng)[case], looks, judge) for _ in range(studies)], float)
+    winners = np.array(
+        [study(cases(arms, rng, max(CAP, *looks))[case], looks, judge) for _ in range(studies)],
+        float,
+    )
     if case.startswith(("Better", "Usually")):
         return f"{np.mean(winners == 0):.0%}"
     return ", ".join(f"{share:.1%}" for share in np.isfinite(winners).mean(axis=0))
@@ -81,7 +86,29 @@ def coverage(draw: Draw, seeds: int, studies: int) -> str:
     return f"{arm_hits / studies:.1%} | {gap_hits / studies:.1%}"
 
 
+def pairing(correlation: float, seeds: int, studies: int) -> str:
+    """False winners, a gap's coverage, and the power at one deviation of the difference.
+
+    In brackets is the same where pairing is ignored.
+    """
+    rng, found = np.random.default_rng(seeds), np.zeros(4)
+    ahead = np.eye(2, 1) * np.sqrt(2 * (1 - correlation))
+    for _ in range(studies):
+        shared, own = rng.normal(size=seeds), rng.normal(size=(2, seeds))
+        alike = np.sqrt(correlation) * shared + np.sqrt(1 - correlation) * own
+        low, high = gap_interval(*alike, interquartile_mean, bool(luck_shared(*alike)))
+        winners = study(np.array([alike, alike + ahead]), (seeds,), "ranks")
+        [unpaired] = study((alike + ahead)[None], (seeds,), "ranks", shares_seeds=False)
+        found += winners[0] is not None, low <= 0 <= high, winners[1] == 0, unpaired == 0
+    return "{:.1%} | {:.1%} | {:.1%} ({:.1%})".format(*found / studies)
+
+
 def main(studies: int = 4000) -> None:
+    print("| Correlation | Seeds | False winners | Coverage | Power |")
+    for correlation, seeds in itertools.product((0, 0.5, 0.95), (5, 10)):
+        print(f"| {correlation} | {seeds} | {pairing(correlation, seeds, studies)} |", flush=True)
+    widest = rates("Alike", 2, looks_for(1000), "ranks", studies)
+    print(f"\nFalse winners with `--max-seeds 1000`: {widest}\n")
     print("| Scores | 5 seeds: an arm | A gap | 10 seeds: an arm | A gap |")
     for name, draw in SCORES.items():
         print(f"| {name} |", *(f"{coverage(draw, n, studies)} |" for n in (5, 10)), flush=True)

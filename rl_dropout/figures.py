@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 CURVE_LABELS = {
     "average_reward": "Average reward (last 1,000 steps)",
     "episode_return": "Episode return",
+    "score": "Score",
     "regret": "Cumulative regret",
     "coverage": "Cells visited",
 }

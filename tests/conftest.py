@@ -6,6 +6,7 @@ from pathlib import Path
 
 import hypothesis
 import pytest
+import threadpoolctl
 import torch
 from PIL import Image
 
@@ -19,6 +20,7 @@ from rl_dropout.training import run
 
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 torch.set_num_threads(1)
+threadpoolctl.threadpool_limits(1, "blas")
 collect_rarely()
 # No deadline: an example may be the one that compiles.
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25)
@@ -82,7 +84,7 @@ def started(monkeypatch):
             if "random-floor" not in job.folder.path.parts:
                 folders.append(str(job.folder.path))
             try:
-                list(jobs.carry_out(job, job.folder, bool))
+                list(jobs.carry_out(job, job.folder, lambda share: False))
             except (Exception, SystemExit) as error:
                 return Failure.of(error)
 

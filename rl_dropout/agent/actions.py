@@ -6,10 +6,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Discrete
 
 from rl_dropout.agent.action_spaces import (
     Description,
     assembled,
+    describe_actions,
     is_one_choice,
     leaves,
     levels_of,
@@ -186,6 +188,25 @@ class Combinations(Actions):
             else:
                 parts += _flattened(given)
         return parts or [self.every]
+
+
+class Unlisted(Actions):
+    """Another library's learner takes any action that is not one choice, so none is listed."""
+
+    def __init__(self) -> None:
+        super().__init__(describe_actions(Discrete(1)))
+
+    def action(self, index: int, exact: Array | None = None) -> Any:
+        return exact
+
+    def checked(self, action: Any, subject: str, clips: bool = False) -> tuple[int, Array | None]:
+        return 0, action
+
+    def legal(self, mask: Any, may_be_empty: bool) -> Mask | None:
+        raise UserError(
+            "Another library's learner can be held to a mask only for one discrete choice. If the "
+            "environment allows any action, set action_masks = false for this arm."
+        )
 
 
 def _numbers(leaf: Description, part: Any) -> Array:

@@ -11,6 +11,7 @@ import numpy as np
 from gymnasium import Space
 
 from rl_dropout.agent.building import new_parts, saved_parts
+from rl_dropout.agent.contender import Contender
 from rl_dropout.agent.controller import (
     CHOOSING,
     ENDED,
@@ -77,6 +78,8 @@ class Agent(Serving):
     ) -> None:
         file = read_config(config)
         resolved = resolve(file, ({} if "env" in file.settings else {"env": ""}) | settings)
+        if resolved.config.has_own_learner:
+            raise UserError("An Agent cannot hold another library's learner. Use train or compare.")
         for notice in notices(resolved):
             logger.warning(notice)
         chosen, spaces = resolved.config, describe(observation_space, action_space)
@@ -138,8 +141,15 @@ class Agent(Serving):
         return self.from_parts(self.config, self.encoder, Controller(), self._seed)
 
     @property
+    def contender(self) -> Contender | None:
+        return self._controller if isinstance(self._controller, Contender) else None
+
+    @property
     def statistics(self) -> Statistics:
         return self._controller.statistics(self.position)
+
+    def cells_of(self, inputs: Array) -> Array | None:
+        return self._controller.cells_of(inputs)
 
     def take_metrics(self) -> list[tuple[str, float | None]]:
         return self._controller.take_metrics(self.position, self.steps)
@@ -147,7 +157,7 @@ class Agent(Serving):
     @property
     def grid(self) -> str:
         """Any grid of continuous actions that it learns on, in words."""
-        return "" if self.config.is_fixed else self.encoder.actions.grid
+        return self.encoder.actions.grid if self.config.is_dqn else ""
 
     @property
     def env_seed(self) -> int:

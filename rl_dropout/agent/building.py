@@ -8,11 +8,14 @@ import logging
 from collections.abc import Container
 from typing import Any
 
-from rl_dropout.agent.action_spaces import Description
+from rl_dropout.agent.action_spaces import Description, is_one_choice
+from rl_dropout.agent.actions import Unlisted
+from rl_dropout.agent.contender import Contender
 from rl_dropout.agent.controller import Controller
 from rl_dropout.agent.dqn import Dqn, DqnWithoutCode
 from rl_dropout.agent.encoding import Encoder, require_same_spaces
 from rl_dropout.agent.fixed import FixedDqn, OneAction, RandomPlay, Reference, Rule, SavedAgent
+from rl_dropout.agent.predictor import predictor_of
 from rl_dropout.config.policies import make_policy, q_model_of
 from rl_dropout.config.tree import CODE_SETTINGS, RANDOM, Config
 from rl_dropout.config.trust import refuse_imports
@@ -51,7 +54,9 @@ logger = logging.getLogger(__name__)
 
 def new_parts(config: Config, spaces: Description, seed: int | None = None) -> Parts:
     seed = config.seed if seed is None else seed
-    if not config.is_fixed:
+    if config.has_own_learner:
+        return _contenders_parts(config, spaces, seed)
+    if config.is_dqn:
         encoder = Encoder(spaces, config.model, config.exploration.action_masks)
         for notice in encoder.notices:
             logger.warning(notice)
@@ -76,6 +81,19 @@ def new_parts(config: Config, spaces: Description, seed: int | None = None) -> P
     return encoder, OneAction(fixed, encoder.actions)
 
 
+def _contenders_parts(config: Config, spaces: Description, seed: int) -> Parts:
+    model, obeys_masks = (
+        Model(memory=False, pictures="channels-first"),
+        config.exploration.action_masks,
+    )
+    if is_one_choice(spaces["actions"]):
+        encoder = Encoder(spaces, model, obeys_masks)
+    else:
+        encoder = Encoder(spaces | {"actions": Unlisted().space}, model, obeys_masks)
+        encoder.actions = Unlisted()
+    return encoder, Contender(encoder.actions, seed)
+
+
 def with_saved_agent(config: Config) -> Config:
     """With any agent that `fixed` names read now, so that workers need no file."""
     source = config.fixed
@@ -83,6 +101,8 @@ def with_saved_agent(config: Config) -> Config:
     is_path = isinstance(source, str) and source not in _NO_PATHS and not names_module(source)
     if is_path and task_named(config.env).names_actions and not _is_an_agent(source):
         return config
+    if predictor := predictor_of(source):
+        return config.replace(fixed=predictor)
     if hasattr(source, "acting_state"):  # An Agent.
         content, own = source.acting_state(), source.config
     elif is_path or (hasattr(source, "__fspath__") and not isinstance(source, SavedAgent)):

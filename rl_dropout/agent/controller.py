@@ -79,6 +79,10 @@ class Controller:
     def statistics(self, position: Position) -> Statistics:
         return Statistics()
 
+    def cells_of(self, inputs: Array) -> Array | None:
+        """For each row, if it has found cells in observations that never recur."""
+        return None
+
     def take_metrics(self, position: Position, step: int) -> list[tuple[str, float | None]]:
         """For a row of the log, the built-in ones first. Means are since the last call."""
         return []

@@ -118,7 +118,7 @@ class Dqn(FrozenDqn):
         elif position.legal is not None:
             self.trainer.replay.mask_latest(position.legal)
             if self.explorer:
-                self.explorer.graph.note_mask(position.inputs, position.legal)
+                self.explorer.note_mask(position.inputs, position.legal)
 
     def observe(self, transition: Transition, step: int) -> None:
         self.runner.observe(transition)
@@ -154,6 +154,9 @@ class Dqn(FrozenDqn):
                 lost_attributes=getattr(self.runner.policy, LOST, ()),
             )
         )
+
+    def cells_of(self, inputs: Array) -> Array | None:
+        return None if self.trainer.cells.are_exact else self.trainer.cells.of(inputs)
 
     def take_metrics(self, position: Position, step: int) -> list[tuple[str, float | None]]:
         trainer, policy, config = self.trainer, self.runner.policy, self._config

@@ -16,19 +16,22 @@ from rl_dropout.files import quoted
 from rl_dropout.resources import cores
 
 WIDTH, MOST_NOTES = 100, 4
+LEARNERS = "an arm for each of another library's, as module:name, such as stable_baselines3:PPO"
 
 
 def _parser() -> Parser:
     parser = Parser(
         prog="compare-agents",
         usage="compare-agents [RUN ... | --policies NAME ... | --config NAME_OR_FILE] [options]",
-        description="Train several policies on the same seeds, or take existing runs, and report "
-        "which is better. The same command again resumes. Settings apply to every arm.",
+        description="Train several policies on the same seeds, or take existing runs or scores, "
+        "and report which is better. The same command again resumes. Settings apply to every arm.",
     )
     add = parser.add_argument
-    add("runs", nargs="*", metavar="RUN", help="folders of, or holding, existing runs")
+    add("runs", nargs="*", metavar="RUN", help="folders of runs or logs, or a file of scores")
+    add("--tag", default="", help="the scalar to read from TensorBoard's events")
     add("--policies", nargs="+", metavar="NAME", help="an arm for each; also module:Class")
     add("--fixed", nargs="+", default=[], dest="rules", metavar="RULE", help=FIXED)
+    add("--learners", nargs="+", default=[], metavar="NAME", help=LEARNERS)
     add("--envs", nargs="+", metavar="ID", help="compare over several environments")
     add("--config", metavar="NAME_OR_FILE", help="a name from configs/, or TOML with [arms.NAME]")
     add("--workers", type=int, metavar="N", help="runs at a time [one for each core]")
@@ -38,7 +41,7 @@ def _parser() -> Parser:
     study = parser.add_argument_group("study")
     for field in dataclasses.fields(Study):
         add_flag(study, field)
-    add_setting_flags(parser, without={"policy", "fixed"})
+    add_setting_flags(parser, without={"policy", "fixed", "learner"})
     return parser
 
 
@@ -51,7 +54,15 @@ def _explain(parsed: argparse.Namespace, study: dict[str, Any]) -> None:
         raise UserError("--explain is for a new study. A run's settings are in its config.toml.")
     file, settings = read_config(parsed.config), given_settings(parsed)
     plans = plan_study(
-        file, parsed.policies, None, parsed.rules, parsed.envs, study, settings, is_local=True
+        file,
+        parsed.policies,
+        None,
+        parsed.rules,
+        parsed.learners,
+        parsed.envs,
+        study,
+        settings,
+        is_local=True,
     )
     for task, plan in plans.items():
         for arm in plan.arms:
@@ -85,8 +96,10 @@ def _compare(parsed: argparse.Namespace) -> int:
         parsed.config,
         policies=parsed.policies,
         fixed=parsed.rules,
+        learners=parsed.learners,
         envs=parsed.envs,
         runs=parsed.runs or None,
+        tag=parsed.tag,
         out=parsed.out,
         workers=parsed.workers,
         ray=parsed.ray,
@@ -100,7 +113,11 @@ def _compare(parsed: argparse.Namespace) -> int:
     for line in lines:
         print(textwrap.fill(line, console.width, subsequent_indent="  ", break_on_hyphens=False))
     console.print(terminal(comparison.summary))
-    print(f"The report is {comparison.folder / 'report.md'}, with its figures beside it. Next:")
+    print(f"The report is {comparison.folder / 'report.md'}, with its figures beside it.", end="")
+    if not any("steps" in row for row in comparison.results):  # Scores from elsewhere.
+        print()
+        return 0
+    print(" Next:")
     if (comparison.folder / BEST).exists() and comparison.decision != "nothing learned":
         print(f"  export-agent {quoted(comparison.folder)} agent.pt2")
     print(f"  tensorboard --logdir {quoted(comparison.folder)}")

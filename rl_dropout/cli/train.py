@@ -80,6 +80,8 @@ def main(arguments: Sequence[str] | None) -> None:
 def _why_that_device(config: Config, statistics: "Statistics") -> str:
     if config.is_fixed:
         return "as nothing is learned"
+    if config.has_own_learner:
+        return "for the environment; the learner chooses its own"
     if config.device != "auto" or config.backend == "compiled":
         return "as asked"
     if need := statistics.need_for_gpu:
@@ -102,6 +104,9 @@ def _explained(config: str | None, settings: dict[str, Any], resume: str | None)
 def _next_commands(run: "Run") -> Iterator[str]:
     config, path = run.config, run.folder.path
     folder = quoted(path)
+    if config.has_own_learner:
+        yield f"tensorboard --logdir {folder}"
+        return
     if "rgb_array" in run.tracker.task.env.metadata.get("render_modes", ()):
         imports = any(names_module(config.flat()[name]) for name in CODE_SETTINGS)
         yield f"watch-agent {folder} --trust" if imports else f"watch-agent {folder}"

@@ -4,38 +4,29 @@ import dataclasses
 import functools
 import math
 import sys
-from dataclasses import dataclass
 
 import numpy as np
 
+from rl_dropout.comparison.evidence import Band, Evidence
 from rl_dropout.comparison.floor import Floor, floor_of
 from rl_dropout.comparison.metrics import METRICS, Metric, Scope, tracked_key, tracked_metrics
 from rl_dropout.comparison.question import Question
 from rl_dropout.comparison.row_errors import RowErrors
 from rl_dropout.comparison.settings import Study
-from rl_dropout.comparison.statistics import Doubles, interquartile_mean, interval
+from rl_dropout.comparison.statistics import Doubles
 from rl_dropout.config.identity import differences
 from rl_dropout.config.layers import Table
 from rl_dropout.config.user_code import short_name
 from rl_dropout.envs.task import LOGGED
 from rl_dropout.envs.tasks import task_named
 from rl_dropout.errors import UserError
-from rl_dropout.storage.logs import LOG_EVERY
+from rl_dropout.storage.logs import LOG_EVERY, UNUSABLE
 from rl_dropout.storage.stored_run import StoredRun
 
 _OF_THE_WORLD = {"env", "env_kwargs", "evaluation_env_kwargs"}
 
 
-@dataclass(frozen=True)
-class Band:
-    steps: Doubles
-    middle: Doubles
-    low: Doubles
-    high: Doubles
-    seeds: Doubles  # [seeds, steps]
-
-
-class Analysis:
+class Analysis(Evidence):
     def __init__(
         self,
         arms: dict[str, list[StoredRun]],
@@ -50,9 +41,11 @@ class Analysis:
         self.arms, self.study, self.random, self.learner = arms, study, random, learner or {}
         self.configs = {name: runs[0].config for name, runs in arms.items()}
         self.learners = [name for name, config in self.configs.items() if not config.is_fixed]
+        self.dqns = [name for name, config in self.configs.items() if config.is_dqn]
+        self.contenders = [arm for arm in self.learners if arm not in self.dqns]
         fixed = [arm for arm in arms if arm not in self.learners]
         fixed.sort(key=lambda arm: self.configs[arm].fixed != LOGGED)
-        usual = [arm for arm in arms if self.configs[arm].policy == "epsilon-greedy"]
+        usual = [arm for arm in self.dqns if self.configs[arm].policy == "epsilon-greedy"]
         self.baseline = study.baseline or next(iter([*fixed, *usual, *arms]))
         self.whole = {name: [run for run in arms[name] if not run.failure] for name in arms}
         self._runs = runs = [run for runs in self.whole.values() for run in runs]
@@ -80,8 +73,9 @@ class Analysis:
 
         tracked = [each for key in self.tracked for each in tracked_metrics(key, study.metric)]
         self.metrics = {m.name: m for m in (*METRICS.values(), *tracked) if _applies(m, runs)}
-        usual_metric = task_named(next(iter(self.configs.values())).env).metric
-        options = ("episodes_to_solve", usual_metric, "exploring")
+        task = task_named(next(iter(self.configs.values())).env)
+        self.is_endless = task.is_endless
+        options = ("episodes_to_solve", task.metric, "exploring")
         learning = next(self.metrics[name] for name in options if name in self.metrics)
         # On a dated table, learning is of the past, and only the final policy speaks of today.
         is_dated = self.facts("time") and "greedy" in self.metrics
@@ -97,15 +91,28 @@ class Analysis:
 
     @property
     def questions(self) -> dict[str, Question]:
-        """By their metrics, with the one that decides first."""
         name = self.metric.name if self.study.metric == "auto" else self.study.metric
         usual = filter(None, [self.while_learning, self.final])
         return {name: self.deciding} | {each.metric.name: each for each in usual}
 
     @property
     def burn_in(self) -> int:
-        """The steps for which all the arms that learn play at random."""
         return min((self.configs[arm].burn_in for arm in self.learners), default=0)
+
+    def runs_of(self, arm: str) -> tuple[int, int]:
+        return len(self.whole[arm]), len(self.arms[arm])
+
+    def graph_steps(self, arm: str) -> tuple[int, int] | None:
+        if arm not in self.configs or not self.configs[arm].has_explorer:
+            return None
+        by_graph, chosen = (
+            sum(run.summary.get(name, 0) for run in self.whole[arm])
+            for name in ("graph_steps", "explorer_steps")
+        )
+        return by_graph, chosen
+
+    def floor(self, unit: str) -> Floor | None:
+        return self.floors.get(unit)
 
     def facts(self, name: str) -> list[str]:
         """The different things that the runs' task says of itself under this name."""
@@ -118,6 +125,8 @@ class Analysis:
             env, needed = short_name(self._runs[0].config.env), key or metric.needs
             some = "Some of these" if key else "These"
             raise UserError(f"{some} runs have no {needed} in {env}. Choose another metric.")
+        for run in self._runs if key else ():
+            require_numbers(key, run)
         return metric
 
     def _scope(self, runs: list[StoredRun]) -> Scope:
@@ -168,6 +177,8 @@ class Analysis:
                 self.random_level(metric),
                 [arm for arm in self.arms if self._has_learned(arm, metric)],
                 RowErrors(self.whole, metric, self.scope),
+                _share_seeds(self.arms),
+                [arm for arm, runs in self.arms.items() if _is_broken(runs)],
             )
         return self._asked[metric.name]
 
@@ -181,9 +192,8 @@ class Analysis:
         can_judge = all(run.can_judge(metric.is_evaluated) for run in runs)
         if not can_judge or (metric.unit == "cells" and not self.coverage_tells):
             return np.full(len(runs), math.nan)
-        is_broken = all(run.failure and run.failure.status == "failed" for run in runs)
         is_unscored = np.isnan(scores).all() and self.whole[arm]
-        if metric.is_ranked and not (is_broken or is_unscored):
+        if metric.is_ranked and not (_is_broken(runs) or is_unscored):
             scores[[bool(run.failure) for run in runs]] = -math.inf
         return scores
 
@@ -208,6 +218,10 @@ class Analysis:
         """Where intervals end. For rewards, at the worst and the best episode or row of any log."""
         if metric.unit == "curve":
             return self._extreme_rewards
+        if metric.unit == "cells":
+            return 0, max(
+                (run.summary.get("most_cells", math.inf) for run in self._runs), default=0
+            )
         if metric.key and (figures[np.isfinite(figures)] < 0).any():
             return -math.inf, math.inf
         return (0, 1) if metric.unit == "success" else (0, math.inf)
@@ -293,6 +307,26 @@ class Analysis:
         )
 
 
+def require_numbers(key: str, run: StoredRun) -> None:
+    """Of a key that decides. To count a NaN as 0 would reward the policy that gave it."""
+    if count := run.summary.get(UNUSABLE + key):
+        raise UserError(
+            f"info[{key!r}] decides the study, but was NaN or no number on {count:,.0f} steps of "
+            f"{run.folder}. Give a number on those steps, or leave the key out where it is 0."
+        )
+
+
+def _is_broken(runs: list[StoredRun]) -> bool:
+    return all(run.failure and run.failure.status == "failed" for run in runs)
+
+
+def _share_seeds(arms: dict[str, list[StoredRun]]) -> bool:
+    """As far as each arm goes."""
+    seeds = [[run.config.seed for run in runs] for runs in arms.values()]
+    longest = max(seeds, key=len)
+    return all(each == longest[: len(each)] for each in seeds)
+
+
 def _applies(metric: Metric, runs: list[StoredRun]) -> bool:
     if metric.name == "greedy" and any(run.rows_for(is_evaluated=True) for run in runs):
         return True  # Also if the log can judge none of them.
@@ -326,17 +360,11 @@ def _shorter(runs: list[StoredRun]) -> list[StoredRun]:
 
 
 def _band(runs: list[StoredRun], curve: str, last: float) -> Band:
-    """An arm's curve, as far as its shortest run goes. Its interval is cut at its seeds' range."""
+    """An arm's curve, as far as its shortest run goes."""
     steps = min((run.metrics["step"] for run in runs), key=len)
     steps = steps[steps <= max(last, LOG_EVERY)]
     rows = np.empty(0, int)
     if len(steps):
         spread = np.geomspace(1, len(steps), 250), np.linspace(1, len(steps), 100)
         rows = np.unique(np.concatenate(spread).round().astype(int)) - 1
-    curves = np.array([run.heights(curve)[rows] for run in runs])
-    known = np.isfinite(curves).all(axis=0)
-    steps, curves = steps[rows][known], curves[:, known]
-    if not known.any():
-        return Band(steps, steps, steps, steps, curves)
-    low, high = np.clip(interval(curves), curves.min(axis=0), curves.max(axis=0))
-    return Band(steps, interquartile_mean(curves), low, high, curves)
+    return Band.of(steps[rows], np.array([run.heights(curve)[rows] for run in runs]))

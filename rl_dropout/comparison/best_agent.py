@@ -4,15 +4,17 @@ import contextlib
 import dataclasses
 import logging
 import math
+import shutil
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from rl_dropout.agent.loading import load_agent
 from rl_dropout.comparison.analysis import Analysis
 from rl_dropout.errors import UserError
+from rl_dropout.files import writing_to
 from rl_dropout.learning.types import Stream
 from rl_dropout.storage import checkpoint
-from rl_dropout.storage.run_folder import BEST, RunFolder
+from rl_dropout.storage.run_folder import BEST, BEST_LEARNER, LEARNER, RunFolder
 from rl_dropout.storage.stored_run import StoredRun
 from rl_dropout.training.environments import exits_as_failures
 from rl_dropout.training.evaluation import GreedyEvaluation
@@ -29,6 +31,7 @@ class BestAgent(NamedTuple):
     chosen_with: float  # The figure that it was chosen for, which that flatters.
     fresh: float = math.nan
     trouble: str = ""  # Why it has no fresh figure.
+    file: str = BEST  # Empty if it has none.
 
 
 def keep_best_agent(analysis: Analysis, out: Path, may_play: bool) -> BestAgent | None:
@@ -41,12 +44,23 @@ def keep_best_agent(analysis: Analysis, out: Path, may_play: bool) -> BestAgent 
             for score, run in zip(question.by_seed[arm], analysis.arms[arm], strict=True)
             if arm in analysis.learners
             and math.isfinite(score)
-            and RunFolder(run.folder).can_resume
+            and (RunFolder(run.folder).can_resume or arm in analysis.contenders)
         ]
-    (out / BEST).unlink(missing_ok=True)
+        # Where another library's learner leads, no DQN is handed over in its name.
+        if (leader := question.decision.ranking[0]) in analysis.contenders:
+            options = [option for option in options if option[1] == leader]
+        else:
+            options = [option for option in options if option[1] in analysis.dqns]
+    for outdated in (out / BEST, *out.glob(f"{BEST_LEARNER}*")):
+        if outdated.is_file():
+            outdated.unlink()
     if not (question and options):
         return None
     score, arm, run = max(options, key=lambda option: option[0])
+    best = BestAgent(arm, run.config.seed, question.metric.direction * score)
+    if arm in analysis.contenders:
+        file = _copied_learner(run.folder, out)
+        return best._replace(trouble="only its own library can load it", file=file)
     try:
         saved = checkpoint.read(RunFolder(run.folder).checkpoint)
     except UserError as error:  # The comparison itself needs only the logs.
@@ -57,7 +71,6 @@ def keep_best_agent(analysis: Analysis, out: Path, may_play: bool) -> BestAgent 
     if "table" in saved["spaces"]:  # It goes on learning as it serves, and must not forget.
         saved["training"] = {"agent": training["agent"]}
     checkpoint.write(out / BEST, saved)
-    best = BestAgent(arm, run.config.seed, question.metric.direction * score)
     if run.rows_for(is_evaluated=True):
         return best._replace(trouble="the table has no fresh rows")
     if not may_play:  # A stranger's run may name a module, and importing that runs its code.
@@ -67,6 +80,18 @@ def keep_best_agent(analysis: Analysis, out: Path, may_play: bool) -> BestAgent 
     except Exception as error:  # The user's environment must not cost them the report.
         return best._replace(trouble=f"{type(error).__name__}: {error}")
     return best._replace(fresh=analysis.figure(scored, question.metric))
+
+
+def _copied_learner(folder: Path, out: Path) -> str:
+    """The name of what its own `save` wrote, if anything."""
+    names = []
+    for saved in sorted(folder.glob(f"{LEARNER}*")):
+        if saved.is_dir():  # It may be large, and stays where it is.
+            return str(saved)
+        names.append(saved.name.replace(LEARNER, BEST_LEARNER, 1))
+        with writing_to(out):
+            shutil.copyfile(saved, out / names[-1])
+    return " with ".join(names)
 
 
 def _scored_again(run: StoredRun, file: Path, tracked: dict[str, Any], seeds: int) -> StoredRun:

@@ -9,17 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from rl_dropout.comparison.analysis import Analysis
 from rl_dropout.comparison.cost import Cost, cost_of
+from rl_dropout.comparison.existing import compare_existing
 from rl_dropout.comparison.metrics import tracked_key
 from rl_dropout.comparison.plan import PlannedArm, plan_arms, with_tracked
 from rl_dropout.comparison.preflight import Preflight
-from rl_dropout.comparison.report.publish import Comparison, publish
+from rl_dropout.comparison.report.publish import Comparison
 from rl_dropout.comparison.runner import StudyRunner
-from rl_dropout.comparison.settings import STUDY_KEYS, Study, read_study
+from rl_dropout.comparison.settings import STUDY_KEYS, study_of
 from rl_dropout.comparison.several_tasks import StudyPlan, compare_over_tasks
 from rl_dropout.comparison.sizes import climb
-from rl_dropout.comparison.stored_runs import gather, how_seeds_were_added, stored_floor
 from rl_dropout.comparison.tuning import require_bounded
 from rl_dropout.comparison.workers.dispatch import Dispatcher
 from rl_dropout.comparison.workers.local_pool import LocalPool, gpus_for_workers, workers_that_fit
@@ -29,11 +28,10 @@ from rl_dropout.config.layers import Layer, Level, Table
 from rl_dropout.config.tree import Config, flatten
 from rl_dropout.config.user_code import short_name
 from rl_dropout.config.user_modules import fresh_imports
-from rl_dropout.errors import UserError, unknown
+from rl_dropout.errors import UserError
 from rl_dropout.files import PathLike, expanded
 from rl_dropout.resources import cores
-from rl_dropout.storage import study_folder
-from rl_dropout.storage.folder import locked, new_folder, slug
+from rl_dropout.storage.folder import locked, slug
 from rl_dropout.storage.upgrades import read_config
 
 logger = logging.getLogger(__name__)
@@ -46,8 +44,11 @@ def compare(
     policies: Sequence[Any] | None = None,
     arms: Mapping[str, dict[str, Any]] | None = None,
     fixed: Any = None,
+    learners: Sequence[Any] = (),
     envs: Sequence[Any] | Mapping[str, dict[str, Any]] | None = None,
     runs: Sequence[PathLike] | None = None,
+    scores: Any = None,
+    tag: str = "",
     out: PathLike | None = None,
     workers: int | None = None,
     ray: str | None = None,
@@ -62,8 +63,13 @@ def compare(
         arms: arms by name, each a dict of the settings that it overrides, with any `sweep`.
         fixed: an arm that learns nothing, or a list of them: a function of the observation, a
             saved agent, one action or "random". The first fixed arm is the baseline.
+        learners: an arm for each of another library's learners: `stable_baselines3:PPO`, or a
+            function of `(env, seed)` that makes something with `learn` and `predict`.
         envs: several environments to compare over, or by name a dict of settings for each.
         runs: folders of existing runs to compare, in place of training new ones.
+        scores: from elsewhere, to judge in place of runs: a file or a DataFrame, or folders of
+            Stable-Baselines3's monitor files or of TensorBoard's events.
+        tag: the scalar to read from those events.
         out: the study's folder. The default, under `runs/`, is named after the study.
         workers: how many runs go on at once. The default is one for each core.
         ray: the address of a Ray cluster to run on.
@@ -75,23 +81,22 @@ def compare(
     folder = None if out is None else expanded(out)
     if not isinstance(fixed, list | tuple):
         fixed = [] if fixed is None else [fixed]
-    if runs is not None:
-        if (
-            policies
-            or arms
-            or fixed
-            or settings
-            or ray
-            or envs
-            or asked.keys() & {"seeds", "sweep", "tune_learner"}
-        ):
-            raise UserError("Give either existing runs, or policies and settings for new ones.")
-        sources = [runs] if isinstance(runs, str | Path) else runs
-        return _compare_stored(sources, file.study, asked, folder)
+    if not isinstance(learners, list | tuple):
+        learners = [learners]
+    if runs is not None or scores is not None:
+        trains = policies or arms or fixed or learners or settings or ray or envs
+        trains = trains or asked.keys() & {"seeds", "sweep", "tune_learner"}
+        if trains or (runs is not None and scores is not None):
+            raise UserError("Give existing runs, or scores, or policies and settings for new runs.")
+        return compare_existing(runs if scores is None else scores, tag, file.study, asked, folder)
+    if tag:
+        raise UserError("--tag is for folders of TensorBoard's events. Name them too.")
     if workers is not None and not (isinstance(workers, int | np.integer) and workers >= 1):
         raise UserError(f"workers must be a whole number from 1, not {workers!r}.")
 
-    tasks = plan_study(file, policies, arms, fixed, envs, asked, settings, is_local=not ray)
+    tasks = plan_study(
+        file, policies, arms, fixed, learners, envs, asked, settings, is_local=not ray
+    )
     by_task = [name for name in tasks if name]
     if by_task and any(task.study.sizes for task in tasks.values()):
         raise UserError("Give either --envs or --sizes. A size can be an environment of its own.")
@@ -135,6 +140,7 @@ def plan_study(
     policies: Sequence[Any] | None,
     arms: Mapping[str, Table] | None,
     fixed: Sequence[Any],
+    learners: Sequence[Any],
     envs: Any,
     asked: Table,
     settings: Table,
@@ -143,9 +149,11 @@ def plan_study(
     """By task. A study of one environment has one plan, with no name. Nothing is built yet."""
     plans = {}
     for task, each in (_files_by_task(file, envs, flatten(settings)) or {"": file}).items():
-        planned, notes = plan_arms(each, policies, arms, settings, fixed, with_references=not task)
+        planned, notes = plan_arms(
+            each, policies, arms, settings, fixed, learners, with_references=not task
+        )
         names = [arm.name for arm in planned]
-        study = _study_of(names, each.study, asked, chose_arms=bool(policies or arms))
+        study = study_of(names, each.study, asked, chose_arms=bool(policies or arms))
         require_bounded(planned, study)
         planned = with_tracked(planned, tracked_key(study.metric))
         if "size" in flatten(settings).get("env_kwargs", {}):
@@ -168,36 +176,6 @@ def _files_by_task(file: ConfigFile, envs: Any, overrides: Table) -> dict[str, C
         layer = Layer(Level.ENVIRONMENT, f"the environment {name}", own, is_users, is_shared=True)
         files[name] = dataclasses.replace(file, layers=(*file.layers, layer), study=study)
     return files
-
-
-def _study_of(
-    names: list[str], table: dict[str, Any], asked: dict[str, Any], chose_arms: bool
-) -> Study:
-    """A file's baseline need not be among arms that the user chose."""
-    if chose_arms and table.get("baseline") not in names:
-        table = table | {"baseline": ""}
-    study = read_study(table | asked)
-    if study.baseline and study.baseline not in names:
-        raise unknown("baseline", study.baseline, names)
-    return study
-
-
-def _compare_stored(
-    sources: Sequence[PathLike], table: dict[str, Any], asked: dict[str, Any], out: Path | None
-) -> Comparison:
-    if not sources:
-        raise UserError("runs is empty. List the folders of the runs to compare.")
-    arms, notes = gather(sources)
-    study = _study_of(list(arms), table | how_seeds_were_added(arms), asked, chose_arms=True)
-    analysis = Analysis(arms, study, stored_floor(sources, arms))
-    out = out or new_folder("comparison")
-    if study_folder.holds_runs(out):  # An arm's aggregate could land in a run's own folder.
-        raise UserError(f"{out} holds runs. Choose another --out for the comparison.")
-    with locked(out):
-        if study_folder.read_arms(out):
-            raise UserError(f"{out} holds a study of its own. Choose another --out.")
-        study_folder.write_arms(out, {})
-        return publish(analysis, out, notes, {}, may_play=False)
 
 
 def _default_folder(

@@ -38,7 +38,7 @@ def cost_of(arms: Sequence[PlannedArm], study: Study, time_limit: int) -> Cost:
             (config.replace(steps=study.tuning_steps or config.steps), study.tuning_seeds)
             for config in (arm.configs if arm.candidates else ())
         ]
-        if (rounds := rounds_of(arms, study)) and not arm.config.is_fixed:
+        if (rounds := rounds_of(arms, study)) and arm.config.is_dqn:
             # Candidates that tie all go on, so all may run to the end.
             config = arm.config.replace(steps=rounds[-1].steps, evaluate_every=0)
             trials.append((config, rounds[0].candidates * rounds[0].seeds))
@@ -62,6 +62,6 @@ def _evaluation(config: Config, time_limit: int) -> int:
     if not monitoring.evaluation_steps:
         return 0
     total = most_steps(monitoring, steps, steps, time_limit) + 3 * PROBE_STEPS
-    if (period := monitoring.evaluate_every) and not config.is_fixed:
+    if (period := monitoring.evaluate_every) and config.is_dqn:
         total += steps // period * most_steps(monitoring, period, steps, time_limit)
     return total

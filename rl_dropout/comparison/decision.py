@@ -4,6 +4,7 @@ The 5% is shared among the looks. A winner must beat every arm that is left, so 
 need no further split (an intersection-union test). Dropping one arm early does need it.
 """
 
+import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,12 +18,14 @@ from rl_dropout.comparison.statistics import (
     Doubles,
     interquartile_mean,
     is_mean_ahead,
+    luck_shared,
     mean_p_value,
     probability_of_improvement,
     seeds_to_tell,
     shared_error_p_value,
     stratified_p_value,
     unequal_spreads_p_value,
+    without_shared_luck,
 )
 
 LOOKS = 5
@@ -62,8 +65,23 @@ def merit(scores: Doubles) -> tuple[float, float, float]:
     return float(interquartile_mean(known)), len(finite) / len(known), float(finite.mean())
 
 
+@dataclass(frozen=True)
 class Ranks:
     """Which arm usually does better. It wins only if its mean is ahead too."""
+
+    level: float = ALPHA  # Of each test.
+    shares_seeds: bool = False  # Whether the arms met the same seeds, in the same order.
+
+    def tasks(self, ours: Doubles, theirs: Doubles) -> Tasks:
+        """Those in which both have at least two scores, less any luck that they share."""
+        tasks = []
+        for both in zip(ours, theirs, strict=True):
+            if self.shares_seeds and (paired := luck_shared(*both)):
+                both = without_shared_luck(*paired, self.level)
+            first, second = (scores[~np.isnan(scores)] for scores in both)
+            if min(len(first), len(second)) > 1:
+                tasks.append((first, second))
+        return tasks
 
     def standing(self, scores: Doubles) -> tuple[float, ...]:
         return merit(scores)
@@ -97,20 +115,21 @@ class Means(Ranks):
         return mean_p_value(tasks)
 
 
-JUDGES = {"ranks": Ranks(), "mean": Means()}
+JUDGES = {"ranks": Ranks, "mean": Means}
 
 
-def level_of(looks: int) -> float:
-    """For each test. Looks share seeds, so they may have a little more than an equal part of 5%.
+def level_of(looks: Sequence[int]) -> float:
+    """For each test. Close looks share most seeds, so may have more than an equal part of 5%.
 
     The power comes from simulation. It gives 0.012 for five looks.
     """
-    return float(ALPHA / looks**0.89)
+    are_close = all(later <= 2 * earlier for earlier, later in itertools.pairwise(looks))
+    return float(ALPHA / len(looks) ** (0.89 if are_close else 1))
 
 
 def looks_for(cap: int) -> tuple[int, ...]:
     """The numbers of seeds at which to look. The first is the least that could tell."""
-    first = min(seeds_to_tell(level_of(LOOKS)), cap)
+    first = min(seeds_to_tell(ALPHA / LOOKS), cap)
     return tuple(sorted({round(seeds) for seeds in np.geomspace(first, cap, LOOKS)}))
 
 
@@ -124,15 +143,16 @@ def decide(
     looks: Sequence[int] = (),
     by: str = "ranks",
     shared: SharedErrors = _none,
+    shares_seeds: bool = False,
 ) -> Decision:
     """Without `looks`, there is one look at all the seeds."""
     scores = _without_rounding(scores)
     looks = looks or [max(each.shape[1] for each in scores.values())]
-    judge, level, left, largest_p = JUDGES[by], level_of(len(looks)), list(scores), 0.0
+    judge, left, largest_p = JUDGES[by](level_of(looks), shares_seeds), list(scores), 0.0
     for index, seeds in enumerate(looks):
         if len(left) == 1 or (index and any(scores[arm].shape[1] < seeds for arm in left)):
             break
-        beaten = beaten_arms({arm: scores[arm][:, :seeds] for arm in left}, level, judge, shared)
+        beaten = beaten_arms({arm: scores[arm][:, :seeds] for arm in left}, judge, shared)
         left = [arm for arm in left if arm not in beaten]
         largest_p = max([largest_p, *beaten.values()])
 
@@ -143,21 +163,21 @@ def decide(
     equals = [
         arm
         for arm in others
-        if _are_equal(scores[leader], scores[arm], margin, level, judge, shared(leader, arm))
+        if _are_equal(scores[leader], scores[arm], margin, judge, shared(leader, arm))
     ]
     unsettled = [arm for arm in others if arm in left and arm not in equals]
     best = [arm for arm in ranking if arm in left or arm in equals]
-    p_value = largest_p * ALPHA / level
+    p_value = largest_p * ALPHA / judge.level
     is_level = bool(others) and standing(leader)[:2] == standing(others[0])[:2]
     if not unsettled:
         kind: Kind = "equal" if equals else "winner"
         return Decision(kind, ranking, left, best, margin, p_value, is_level=is_level)
-    needed = [
-        _seeds_to_settle(scores[leader], scores[arm], margin, level, judge) for arm in unsettled
-    ]
+    needed = [_seeds_to_settle(scores[leader], scores[arm], margin, judge) for arm in unsettled]
     steadier = next((arm for arm in unsettled if _judges_differ(scores[leader], scores[arm])), "")
     needs_rows = any(
-        _is_hidden_by(shared(leader, arm), _tasks(scores[leader], scores[arm]), margin, level)
+        _is_hidden_by(
+            shared(leader, arm), judge.tasks(scores[leader], scores[arm]), margin, judge.level
+        )
         for arm in unsettled
     )
     advice = max(needed), is_level, steadier, needs_rows
@@ -190,14 +210,12 @@ def _rounding(score: Any) -> Any:
 
 def _judges_differ(leader: Doubles, other: Doubles) -> bool:
     """Whether the leader clearly does better as a rule, and yet is behind on average."""
-    tasks = _tasks(leader, other)
+    tasks = Ranks().tasks(leader, other)
     is_behind = sum(ours.mean() < theirs.mean() for ours, theirs in tasks) > len(tasks) / 2
     return is_behind and Ranks().chance_of_better(tasks) > USUALLY
 
 
-def beaten_arms(
-    scores: Scores, level: float, judge: Ranks, shared: SharedErrors = _none
-) -> dict[str, float]:
+def beaten_arms(scores: Scores, judge: Ranks, shared: SharedErrors = _none) -> dict[str, float]:
     """The arms that the leader beats at this look, each with its p-value."""
     leader = max(scores, key=lambda arm: judge.standing(scores[arm]))
     rivals = {
@@ -205,46 +223,36 @@ def beaten_arms(
         for arm in scores
         if arm != leader
     }
-    if max(rivals.values()) <= level:
+    if max(rivals.values()) <= judge.level:
         return rivals
     split = {arm: len(rivals) * p_value for arm, p_value in rivals.items()}
-    return {arm: p_value for arm, p_value in split.items() if p_value <= level}
-
-
-def _tasks(ours: Doubles, theirs: Doubles) -> Tasks:
-    """Those in which both have at least two."""
-    pairs = [(a[~np.isnan(a)], b[~np.isnan(b)]) for a, b in zip(ours, theirs, strict=True)]
-    return [(a, b) for a, b in pairs if min(len(a), len(b)) > 1]
+    return {arm: p_value for arm, p_value in split.items() if p_value <= judge.level}
 
 
 def _p_of_better(ours: Doubles, theirs: Doubles, judge: Ranks, error: float) -> float:
-    if not (tasks := _tasks(ours, theirs)) or judge.chance_of_better(tasks) <= 0.5:
+    if not (tasks := judge.tasks(ours, theirs)) or judge.chance_of_better(tasks) <= 0.5:
         return 1.0
     return max(judge.p_value(tasks), shared_error_p_value(tasks, error) if error else 0.0)
 
 
-def _are_equal(
-    leader: Doubles, other: Doubles, margin: float, level: float, judge: Ranks, error: float
-) -> bool:
+def _are_equal(leader: Doubles, other: Doubles, margin: float, judge: Ranks, error: float) -> bool:
     """Whether each would beat the other if the margin were added to its scores."""
     ours, theirs = (judge.standing(each)[0] for each in (leader, other))
     margin = max(margin, _rounding(ours))
     if not (math.isfinite(ours) and abs(ours - theirs) <= margin):
         return False
     pairs = (other + margin, leader), (leader + margin, other)
-    return all(_p_of_better(*pair, judge, error) <= level for pair in pairs)
+    return all(_p_of_better(*pair, judge, error) <= judge.level for pair in pairs)
 
 
-def _seeds_to_settle(
-    leader: Doubles, other: Doubles, margin: float, level: float, judge: Ranks
-) -> int:
+def _seeds_to_settle(leader: Doubles, other: Doubles, margin: float, judge: Ranks) -> int:
     """By Noether's (1987) formula, for a win or for equality, whichever is nearer."""
-    tasks, seeds = leader.shape
+    (tasks, seeds), level = leader.shape, judge.level
     least = max(seeds + 1, seeds_to_tell(level) if tasks == 1 else 2)
-    if not _tasks(leader, other):
+    if not judge.tasks(leader, other):
         return least
     pairs = (leader, other), (other + margin, leader)
-    ahead = max(judge.chance_of_better(_tasks(*pair)) for pair in pairs)
+    ahead = max(judge.chance_of_better(judge.tasks(*pair)) for pair in pairs)
     z = special.ndtri(1 - level / 2) + special.ndtri(POWER)
     needed = z**2 / (6 * tasks * max(ahead - 0.5, 1e-6) ** 2)
     rounded = math.ceil(needed) if needed < 100 else 10 * math.ceil(needed / 10)  # It is rough.

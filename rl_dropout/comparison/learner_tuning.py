@@ -44,7 +44,7 @@ class TunedLearner:
 
 
 def _learners(arms: Sequence[PlannedArm]) -> list[PlannedArm]:
-    return [arm for arm in arms if not arm.config.is_fixed]
+    return [arm for arm in arms if arm.config.is_dqn]
 
 
 def candidates_of(arms: Sequence[PlannedArm], study: Study) -> list[Table]:
@@ -89,7 +89,7 @@ def rounds_of(arms: Sequence[PlannedArm], study: Study) -> list[Round]:
 def with_learner(arm: PlannedArm, choice: Table) -> PlannedArm:
     """The arm's own sweep comes after the study's, and so overrides it."""
     shared = {name: value for name, value in choice.items() if name not in arm.sweep}
-    return arm if arm.config.is_fixed else arm.changed(lambda resolved: resolved.changed(**shared))
+    return arm.changed(lambda resolved: resolved.changed(**shared)) if arm.config.is_dqn else arm
 
 
 def tune_learner(

@@ -40,7 +40,29 @@ class NormalisedScores:
         """[tasks, seeds]. Later seeds were added or not for their results, so they cannot count."""
         first_looks = [question.study.looks[0] for question in self.tasks.values()]
         seeds = min(*first_looks, MAX_EXACT_TEST // 2)
-        return np.array([self.normalised(task, arm)[:seeds] for task in self.scales])
+        scores = np.full((len(self.scales), seeds), np.nan)
+        for row, task in zip(scores, self.scales, strict=True):
+            known = self.normalised(task, arm)[:seeds]
+            row[: len(known)] = known
+        return scores
+
+    def limits(self, *tasks: str) -> tuple[float, float]:
+        """Of the normalised scores that are possible on these tasks, or on any."""
+        ends = []
+        for task in tasks or self.scales:
+            question, (zero, one, _) = self.tasks[task], self.scales[task]
+            if question.metric.goal:
+                ends += [0, math.inf]
+            else:
+                scores = [question.worst, *(question.metric.direction * np.array(question.limits))]
+                ends += [(score - zero) / (one - zero) for score in scores]
+        return min(ends), max(ends)
+
+    @property
+    def left_out(self) -> list[str]:
+        """The arms with no score on some task, if that leaves others to compare."""
+        unscored = [arm for arm in self.arms if np.isnan(self.scores(arm)).all(axis=1).any()]
+        return unscored if len(self.arms) - len(unscored) > 1 else []
 
     @functools.cached_property
     def decision(self) -> Decision:
@@ -54,9 +76,12 @@ class NormalisedScores:
             for task, (zero, one, _) in self.scales.items()
             if math.isfinite(zero)
         ]
-        scores = {arm: self.scores(arm) for arm in self.arms}
+        scores = {arm: self.scores(arm) for arm in self.arms if arm not in self.left_out}
         judge = next(iter(self.tasks.values())).study.judge
-        return decide(scores, min([USUAL_MARGIN, *margins]), by=judge, shared=self._row_error)
+        shares_seeds = all(question.shares_seeds for question in self.tasks.values())
+        return decide(
+            scores, min([USUAL_MARGIN, *margins]), (), judge, self._row_error, shares_seeds
+        )
 
     def _row_error(self, *arms: str) -> float:
         """Of the sum over the tasks."""

@@ -72,13 +72,19 @@ def plan_arms(
     tables: Mapping[str, Table] | None,
     overrides: Table,
     fixed: Sequence[Any] = (),
+    learners: Sequence[Any] = (),
     with_references: bool = False,
 ) -> tuple[list[PlannedArm], list[str]]:
     """The arms, and notices about their settings."""
     overrides = flatten(overrides)
     if "policy" in overrides:
         raise UserError("Each arm has its own policy. List them with --policies.")
+    if "learner" in overrides:
+        raise UserError("Each arm has its own learner. List them with --learners.")
     arms = _chosen_arms(file, policies, tables or {}, fixed, overrides)
+    for learner in learners:
+        name = next(each for each in numbered(Config(learner=learner).name) if each not in arms)
+        arms[name] = parse_arm(name, {"learner": learner})
     world = merged(file.settings, overrides)
     for name in task_named(world.get("env")).references(world.get("env_kwargs", {})):
         if with_references and name not in arms:

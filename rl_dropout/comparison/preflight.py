@@ -8,6 +8,7 @@ from typing import Any
 import cloudpickle
 
 from rl_dropout.agent.building import with_saved_agent
+from rl_dropout.agent.contender import make_learner
 from rl_dropout.comparison.metrics import tracked_key
 from rl_dropout.comparison.plan import PlannedArm
 from rl_dropout.comparison.settings import Study
@@ -95,6 +96,8 @@ class Preflight:
             start_episode(world, [agent])
             if config.is_fixed:
                 agent.choose()
+            if config.has_own_learner:
+                make_learner(config, world.env, agent.env_seed)
             statistics = agent.statistics
             if self._is_local and statistics.backend == "compiled":
                 agent.warm_up()  # Compile once here, and not in every worker.

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+from collections.abc import Container
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +19,7 @@ from rl_dropout.comparison.statistics import (
     gap_interval,
     interquartile_mean,
     interval,
+    luck_shared,
     widened,
 )
 
@@ -36,6 +38,8 @@ class Question:
     random: float | None  # Random play's figure, where that is known.
     learned: list[str]  # The arms that are, or may be, better than random play.
     row_errors: RowErrors
+    shares_seeds: bool = False  # Whether the arms met the same seeds, in the same order.
+    broken: Container[str] = ()  # The arms whose every run crashed.
 
     def scores(self, arm: str) -> Doubles:
         return np.compress(~np.isnan(self.by_seed[arm]), self.by_seed[arm])
@@ -71,7 +75,11 @@ class Question:
         )
         if is_made_up or not math.isfinite(gap):
             return Estimate(math.nan)
-        over_seeds = gap_interval(self._figures(arm), self._figures(baseline), self._centre)
+        both = self._figures(arm), self._figures(baseline)
+        if paired := self.shares_seeds and luck_shared(self.by_seed[arm], self.by_seed[baseline]):
+            both = self.metric.direction * paired[0], self.metric.direction * paired[1]
+            gap = float(self._centre(both[0], 0) - self._centre(both[1], 0))
+        over_seeds = gap_interval(*both, self._centre, is_paired=bool(paired))
         ends = widened(Estimate(gap, *over_seeds), self.row_errors(arm, baseline))[1:]
         span = self.limits[1] - self.limits[0]
         return Estimate(gap, *np.clip(ends, -span, span).tolist())
@@ -81,16 +89,18 @@ class Question:
         arms = [arm for arm in self.by_seed if arm not in self.left_out]
         scores = {arm: self._judged(self.by_seed[arm])[None] for arm in arms}
         looks = self.study.looks if self.study.seeds == "auto" else ()
-        decision = decide(scores, self._margin(), looks, self.study.judge, self.row_errors)
-        if not self.learned and all(len(self.scores(arm)) for arm in self.by_seed):
+        decision = decide(
+            scores, self._margin(), looks, self.study.judge, self.row_errors, self.shares_seeds
+        )
+        if not self.learned and all(len(self.scores(arm)) for arm in arms):
             return dataclasses.replace(decision, kind="nothing learned", best=decision.ranking)
         return decision
 
     @property
     def left_out(self) -> list[str]:
-        """The arms that a log cannot judge, if that leaves others to compare."""
-        unjudged = [arm for arm in self.by_seed if arm in self.row_errors.unjudged]
-        return unjudged if len(self.by_seed) - len(unjudged) > 1 else []
+        """The arms with no score, if that leaves others to compare. A broken one may be mended."""
+        unscored = [a for a in self.by_seed if not len(self.scores(a)) and a not in self.broken]
+        return unscored if len(self.by_seed) - len(unscored) > 1 else []
 
     def between(self, *arms: str) -> "Question":
         return dataclasses.replace(self, by_seed={arm: self.by_seed[arm] for arm in arms})

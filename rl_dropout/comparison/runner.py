@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rl_dropout.comparison import tuning
-from rl_dropout.comparison.analysis import Analysis
+from rl_dropout.comparison.analysis import Analysis, require_numbers
 from rl_dropout.comparison.continuation import record_of, what_changed
 from rl_dropout.comparison.floor import random_play, random_steps, steps_for_more_episodes
 from rl_dropout.comparison.learner_tuning import tune_learner, with_learner
+from rl_dropout.comparison.metrics import tracked_key
 from rl_dropout.comparison.plan import PlannedArm
 from rl_dropout.comparison.preflight import Preflight, RunPlan
 from rl_dropout.comparison.report.publish import Comparison, publish
@@ -141,6 +142,7 @@ def _require_measurable(study: Study, track: Sequence[str], random: StoredRun) -
                 f"In {random.steps:,} steps of random play, info[{key!r}] was never a number. "
                 "Check its spelling. If it is rare, give 0 on the other steps."
             )
+    require_numbers(tracked_key(study.metric), random)
     if study.metric == "regret" and "regret" not in random.summary:
         raise UserError('The metric regret needs info["regret"], and this environment gives none.')
 

@@ -90,3 +90,15 @@ def read_study(table: dict[str, Any]) -> Study:
     if strangers := table.keys() - STUDY_KEYS:
         raise unknown("study setting", min(strangers), STUDY_KEYS)
     return Study(**table)
+
+
+def study_of(
+    names: list[str], table: dict[str, Any], asked: dict[str, Any], chose_arms: bool
+) -> Study:
+    """A file's baseline need not be among arms that the user chose."""
+    if chose_arms and table.get("baseline") not in names:
+        table = table | {"baseline": ""}
+    study = read_study(table | asked)
+    if study.baseline and study.baseline not in names:
+        raise unknown("baseline", study.baseline, names)
+    return study

@@ -18,7 +18,6 @@ from rl_dropout.comparison.report.publish import Comparison
 from rl_dropout.comparison.report.tables import censored_median
 from rl_dropout.comparison.runner import StudyRunner
 from rl_dropout.comparison.statistics import Doubles
-from rl_dropout.config.tree import Config
 from rl_dropout.config.user_code import short_name
 from rl_dropout.palette import COLOURS
 from rl_dropout.storage.study_folder import CURVES, REPORT, RESULTS
@@ -88,7 +87,7 @@ def climb(
     }
     write_report(out / REPORT, f"Episodes to solve {env}", lines, notes, sections)
     write_csv(out / RESULTS, results)
-    _draw(env, episodes, solved, sizes, analyses[0].configs, out)
+    _draw(env, episodes, solved, sizes, analyses[0], out)
     found: dict[str, Any] = {"verdict": "\n".join(lines), "table": table, "summary": table}
     return dataclasses.replace(rung, folder=out, results=results, notes=notes, **found)
 
@@ -98,7 +97,7 @@ def _draw(
     episodes: dict[str, dict[int, Doubles]],
     solved: dict[str, dict[int, float]],
     sizes: list[int],
-    configs: dict[str, Config],
+    analysis: Analysis,
     out: Path,
 ) -> None:
     title = f"{env}: median and single seeds (× is a seed that did not solve it)"
@@ -113,7 +112,7 @@ def _draw(
     for index, (name, runs) in enumerate(episodes.items()):
         line, shift = style(index), (index / len(episodes) - 0.5) * room
         medians = [size + shift for size in solved[name]], list(solved[name].values())
-        label = figures.plain(marked(name, configs[name]))
+        label = figures.plain(marked(name, analysis))
         axes.plot(*medians, marker="os"[index // len(COLOURS) % 2], label=label, **line)
         for size, counts in runs.items():
             unsolved = ceiling * 2 ** (np.arange(np.isinf(counts).sum()) / max(len(counts), 1))

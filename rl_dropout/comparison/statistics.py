@@ -14,6 +14,7 @@ Doubles = NDArray[np.float64]
 Centre = Callable[[Any, int], Any]  # Of scores, along an axis.
 
 ALPHA = 0.05
+FEWEST_PAIRS, CORRELATION_LEVEL = 4, 0.01  # For a one-sided test that seeds share their luck.
 RESAMPLES = 1000
 MAX_EXACT_TEST = 100  # Up to this many runs in all, every relabelling of them is counted.
 RELABELLINGS = 20_000  # Sampled, for more runs than that with ties.
@@ -45,14 +46,45 @@ def interval(scores: ArrayLike, centre: Centre = interquartile_mean) -> tuple[An
     return middle - margin, middle + margin
 
 
-def gap_interval(ours: Doubles, theirs: Doubles, centre: Centre) -> tuple[float, float]:
-    """The same for a difference of centres, with Welch's degrees of freedom."""
+def gap_interval(
+    ours: Doubles, theirs: Doubles, centre: Centre, is_paired: bool = False
+) -> tuple[float, float]:
+    """The same for a difference of centres: with Welch's degrees of freedom, or seed by seed."""
     gap = float(centre(ours, 0) - centre(theirs, 0))
+    if is_paired:
+        both = np.column_stack([ours, theirs])
+        low, high = interval(both, lambda scores, axis: centre(scores, axis) @ [1, -1])
+        return float(low), float(high)
     variances = [_standard_error(scores, centre) ** 2 for scores in (ours, theirs)]
     if not (total := sum(variances)):
         return gap, gap
     margin = _t(_freedom(variances, [len(ours), len(theirs)])) * math.sqrt(total)
     return gap - margin, gap + margin
+
+
+def luck_shared(ours: Doubles, theirs: Doubles) -> tuple[Doubles, Doubles] | None:
+    """Of the seeds that both have, in order: their scores, if those clearly rise and fall together.
+
+    Pairing costs half of the degrees of freedom, so it is kept for where it pays.
+    """
+    seeds = min(len(ours), len(theirs))
+    both = np.array([ours[:seeds], theirs[:seeds]])
+    ours, theirs = both = both[:, ~np.isnan(both).any(axis=0)]
+    if len(ours) < FEWEST_PAIRS or not np.isfinite(both).all() or not np.ptp(both, axis=1).all():
+        return None
+    t = special.stdtrit(freedom := len(ours) - 2, 1 - CORRELATION_LEVEL)
+    return (ours, theirs) if np.corrcoef(both)[0, 1] > t / math.sqrt(freedom + t**2) else None
+
+
+def without_shared_luck(ours: Doubles, theirs: Doubles, level: float) -> tuple[Doubles, Doubles]:
+    """Each keeps its mean, and varies only by its half of the differences between them.
+
+    They are widened so that Welch's test of them, at this level, is the paired t-test.
+    """
+    differences, freedom = ours - theirs, len(ours) - 1
+    paired, unpaired = special.stdtrit([freedom, 2 * freedom], 1 - level / 2)
+    half = (differences - differences.mean()) / math.sqrt(2) * paired / unpaired
+    return ours.mean() + half, theirs.mean() - half
 
 
 def widened(estimate: Estimate, error: float) -> Estimate:

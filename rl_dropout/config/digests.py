@@ -63,7 +63,7 @@ class Code:
 
 def code_of(config: Config) -> Code:
     code = Code(revisions(config))
-    for setting in ("env", "fixed") if config.is_fixed else CODE_SETTINGS:
+    for setting in CODE_SETTINGS if config.is_dqn else ("env", "fixed", "learner"):
         code = _including(code, setting, _held_by(config, setting))
     return code
 
@@ -86,6 +86,7 @@ def require_same_data(planned: Code, config: Config, task: Task) -> None:
 def _data_digest(config: Config, task: Task) -> dict[str, str]:
     data = task.data_digest or _file_digests(config.env_kwargs)
     data += _file_digests([config.policy_kwargs, config.bonus_kwargs, config.evaluation_env_kwargs])
+    data += _file_digests(config.learner_kwargs)
     return {ENV_DATA: f"{METHOD}:{data}"} if data else {}
 
 

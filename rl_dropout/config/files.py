@@ -100,7 +100,7 @@ def parse_arm(name: str, table: Any, is_users: bool = True) -> Arm:
     sweep = parse_sweep(repr(name), table.pop("sweep", {}))
     settings = flatten(table)
     Config().replace(**settings)
-    says_what_plays = settings.keys() & {"policy", "fixed"}
+    says_what_plays = settings.keys() & {"policy", "fixed", "learner"}
     if not says_what_plays and (name in POLICIES or re.fullmatch(r"[\w.]+:[A-Z]\w*", name)):
         settings = {"policy": name} | settings
     elif not says_what_plays and difflib.get_close_matches(name, POLICIES, cutoff=0.9):

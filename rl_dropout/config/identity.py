@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from rl_dropout.config.policies import lineage
-from rl_dropout.config.tree import LEARNER_SETTINGS, Config
+from rl_dropout.config.tree import Config
 from rl_dropout.config.user_code import recorded
 from rl_dropout.learning.revisions import REVISION_OF
 
@@ -34,13 +34,13 @@ def differences(first: Config, second: Config) -> Differences:
 
 def conflicts(first: Config, second: Config) -> Differences:
     """The differences that make them different runs, at any length."""
-    idle = EXTENT | LEARNER_SETTINGS if first.is_fixed and second.is_fixed else EXTENT
+    idle = EXTENT | (first.idle_settings & second.idle_settings)
     return {name: pair for name, pair in differences(first, second).items() if name not in idle}
 
 
 def revisions(config: Config) -> dict[str, str]:
     """Of the built-in algorithms that it uses, in the form of digests."""
-    if config.is_fixed:
+    if not config.is_dqn:
         return {}
     exploration = config.exploration
     parts = [*lineage(config.policy), f"{recorded(exploration.bonus)} bonus"]

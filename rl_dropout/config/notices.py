@@ -10,7 +10,7 @@ from rl_dropout.config.identity import differences
 from rl_dropout.config.layers import Level
 from rl_dropout.config.policies import make_policy, q_model_of
 from rl_dropout.config.resolve import Resolved
-from rl_dropout.config.tree import LEARNER_SETTINGS, SETTINGS, Config
+from rl_dropout.config.tree import SETTINGS, Config
 from rl_dropout.config.user_code import recorded
 from rl_dropout.learning.build import model_settings_ignored
 from rl_dropout.learning.settings import Exploration
@@ -56,7 +56,7 @@ def override_notices(resolved: Resolved, subject: str) -> list[str]:
         source = resolved.sources[name]
         if (
             source.is_shared
-            and not resolved.config.is_fixed
+            and resolved.config.is_dqn
             and any(name in preset.settings for preset in presets)
         ):
             change = f"{name} = {_shown(given)}, not {_shown(own)}"
@@ -73,13 +73,13 @@ def _shown(value: Any) -> str:
 
 def ignored_settings(config: Config) -> set[str]:
     """From what the policy and its Q-model declare. One that declares nothing may read anything."""
-    if config.is_fixed:
-        return set(LEARNER_SETTINGS)
+    if not config.is_dqn:
+        return set(config.idle_settings)
     policy = make_policy(config)
     exploration, model = config.exploration, config.model
     if exploration.explores_by_members:  # Their network is never the user's.
         model = dataclasses.replace(model, network="")
-    ignored = model_settings_ignored(q_model_of(config), model)
+    ignored = model_settings_ignored(q_model_of(config), model) | config.idle_settings
     ignored |= {"bonus_scale"} if exploration.explorer else {"explorer_kwargs"}
     if not (exploration.explorer or exploration.redraw_in_loops):
         ignored.add("plan")

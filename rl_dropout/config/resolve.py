@@ -86,7 +86,7 @@ def resolve_resumed(saved: Config, file: ConfigFile, flags: Table) -> Config:
 
 def _lone_arm(file: ConfigFile, flags: Table, beneath: Config) -> Arm:
     chosen = Config().replace(**merged(beneath.flat(), file.settings, flags))
-    return Arm() if chosen.is_fixed else file.arm_for(chosen.policy)
+    return file.arm_for(chosen.policy) if chosen.is_dqn else Arm()
 
 
 def _name_of(task: type[Task]) -> str:

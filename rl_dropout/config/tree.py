@@ -63,7 +63,9 @@ class Config(Settings):
     backend: Literal["auto", "torch", "compiled"] = setting(
         "auto", "auto takes the compiled learner wherever it can"
     )
-    threads: int = setting(1, "CPU threads for the torch learner", at_least=1, at_most=1024)
+    threads: int = setting(
+        1, "CPU threads for torch, and for NumPy's BLAS", at_least=1, at_most=1024
+    )
     exploration: Exploration = field(default_factory=Exploration)
     model: Model = field(default_factory=Model)
     learning: Learning = field(default_factory=Learning)
@@ -81,12 +83,21 @@ class Config(Settings):
         "table logged or best-action",
     )
     track: tuple[str, ...] = setting((), "keys of info to add up and report")
+    learner: Any = setting(
+        "", "in place of our DQN: module:function of (env, seed), or stable_baselines3:PPO"
+    )
+    learner_kwargs: dict[str, Any] = setting({}, "arguments for that learner")
 
     def __post_init__(self) -> None:
         if isinstance(source := cast(object, self.init_from), os.PathLike):
             object.__setattr__(self, "init_from", os.fspath(source))
         super().__post_init__()
         object.__setattr__(self, "fixed", _as_fixed(self.fixed))
+        if self.has_own_learner and (self.is_fixed or not _is_code(self.learner)):
+            raise UserError(
+                "learner must be module:name or a function, as in stable_baselines3:PPO, and "
+                f"cannot go with fixed. It is {self.learner!r}."
+            )
         if not all(key.isprintable() for key in self.track):
             raise UserError(f"A key to track must be text of one line: {list(self.track)}.")
         policy = self.policy
@@ -122,8 +133,22 @@ class Config(Settings):
         return bool(self.fixed != "")
 
     @property
+    def has_own_learner(self) -> bool:
+        return bool(self.learner != "")
+
+    @property
+    def is_dqn(self) -> bool:
+        return not (self.is_fixed or self.has_own_learner)
+
+    @property
+    def idle_settings(self) -> frozenset[str]:
+        """Those that play no part in a run of this kind."""
+        of_learner = frozenset(() if self.has_own_learner else ("learner_kwargs",))
+        return of_learner if self.is_dqn else of_learner | DQN_SETTINGS
+
+    @property
     def has_explorer(self) -> bool:
-        return self.exploration.explorer and not self.is_fixed
+        return self.exploration.explorer and self.is_dqn
 
     @property
     def is_placebo(self) -> bool:
@@ -131,7 +156,9 @@ class Config(Settings):
 
     @property
     def name(self) -> str:
-        """Of its policy, or of what is fixed."""
+        """Of its policy, of its own learner, or of what is fixed."""
+        if self.has_own_learner:
+            return name_of(self.learner).rpartition(":")[2]
         if not self.is_fixed:
             return name_of(self.policy)
         fixed = recorded(self.fixed)
@@ -139,12 +166,12 @@ class Config(Settings):
 
     @property
     def burn_in(self) -> int:
-        return 0 if self.is_fixed else self.exploration.burn_in
+        return self.exploration.burn_in if self.is_dqn else 0
 
     @property
     def learns_from(self) -> int:
         """The first step at which an action can owe anything to learning."""
-        return 0 if self.is_fixed else max(self.burn_in, self.learning.learning_starts)
+        return max(self.burn_in, self.learning.learning_starts) if self.is_dqn else 0
 
     def flat(self) -> dict[str, Any]:
         return {
@@ -162,6 +189,10 @@ class Config(Settings):
 
     def toml(self) -> str:
         return tomli_w.dumps(self.tables())
+
+
+def _is_code(value: Any) -> bool:
+    return not isinstance(value, str) or ":" in value or name_of(value) != value
 
 
 def _as_fixed(value: Any) -> Any:
@@ -190,9 +221,9 @@ SETTINGS = {
     if leaf.name not in SECTIONS
 }
 # These may name the user's code, or be it.
-CODE_SETTINGS = ("env", "policy", "network", "q_model", "bonus", "fixed")
-# These play no part in a fixed run.
-LEARNER_SETTINGS = frozenset(
+CODE_SETTINGS = ("env", "policy", "network", "q_model", "bonus", "fixed", "learner")
+# These play a part only in a run of our own DQN.
+DQN_SETTINGS = frozenset(
     {name for name, (section, _) in SETTINGS.items() if section not in ("", "monitoring")}
     | {"policy", "policy_kwargs", "bonus_kwargs", "explorer_kwargs", "init_from", "evaluate_every"}
 ) - {"action_masks", "action_bins", "preprocess"}
@@ -203,6 +234,7 @@ TABLES = {
     "bonus_kwargs": "bonus",
     "explorer_kwargs": "explorer",
     "evaluation_env_kwargs": "env",
+    "learner_kwargs": "learner",
 }
 
 

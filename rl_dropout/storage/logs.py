@@ -18,6 +18,7 @@ from rl_dropout.storage.events import Board, shown_steps
 METRICS, EPISODES, EVALUATIONS = "metrics.csv", "episodes.csv", "evaluations.csv"
 CORE_COLUMNS = ["step", "average_reward", "episode_return", "total_reward"]
 ACTION, INFO = "action_share/", "info/"  # Start the columns of each action, and each tracked key.
+UNUSABLE = "unusable/"  # The same for the steps on which a tracked key was no number.
 LOG_EVERY = 100
 WINDOW = 1000  # Steps behind `average_reward` and `episode_return`.
 

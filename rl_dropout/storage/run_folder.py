@@ -27,6 +27,7 @@ from rl_dropout.storage.visits import VISITS
 
 CONFIG, CHECKPOINT, BEST, SUMMARY = "config.toml", "checkpoint.pt", "best.pt", "summary.json"
 PROVENANCE, FIGURE = "run.json", "reward.png"
+LEARNER, BEST_LEARNER = "learner", "best-learner"  # Another library's. It may add a suffix.
 ERROR = "error.txt"  # Its first line is "failed: CAUSE" or "diverged: CAUSE".
 STUDY = "study.json"  # Marks a study's folder.
 _LOGS = (METRICS, EPISODES, EVALUATIONS)
@@ -79,10 +80,13 @@ def agent_file(source: PathLike) -> Path:
     if (path / STUDY).exists():
         if not (path / BEST).exists():
             raise UserError(
-                f"The study {path} has no {BEST}: a fixed policy ended best, no agent was scored, "
-                "or it is of several tasks or an older version. Name the folder of a task or a run."
+                f"The study {path} has no {BEST}: a fixed policy or another library's learner "
+                "ended best, no agent was scored, or it is of several tasks or an older version. "
+                "Name the folder of a task or a run."
             )
         return path / BEST
+    if (path / CONFIG).exists() and not (path / CHECKPOINT).exists():
+        RunFolder(path).require_checkpoints()
     return path / CHECKPOINT if path.is_dir() else path
 
 
@@ -95,6 +99,7 @@ class RunFolder:
         """From a folder, or from its checkpoint."""
         folder = cls(path.parent if path.name == CHECKPOINT else path)
         if not (folder.can_resume or (folder.never_started and folder.has_begun)):
+            folder.require_checkpoints()
             raise UserError(
                 f"There is no run to resume at {folder.path}: give a folder with a {CHECKPOINT}."
             )
@@ -133,6 +138,13 @@ class RunFolder:
                 is_ours and not has_results and not any(len(read_log(log)["step"]) for log in logs)
             )
         return False
+
+    def require_checkpoints(self) -> None:
+        if self.has_begun and (config := self.read_config()).has_own_learner:
+            raise UserError(
+                f"{self.path} is a run of {config.name}, which is no agent of ours and cannot be "
+                f"resumed. If that has a save method, it wrote the file {LEARNER} there."
+            )
 
     def require_no_run(self) -> None:
         if self.can_resume:

@@ -134,24 +134,23 @@ class StoredRun:
         return self._mean_return(first, last)
 
     def _mean_return(self, first: float, last: float) -> float:
-        """Every step counts alike, with the mean return of the few episodes around it.
-
-        Weighing each episode by its own length would favour the long ones.
-        """
+        """Every step counts alike."""
         ends, returns = self.episodes["step"], self.episodes["return"]
         if len(ends) < self.summary.get("episodes", 0) - 1:  # More is lost than a last line.
             return math.nan
         within = (ends > first) & (ends <= last)
-        ends, returns = ends[within], returns[within]
-        starts = np.arange(0, len(ends), _GROUP)
-        sizes = np.diff([*starts, len(ends)]).astype(int)
-        values = list(np.add.reduceat(returns, starts) / sizes) if len(ends) else []
-        edges = [first, *ends[starts + sizes - 1]]
-        # The episode that is still open counts as the curve shows it.
+        values, edges = grouped(ends[within], returns[within], first)
         steps = self.metrics["step"]
-        heights = self.heights("episode_return")[(steps > edges[-1]) & (steps <= last)]
+        is_open = (steps > edges[-1]) & (steps <= last)
+        heights = self.heights("episode_return")[is_open]
+        # The episode that is still open counts as the curve shows it. If it has outlasted all
+        # others, it may never end, and counts with what it has earned.
+        outlasts = self.steps - ends.max(initial=0) > np.diff([0, *ends]).max(initial=0)
+        if outlasts and is_open.any() and edges[-1] >= ends.max(initial=0):
+            totals = self.metrics["total_reward"]
+            heights = totals[is_open] - (totals[steps >= ends.max()][0] if len(ends) else 0)
         if np.isfinite(heights).any():
-            values, edges = [*values, np.nanmean(heights)], [*edges, last]
+            values, edges = [*values, float(np.nanmean(heights))], [*edges, last]
         return float(np.average(values, weights=np.diff(edges))) if values else math.nan
 
     def samples(self, column: str, first: float, last: float) -> NDArray[np.float64]:
@@ -200,6 +199,19 @@ class StoredRun:
         return math.nan if (self.lost_steps < min(first, last + 1)).any() else first
 
 
+def grouped(
+    ends: NDArray[np.float64], returns: NDArray[np.float64], first: float
+) -> tuple[list[float], list[float]]:
+    """The mean return of each few episodes, and the steps between which those lie.
+
+    Weighing each episode by its own length would favour the long ones.
+    """
+    starts = np.arange(0, len(ends), _GROUP)
+    sizes = np.diff([*starts, len(ends)]).astype(int)
+    means = list(np.add.reduceat(returns, starts) / sizes) if len(ends) else []
+    return means, [first, *ends[starts + sizes - 1]]
+
+
 def _on_every_step(path: Path, last_step: int) -> Columns:
     logged = read_log(path) if path.exists() else dict.fromkeys(CORE_COLUMNS, np.empty(0))
     for name in CORE_COLUMNS:
@@ -217,15 +229,18 @@ def _on_every_step(path: Path, last_step: int) -> Columns:
     return columns | {"step": LOG_EVERY * np.arange(1.0, count + 1)}
 
 
-def find_runs(root: Path) -> list[StoredRun]:
-    """The runs in and under `root`, without those of a study that it does not report."""
-    folders = [
+def run_folders(root: Path) -> list[Path]:
+    """Of the runs in and under `root`, without those of a study that it does not report."""
+    return [
         config.parent
         for config in sorted(root.rglob(CONFIG))
         if any(config.with_name(name).exists() for name in (METRICS, CHECKPOINT))
         and not UNREPORTED & set(config.relative_to(root).parts)
     ]
-    if not folders:
+
+
+def find_runs(root: Path) -> list[StoredRun]:
+    if not (folders := run_folders(root)):
         raise UserError(
             f"There is no run in {root}: a run's folder has a {CONFIG} and a {METRICS}. "
             "To compare policies by name, use --policies."

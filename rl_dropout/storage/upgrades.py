@@ -28,7 +28,7 @@ _ADDED_SETTINGS: Table = {"action_masks": False, "preprocess": False, "plan": Fa
         *("redraw_in_loops", "train_all_members", "layer_norm", "noisy_per_row", "scale_from"),
         *("scale_rewards", "evaluation_share", "evaluation_env_kwargs", "init_from", "history"),
         *("explorer", "average_weights", "pictures", "fixed", "track"),
-        *("explorer_kwargs", "action_bins"),
+        *("explorer_kwargs", "action_bins", "learner", "learner_kwargs"),
     )
 }
 
@@ -59,7 +59,7 @@ def _completed(settings: Table) -> Table:
     is_a_runs = settings.keys() >= SETTINGS.keys() - _ADDED_SETTINGS.keys()
     if not is_a_runs:
         return settings
-    return _renamed(settings if "fixed" in settings else _settings(settings))
+    return _renamed(_settings(settings))
 
 
 def _renamed(settings: Table) -> Table:
@@ -222,11 +222,15 @@ def _study_to_4(content: Table) -> Table:
 
 
 def _checkpoint_to_5(content: Table) -> Table:
-    content["config"] = _renamed(flatten(content["config"]))
+    content["config"] = _renamed(_settings(content["config"]))
     holders = [content, content.get("fixed_agent") or {}]
     if training := content.get("training"):
         holders.append(training["agent"])
-        graph = training["agent"].pop("graph", None)
+        graph, training["agent"]["cells"] = training["agent"].pop("graph", None), None
+        if content["config"]["bonus"] == "count":  # It counts again, from the replay.
+            training["agent"]["bonus"] = None
+        if training.get("coverage"):
+            training["coverage"]["seen"] = {}
         if explorer := training["agent"].get("explorer"):
             training["agent"]["explorer"] = _explorer_to_5(explorer, *graph)
     for holder in holders:
@@ -240,12 +244,17 @@ def _explorer_to_5(explorer: Table, graph: Table, rewards_ahead: Table) -> Table
     batches, level, *novelty = explorer["levels"]
     return {
         "graph": graph | {"rows": graph["rows"][:-2]},
-        "by_graph": {"plan": explorer["plan"], "novelty": explorer["novelty"]},
+        "by_graph": {
+            "plan": explorer["plan"],
+            "novelty": list(map(np.nan_to_num, explorer["novelty"])),
+        },
         "by_network": {"learner": explorer["network"], "level": (batches, level)},
         "rewards_ahead": rewards_ahead,
         "loops": explorer["tries_in_rollout"],
         "novelty": novelty,
         "steps": (0, 0),
+        "rewards": np.empty(0),
+        "finds": {},
         **{name: explorer[name] for name in ("rollouts", "rng", "unrated")},
     }
 

@@ -154,6 +154,7 @@ class GreedyEvaluation:
             return math.fsum(each.get(column, 0) for each in episodes) / len(episodes)
 
         others: dict[str, float | None] = {"greedy_episode_length": mean("length")}
+        others |= tracker.unusable_columns()
         for key in self._config.track:
             per_step, per_episode = (
                 tracked_column(key, curve) for curve in ("average_reward", "episode_return")

@@ -8,13 +8,16 @@ from typing import Any
 from torch import cuda
 
 from rl_dropout.agent.agent import Agent
+from rl_dropout.agent.fixed import SavedAgent
+from rl_dropout.agent.predictor import Predictor
 from rl_dropout.config.tree import CODE_SETTINGS, Config
 from rl_dropout.config.user_code import name_of
 from rl_dropout.config.user_modules import imported_modules, source_digests
+from rl_dropout.learning.types import Transition
 from rl_dropout.storage.figures import draw_run
 from rl_dropout.storage.logs import Logs
 from rl_dropout.storage.rows import GREEDY, TRAINING, write_rows
-from rl_dropout.storage.run_folder import Provenance, RunFolder
+from rl_dropout.storage.run_folder import LEARNER, Provenance, RunFolder
 from rl_dropout.training.environments import wrapper_cautions
 from rl_dropout.training.listeners.coverage import Coverage
 from rl_dropout.training.listeners.evaluator import Evaluator
@@ -25,6 +28,8 @@ logger = logging.getLogger(__name__)
 
 
 def wants_gpu(config: Config, agent: Agent) -> bool:
+    if config.has_own_learner:
+        return config.device == "cuda"
     may_choose = config.device == "auto" and config.backend != "compiled"
     return config.device == "cuda" or (may_choose and bool(agent.statistics.need_for_gpu))
 
@@ -90,6 +95,18 @@ class Run:
             self._provenance.cautions.append(text)
             self.folder.write_provenance(self._provenance)
 
+    def cut_episode(self, last: Transition) -> None:
+        """End the episode after this step, which has been recorded."""
+        self.tracker.end_episode(last)
+        self.recorder.record_episode()
+
+    def keep_learner(self, learner: Any) -> None:
+        try:
+            if hasattr(learner, "save"):
+                learner.save(str(self.folder.path / LEARNER))
+        except Exception as error:  # Its scores stand.
+            self.caution(f"Its learner could not be saved ({type(error).__name__}: {error}).")
+
     def flush(self, to_disk: bool) -> None:
         with self.folder.writing():
             self.logs.flush(to_disk)
@@ -97,6 +114,8 @@ class Run:
     def save(self, **surroundings: Any) -> None:
         self.flush(to_disk=True)
         self._record_sources()
+        if self.config.has_own_learner:  # Its state is its own, so a run starts again.
+            return
         training = {
             "agent": self.agent.state_dict(),
             "tracker": self.tracker.state_dict(),
@@ -113,7 +132,7 @@ class Run:
         """A replay keeps few of a log's rows, so what is scored and served learns from them all."""
         agent = self.agent
         if self._taught is None and self.is_finished and agent.encoder.schema:
-            log = None if self.config.is_fixed else self.tracker.task.whole_log()
+            log = self.tracker.task.whole_log() if self.config.is_dqn else None
             self._taught = agent.taught(*log) if log else agent
         return self._taught or agent
 
@@ -158,6 +177,8 @@ class Run:
         }
         if grid := self.agent.grid:
             summary["action_grid"] = grid
+        if isinstance(config.fixed, SavedAgent | Predictor):
+            summary["was_trained"] = True
         if config.has_explorer:
             summary["explorer_steps"] = statistics.explorer_steps
             summary["graph_steps"] = statistics.graph_steps

@@ -2,10 +2,12 @@
 
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
+from rl_dropout.agent.contender import make_learner
 from rl_dropout.agent.controller import WAITING
+from rl_dropout.agent.predictor import Predictor
 from rl_dropout.config.tree import CODE_SETTINGS
 from rl_dropout.config.user_code import is_object
 from rl_dropout.errors import Diverged, UserError, WriteFailed
@@ -13,6 +15,7 @@ from rl_dropout.files import quoted
 from rl_dropout.learning.types import Transition
 from rl_dropout.storage.run_folder import Failure
 from rl_dropout.training.interrupts import Interrupted, StopRequest
+from rl_dropout.training.lent_env import LentEnv, TrainingIsOver
 from rl_dropout.training.listeners.world_state import WorldState
 from rl_dropout.training.loop import play
 from rl_dropout.training.run import Run
@@ -37,7 +40,8 @@ class Session:
         self.summaries: list[dict[str, Any]] = []
         self.saves, self.draws_figures = 0, True
         # A shared world is not saved: no agent could go on without the others.
-        self.world_state = WorldState(world, self.lead.agent) if len(runs) == 1 else None
+        can_resume = len(runs) == 1 and not self.lead.config.has_own_learner
+        self.world_state = WorldState(world, self.lead.agent) if can_resume else None
 
     def __iter__(self) -> Iterator[list[Transition]]:
         lead, evaluator, clock = self.lead, self.lead.evaluator, time.perf_counter
@@ -67,6 +71,42 @@ class Session:
                     run.flush(to_disk=False)
                 flush_at = now + FLUSH_SECONDS
             yield transitions
+
+    def lend(self, should_stop: Callable[[], bool]) -> None:
+        """To any learner of another library, which owns its loop. Then iterate, as for any run.
+
+        `should_stop` is asked before each of its steps.
+        """
+        run, clock = self.lead, time.perf_counter
+        if not (contender := run.agent.contender):
+            return
+        started = flushed = clock()
+
+        def record(transition: Transition) -> None:
+            nonlocal flushed
+            for listener in run.listeners:
+                listener(transition)
+            self.seconds = (now := clock()) - started
+            if now > flushed + FLUSH_SECONDS:
+                run.flush(to_disk=False)
+                flushed = now
+
+        def is_over() -> bool:
+            return run.is_finished or bool(self.stop_request.signal_number) or should_stop()
+
+        env = LentEnv(self.world, run.agent, contender, is_over, record, run.cut_episode)
+        learner = make_learner(run.config, env, run.agent.env_seed)
+        started = clock()
+        with contextlib.suppress(TrainingIsOver):
+            learner.learn(run.config.steps)
+            if not run.is_finished:
+                run.caution(
+                    f"It stopped learning at step {run.tracker.step:,}, and then only played."
+                )
+        self.seconds, contender.predictor = clock() - started, Predictor(learner)
+        run.keep_learner(learner)
+        if contender.overruled:
+            run.caution("It chose actions that a mask forbade. Random legal ones were taken.")
 
     def save(self) -> None:
         self._write_checkpoints()
@@ -101,6 +141,8 @@ class Session:
                 with contextlib.suppress(WriteFailed):
                     run.folder.write_failure(Failure("diverged", str(error)))
             return
+        if self.lead.config.has_own_learner:
+            return
         is_whole = all(run.agent.steps == run.tracker.step for run in self.runs)
         if is_whole and not isinstance(error, WriteFailed):
             with contextlib.suppress(UserError):
@@ -110,6 +152,8 @@ class Session:
         error.add_note(f"The last checkpoint is intact. {self._resume_advice()}")
 
     def saved_notice(self) -> str:
+        if self.lead.config.has_own_learner:
+            return "Stopped. A run of another library's learner can only start again."
         return f"Saved at step {self.lead.tracker.step:,}. {self._resume_advice()}"
 
     def _resume_advice(self) -> str:

@@ -1,11 +1,13 @@
 """Building a world and its agents from configs. Nothing here touches a run's folder."""
 
 import contextlib
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 import gymnasium
 import torch
+from threadpoolctl import ThreadpoolController
 
 from rl_dropout.agent.agent import Agent
 from rl_dropout.agent.building import new_parts, with_saved_agent
@@ -22,6 +24,8 @@ from rl_dropout.training.environments import exits_as_failures, make_env, wrappe
 from rl_dropout.training.generators import Generators
 from rl_dropout.training.worlds import World, make_world
 
+_thread_pools = functools.cache(ThreadpoolController)  # Finding the libraries is slow.
+
 
 def world_and_agents(
     configs: Sequence[Config],
@@ -37,9 +41,15 @@ def world_and_agents(
     closing.enter_context(exits_as_failures())
     closing.callback(torch.set_num_threads, torch.get_num_threads())
     torch.set_num_threads(first.threads)
+    closing.enter_context(_thread_pools().limit(limits=first.threads, user_api="blas"))
     task = seeded_task(first, first.seed, closing, rendered)
     if first.until_solved and not task.puzzle:
         raise UserError(f"{no_puzzle('until_solved')} Pass --no-until-solved.")
+    if first.has_own_learner and (task.facts.get("kind_of_table") == "log" or rendered):
+        raise UserError(
+            "Another library's learner owns its loop, so it can neither be watched nor replay a "
+            "log, which has no answer to most actions."
+        )
     if task.rows and (schema := (saved or _agent_behind(first)).get("spaces", {}).get("table")):
         task.read_by(schema)
     spaces = describe(task.env.observation_space, task.env.action_space)

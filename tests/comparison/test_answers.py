@@ -140,7 +140,10 @@ def test_auto_drops_only_an_arm_that_is_beaten_on_both():
     def coin(observation):
         return int(np.random.random() < 0.9)
 
-    arms = ARMS | {"today": {"fixed": coin}, "twin": {"fixed": coin}, "idle": {"fixed": 0}}
+    def other_coin(observation):
+        return int(np.random.random() > 0.1)
+
+    arms = ARMS | {"today": {"fixed": coin}, "twin": {"fixed": other_coin}, "idle": {"fixed": 0}}
     study = compare(arms=arms, seeds="auto", max_seeds=12, margin=0, **LEARNS)
     runs = {row[0]: int(row[1]) for row in study.table[1:]}
     assert runs["idle"] < runs["explorer"] == runs["today"] == 12
@@ -161,7 +164,7 @@ def test_the_best_agent_is_kept_and_scored_on_other_episodes(capsys):
 
 
 def test_runs_that_are_only_read_give_their_best_agent_if_it_can_be_read(caplog):
-    compare(policies=["greedy"], seeds=1, **LEARNS)
+    compare(arms={"greedy": {"policy": Worst}}, seeds=1, **LEARNS)
     assert "was not scored again" in rl_dropout.compare(runs=["study"], out="read").verdict
     assert rl_dropout.load_agent("read").steps == 300
     Path("study/greedy/seed-0/checkpoint.pt").write_text("cut off")
@@ -174,7 +177,7 @@ def test_no_network_is_handed_over_when_a_fixed_arm_ends_best():
     assert Path("study/best.pt").exists()
     study = compare(policies=["greedy"], fixed=2, **LEARNS | {"steps": 300})
     assert "The fixed policy always 2 is not behind in greedy episode return" in study.verdict
-    with pytest.raises(UserError, match="a fixed policy ended best"):
+    with pytest.raises(UserError, match="a fixed policy or another"):
         rl_dropout.load_agent("study")
 
 

@@ -63,7 +63,7 @@ def test_a_study_that_was_stopped_half_way_ends_as_one_that_was_not(started, mon
             return carry_out(job, folder, should_stop)
         if job.arm == "thompson":
             raise KeyboardInterrupt
-        return carry_out(job, folder, lambda: next(calls) == 149)
+        return carry_out(job, folder, lambda share: next(calls) == 149)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(jobs, "REPORT_SECONDS", -1)

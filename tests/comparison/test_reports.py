@@ -54,6 +54,7 @@ def test_arms_that_do_no_better_than_random_play_get_no_winner():
 
 def test_auto_drops_a_beaten_arm_and_resumes(started):
     settings = {"arms": skilled(a=0.8, b=0.8, poor=0.1), "env": Toy, "margin": 0} | IDLE
+    settings["arms"]["b"]["seed"] = 50  # On the same seeds the two would be shown to tie.
     result = compare(seeds="auto", max_seeds=8, **settings)
     assert [row[1] for row in result.table[1:]] == ["8", "8", "6"]
     assert (result.decision, result.best) == ("undecided", ["a", "b"])

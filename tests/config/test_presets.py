@@ -91,7 +91,7 @@ def test_explain_gives_each_source_and_trains_nothing(command, policy, capsys):
     flags = f"--config mine.toml --env MiniGrid-Empty-5x5-v0 {policy} bootstrap --seed 4 --explain"
     assert command(flags.split()) == 0
     assert {
-        'optimizer = "adam" # the base general',
+        'optimizer = "whitened-adam" # the base general',
         "gamma = 0.9 # the task MiniGrid",
         "prior_scale = 2.0 # _PosteriorSampling.defaults",
         "n_step = 2 # mine.toml",

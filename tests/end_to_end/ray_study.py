@@ -99,6 +99,7 @@ def main():
         )
         ray.shutdown()  # The next study makes its own connection.
         arms = {"mine": OWN_PARTS, "rule": {"fixed": lambda seen: int(seen[2] > 0)}}
+        arms["theirs"] = {"learner": "stable_baselines3:A2C"}
         envs = {"one": {"env": Toy}, "two": {"env": "CartPole-v1"}}
         few = QUICK | {"steps": 60, "seeds": 1}
         rl_dropout.compare(arms=arms, envs=envs, ray=cluster.address, out="survey", **few)

@@ -16,4 +16,6 @@ def test_studies_run_on_a_cluster_that_loses_one_of_two_nodes():
     assert 200 < len(Path("steps").read_text()) < 400
     assert [summary(f"survey/{task}/mine/seed-0")["steps"] for task in ("one", "two")] == [60, 60]
     assert summary("survey/two/rule/seed-0")["episode_return"] > 25  # It leans with the pole.
+    assert summary("survey/two/theirs/seed-0")["steps"] == 60
+    assert Path("survey/two/theirs/seed-0/learner.zip").exists()
     assert Path("survey/overview.png").exists()

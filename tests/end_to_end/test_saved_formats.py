@@ -31,6 +31,7 @@ RUNS = sorted(str(path.parent.relative_to(FIXTURES)) for path in FIXTURES.glob("
 # These go on with today's algorithm.
 SUPERSEDED = ["format-2/count", "format-3/explorer", "format-3/linear", "format-3/neural-linear"]
 SUPERSEDED += [f"format-4/{name}" for name in ("count", "explorer", "noveld", "planning")]
+SUPERSEDED += ["format-2/rnd", "format-3/rnd"]
 CONTINUED = [n for n in RUNS if (FIXTURES / n / "continued.csv").exists() and n not in SUPERSEDED]
 FROZEN_ROW = {"age": 56, "visits": 10, "basket": 20.91, "region": "south", "device": "tablet"}
 VALUES = {

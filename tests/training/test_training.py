@@ -99,7 +99,7 @@ def test_flags_override_the_arm_the_file_and_the_default():
     )
     config = config_of("mine.toml", policy="greedy", steps=7)
     assert (config.steps, config.learning.batch_size, config.learning.gamma) == (7, 4, 0.5)
-    assert config.learning.optimizer == "adam"  # From the general config.
+    assert config.learning.optimizer == "whitened-adam"  # From the general config.
 
 
 def test_the_paper_config_is_the_default_and_owes_nothing_to_the_general_one():

@@ -14,7 +14,7 @@ RISE = 0.1  # Of the span of all the curves. A smaller rise does not matter.
 
 def advice(analysis: Analysis, arms: list[str]) -> str:
     """For these arms, which did no better than random play."""
-    arms = [arm for arm in arms if arm in analysis.learners]
+    arms = [arm for arm in arms if arm in analysis.dqns]
     runs = [run for arm in arms for run in analysis.whole[arm]]
     if not runs:
         return ""

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from rl_dropout.comparison.analysis import Analysis
+from rl_dropout.comparison.evidence import Evidence
 from rl_dropout.comparison.report.markup import Rows, listed
 from rl_dropout.config.identity import differences
 from rl_dropout.config.tree import SETTINGS, Config
@@ -14,39 +15,47 @@ _OF_THE_LEARNER = {name for name, (section, _) in SETTINGS.items() if section ==
 }
 
 
-def with_explorers(rows: Rows, analyses: Sequence[Analysis]) -> list[list[str]]:
+def with_explorers(rows: Rows, analyses: Sequence[Evidence]) -> list[list[str]]:
     """A table whose rows begin with an arm's name gets a column, if any arm has an explorer."""
-    driven = [arm for arm, config in _configs(analyses).items() if config.has_explorer]
-    if not driven:
+    if not (shares := _graph_shares(analyses)):
         return list(map(list, rows))
-    shares = {arm: _graph_share(arm, analyses) for arm in driven}
     cells = {arm: "yes" if math.isnan(s) else f"{s:.0%} by graph" for arm, s in shares.items()}
     header, *body = rows
     return [[*header, "Explorer"], *([*row, cells.get(row[0], "")] for row in body)]
 
 
-def marked(arm: str, config: Config) -> str:
+def marked(arm: str, analysis: Evidence) -> str:
     """Its name, for a figure."""
-    return f"{arm} + explorer" if config.has_explorer else arm
+    return f"{arm} + explorer" if analysis.graph_steps(arm) else arm
 
 
 def attribution(analyses: Sequence[Analysis]) -> list[str]:
     """For the analyses of one study: one, or one for each task or size."""
-    return list(
-        filter(None, [_of_explorers(analyses), *dict.fromkeys(map(_of_learners, analyses))])
+    of_each = [say(each) for say in (_of_learners, _of_contenders) for each in analyses]
+    return list(filter(None, [_of_explorers(analyses), *dict.fromkeys(of_each)]))
+
+
+def _of_contenders(analysis: Analysis) -> str:
+    if not (own := analysis.contenders):
+        return ""
+    return (
+        "This compares whole learners at equal steps, so a gap may not be due to exploring. Our "
+        f"settings do not reach {listed(own)}, but learner_kwargs do."
     )
 
 
 def _configs(analyses: Sequence[Analysis]) -> dict[str, Config]:
-    return {arm: each.configs[arm] for each in analyses for arm in each.learners}
+    return {arm: each.configs[arm] for each in analyses for arm in each.dqns}
 
 
-def _graph_share(arm: str, analyses: Sequence[Analysis]) -> float:
-    """Of the steps that its explorer chose. NaN if there were none, or they were not counted."""
-    summaries = [run.summary for each in analyses for run in each.whole.get(arm, ())]
-    chosen = sum(summary.get("explorer_steps", 0) for summary in summaries)
-    by_graph = sum(summary.get("graph_steps", 0) for summary in summaries)
-    return by_graph / chosen if chosen else math.nan
+def _graph_shares(analyses: Sequence[Evidence]) -> dict[str, float]:
+    """For each arm with an explorer, of the steps that it chose. NaN if none were counted."""
+    shares = {}
+    for arm in dict.fromkeys(arm for each in analyses for arm in each.names):
+        if counts := [steps for each in analyses if (steps := each.graph_steps(arm))]:
+            by_graph, chosen = map(sum, zip(*counts, strict=True))
+            shares[arm] = by_graph / chosen if chosen else math.nan
+    return shares
 
 
 def _of_explorers(analyses: Sequence[Analysis]) -> str:
@@ -54,7 +63,7 @@ def _of_explorers(analyses: Sequence[Analysis]) -> str:
     if not (driven := [arm for arm, config in configs.items() if config.has_explorer]):
         return ""
     text = f"{listed(driven)} {'have' if driven[1:] else 'has'} an explorer."
-    shares = {arm: _graph_share(arm, analyses) for arm in driven}
+    shares = _graph_shares(analyses)
     if steered := [arm for arm, share in shares.items() if share > 0]:
         by_graph = listed([f"{shares[arm]:.0%} for {arm}" for arm in steered])
         text += f" Of its steps, a graph (a table of the states seen) chose {by_graph}."
@@ -71,7 +80,7 @@ def _of_explorers(analyses: Sequence[Analysis]) -> str:
 
 
 def _of_learners(analysis: Analysis) -> str:
-    if not (configs := {arm: analysis.configs[arm] for arm in analysis.learners}):
+    if not (configs := {arm: analysis.configs[arm] for arm in analysis.dqns}):
         return ""
 
     def departures(usual: Config) -> dict[str, list[str]]:

@@ -43,7 +43,7 @@ def cautions(analysis: Analysis) -> list[str]:
         notes.insert(
             0, "The policies use different environments, so their rewards may not be comparable."
         )
-    if len({analysis.arms[arm][0].provenance.code.get(LEARNER) for arm in analysis.learners}) > 1:
+    if len({analysis.arms[arm][0].provenance.code.get(LEARNER) for arm in analysis.dqns}) > 1:
         notes.append(
             "The policies had different revisions of the learner, so the test is not fair."
         )
@@ -103,9 +103,14 @@ def _of_the_floor(analysis: Analysis) -> str:
 def _of_the_leader(analysis: Analysis) -> str:
     question = analysis.deciding
     leader = question.decision.ranking[0]
-    if question.learned and len(question.scores(leader)) and leader not in question.learned:
+    if not (question.learned and len(question.scores(leader))) or leader in question.learned:
+        return ""
+    gain = 0 if question.random is None else question.figure(leader) - question.random
+    if question.metric.direction * gain <= 0:
         return f"The leader, {leader}, does no better than random play."
-    return ""
+    return (
+        f"The leader, {leader}, is ahead of random play, but varies too much for that to be sure."
+    )
 
 
 def _of_no_success(analysis: Analysis) -> str:
@@ -121,7 +126,7 @@ def _of_no_success(analysis: Analysis) -> str:
 
 
 def _of_summed_bonuses(analysis: Analysis) -> str:
-    settings = {arm: analysis.arms[arm][0].config.exploration for arm in analysis.learners}
+    settings = {arm: analysis.arms[arm][0].config.exploration for arm in analysis.dqns}
     summed = [arm for arm, each in settings.items() if each.bonus != "none" and not each.explorer]
     if not summed:
         return ""

@@ -11,12 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rl_dropout import figures
-from rl_dropout.comparison.analysis import Analysis, Band
+from rl_dropout.comparison.evidence import Band, Evidence
 from rl_dropout.comparison.question import Question
 from rl_dropout.comparison.report.attribution import marked
 from rl_dropout.comparison.report.markup import write_csv
 from rl_dropout.comparison.report.tables import RANDOM_PLAY
-from rl_dropout.envs.tasks import task_named
 from rl_dropout.files import writing_to
 from rl_dropout.palette import COLOURS
 from rl_dropout.storage.events import Board, tag_of
@@ -47,31 +46,31 @@ def style(index: int) -> dict[str, Any]:
     return {"color": COLOURS[index % len(COLOURS)], "linestyle": _DASHES[index % len(_DASHES)]}
 
 
-def panel_rows(analysis: Analysis, columns: int) -> int:
-    arms = len(analysis.arms)
+def panel_rows(analysis: Evidence, columns: int) -> int:
+    arms = len(analysis.names)
     return 1 if arms <= MOST_IN_ONE_PANEL else math.ceil(arms / columns)
 
 
-def write_curves(analysis: Analysis, env: str, out: Path) -> None:
+def write_curves(analysis: Evidence, env: str, out: Path) -> None:
     import matplotlib
 
     curve = {"regret": "regret", "cells": "coverage"}.get(analysis.metric.unit, analysis.curve)
-    final, arms = analysis.of_agents, len(analysis.arms)
-    if final and not any(len(final.scores(arm)) for arm in analysis.arms):
+    final, arms = analysis.of_agents, len(analysis.names)
+    if final and not any(len(final.scores(arm)) for arm in analysis.names):
         final = None
-    rows = panel_rows(analysis, columns=3)
-    figure = figures.new_figure(11 if final else 8, max(4.8, 1 + 2 * rows))
+    rows, has_curves = panel_rows(analysis, columns=3), bool(analysis.bands) or not final
+    figure = figures.new_figure(8 if not (final and has_curves) else 11, max(4.8, 1 + 2 * rows))
     figure.suptitle(figures.plain(env))
-    parts = figure.subfigures(1, 2, width_ratios=[7, 4]) if final else [figure]
-    _draw_both(parts, analysis, curve, final)
+    parts = figure.subfigures(1, 2, width_ratios=[7, 4]) if final and has_curves else [figure]
+    _draw_both(parts, analysis, curve if has_curves else "", final)
     figures.save(figure, out / CURVES)
 
     with matplotlib.rc_context(_IN_PRINT):
         curves_height = 2.5 + 0.16 * arms if rows == 1 else 0.6 + 0.9 * rows  # With its legend.
-        heights = [curves_height, 0.6 + 0.22 * arms] if final else [curves_height]
+        heights = [curves_height] * has_curves + [0.6 + 0.22 * arms] * bool(final)
         figure = figures.new_figure(COLUMN_INCHES, sum(heights))
-        parts = figure.subfigures(2, 1, height_ratios=heights) if final else [figure]
-        _draw_both(parts, analysis, curve, final)
+        parts = figure.subfigures(2, 1, height_ratios=heights) if heights[1:] else [figure]
+        _draw_both(parts, analysis, curve if has_curves else "", final)
         figures.save(figure, out / PAPER_CURVES)
 
     points = [
@@ -82,22 +81,24 @@ def write_curves(analysis: Analysis, env: str, out: Path) -> None:
     write_csv(out / CURVE_POINTS, points, _POINT_COLUMNS)
 
 
-def _draw_both(parts: Any, analysis: Analysis, curve: str, final: Question | None) -> None:
-    draw_bands(parts[0], analysis, curve, columns=3)
+def _draw_both(parts: Any, analysis: Evidence, curve: str, final: Question | None) -> None:
+    if curve:
+        draw_bands(parts[0], analysis, curve, columns=3)
     if final:
-        draw_scores(parts[1].subplots(), analysis, final)
+        draw_scores(parts[-1].subplots(), analysis, final)
 
 
-def draw_scores(axes: "Axes", analysis: Analysis, question: Question) -> None:
+def draw_scores(axes: "Axes", analysis: Evidence, question: Question) -> None:
     """A row for each arm: a dot for each seed, over its figure and interval."""
     figures.tidy(axes)
-    has_failures = any(np.isinf(question.scores(arm)).any() for arm in analysis.arms)
-    title = "Final policies (× has no score)" if has_failures else "Final policies"
+    has_failures = any(np.isinf(question.scores(arm)).any() for arm in analysis.names)
+    title = "Final policies" if question.metric.is_evaluated else "Each seed"
+    title += " (× has no score)" * has_failures
     axes.set_title(title, loc="left", fontsize="medium")
     words = analysis.scope.fill(question.metric.in_words)
     axes.set_xlabel(figures.plain(words if question.metric.key else words.capitalize()))
     shown: list[float] = []
-    for row, arm in enumerate(analysis.arms):
+    for row, arm in enumerate(analysis.names):
         values, colour = question.metric.direction * question.scores(arm), style(row)["color"]
         places, known = row + 0.25 * np.linspace(-1, 1, len(values) + 2)[1:-1], np.isfinite(values)
         axes.plot(values[known], places[known], ".", color=colour)
@@ -115,7 +116,7 @@ def draw_scores(axes: "Axes", analysis: Analysis, question: Question) -> None:
     axes.set_xlim(axes.get_xlim())  # Random play may lie far off, and must not squash the rest.
     if question.random is not None:
         axes.axvline(question.random, **_RANDOM_PLAY)
-    names = [_wrapped(analysis, arm) for arm in analysis.arms]
+    names = [_wrapped(analysis, arm) for arm in analysis.names]
     axes.set_yticks(range(len(names)), names)
     axes.set_ylim(len(names) - 0.5, -0.5)
     axes.grid(False, axis="y")
@@ -128,15 +129,15 @@ def _scale(values: ArrayLike) -> dict[str, Any]:
     return {"value": "symlog", "linthresh": costs.min() / 10} if is_wide else {"value": "linear"}
 
 
-def draw_bands(figure: "Figure | SubFigure", analysis: Analysis, curve: str, columns: int) -> None:
+def draw_bands(figure: "Figure | SubFigure", analysis: Evidence, curve: str, columns: int) -> None:
     """A few arms share a panel. Of more, each has its own, with the others in grey behind it."""
     bands = analysis.bands if curve == analysis.curve else analysis.bands_of(curve)
     heights = np.concatenate([[], *(band.seeds.ravel() for band in bands.values())])
-    if len(analysis.arms) <= MOST_IN_ONE_PANEL:
+    if len(analysis.names) <= MOST_IN_ONE_PANEL:
         panels = [figure.subplots()]
         panels[0].set(xlabel="Steps", ylabel=figures.CURVE_LABELS[curve])
         panels[0].set_title(_BANDS, loc="left", fontsize="medium")
-        for index, arm in enumerate(analysis.arms):
+        for index, arm in enumerate(analysis.names):
             if arm in bands:
                 _draw_band(panels[0], bands[arm], _label(analysis, arm), style(index))
     else:
@@ -145,16 +146,15 @@ def draw_bands(figure: "Figure | SubFigure", analysis: Analysis, curve: str, col
         figure.supylabel(figures.CURVE_LABELS[curve])
     panels[0].set_yscale(**_scale(heights))
 
-    is_forage = task_named(next(iter(analysis.configs.values())).env).is_endless
-    floor = analysis.floors.get("curve") if curve == analysis.curve else None
+    floor = analysis.floor("curve") if curve == analysis.curve else None
     ends = [int(band.steps[-1]) for band in bands.values() if len(band.steps)]
     last_step = max(ends, default=analysis.longest)
     for axes in panels:
         figures.tidy(axes)
-        figures.step_axis(axes, curve if is_forage else "", last_step, analysis.burn_in)
+        figures.step_axis(axes, curve if analysis.is_endless else "", last_step, analysis.burn_in)
         if floor:
             axes.axhline(floor.level, **_RANDOM_PLAY)
-    if curve == "regret" and (uniform := analysis.floors.get("regret")):
+    if curve == "regret" and (uniform := analysis.floor("regret")):
         for axes in panels:  # It climbs far above the rest, and must not squash them.
             axes.set_ylim(0, axes.get_ylim()[1])
             end = analysis.scope.shortest, -uniform.level
@@ -169,9 +169,9 @@ def draw_bands(figure: "Figure | SubFigure", analysis: Analysis, curve: str, col
 
 
 def _panel_for_each(
-    figure: "Figure | SubFigure", analysis: Analysis, bands: dict[str, Band], columns: int
+    figure: "Figure | SubFigure", analysis: Evidence, bands: dict[str, Band], columns: int
 ) -> list["Axes"]:
-    rows, arms = panel_rows(analysis, columns), len(analysis.arms)
+    rows, arms = panel_rows(analysis, columns), len(analysis.names)
     grid = list(figure.subplots(rows, columns, sharex=True, sharey=True).flat)
     for unused in grid[arms:]:
         unused.remove()
@@ -179,7 +179,7 @@ def _panel_for_each(
         lowest.tick_params(labelbottom=True)
     for in_last_row in grid[-columns:arms]:
         in_last_row.set_xlabel("Steps")
-    for axes, arm, colour in zip(grid, analysis.arms, itertools.cycle(COLOURS), strict=False):
+    for axes, arm, colour in zip(grid, analysis.names, itertools.cycle(COLOURS), strict=False):
         axes.set_title(_wrapped(analysis, arm), loc="left", fontsize="medium", pad=2)
         for other in bands.values():
             axes.plot(other.steps, other.middle, color="0.8", linewidth=0.6)
@@ -189,14 +189,14 @@ def _panel_for_each(
     return grid[:arms]
 
 
-def _label(analysis: Analysis, arm: str) -> str:
-    seeds = len(analysis.whole[arm])
-    name = marked(arm, analysis.configs[arm])
+def _label(analysis: Evidence, arm: str) -> str:
+    seeds = analysis.runs_of(arm)[0]
+    name = marked(arm, analysis)
     return figures.plain(f"{name} ({seeds} {'seeds' if seeds > 1 else 'seed'})")
 
 
-def _wrapped(analysis: Analysis, arm: str) -> str:
-    return figures.plain(textwrap.fill(marked(arm, analysis.configs[arm]), 18))
+def _wrapped(analysis: Evidence, arm: str) -> str:
+    return figures.plain(textwrap.fill(marked(arm, analysis), 18))
 
 
 def _draw_band(axes: "Axes", band: Band, label: str, line: dict[str, Any]) -> None:
@@ -207,10 +207,10 @@ def _draw_band(axes: "Axes", band: Band, label: str, line: dict[str, Any]) -> No
     axes.fill_between(band.steps, band.low, band.high, color=line["color"], alpha=0.14, linewidth=0)
 
 
-def log_bands(analysis: Analysis, out: Path) -> None:
+def log_bands(analysis: Evidence, out: Path) -> None:
     """The aggregate goes in the arm's folder, so TensorBoard lists it just above its seeds."""
     middle, low, high = (f"aggregate/{name}" for name in ("interquartile_mean", "low", "high"))
-    for arm, folder in zip(analysis.arms, arm_folders(list(analysis.arms)), strict=True):
+    for arm, folder in zip(analysis.names, arm_folders(analysis.names), strict=True):
         if not (band := analysis.bands.get(arm)):
             continue
         with writing_to(out), contextlib.closing(Board(out / folder)) as board:

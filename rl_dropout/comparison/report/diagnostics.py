@@ -53,11 +53,12 @@ def write_diagnostics(analysis: Analysis, env: str, out: Path) -> None:
         axes.set_title(figures.plain(title), loc="left", fontsize="medium")
         for index, runs in enumerate(analysis.whole.values()):
             steps, means = _smoothed(runs, name, is_total)
+            means = means.astype(np.float32)  # Or a constant's rounding errors would fill the axis.
             axes.plot(steps, means, marker="." if len(steps) == 1 else "", **style(index))
         figures.tidy(axes)
         figures.step_axis(axes, name, analysis.longest, burn_in=0)
     lines = [first.plot([], [], **style(index))[0] for index in range(len(analysis.arms))]
-    labels = [figures.plain(marked(arm, config)) for arm, config in analysis.configs.items()]
+    labels = [figures.plain(marked(arm, analysis)) for arm in analysis.arms]
     figure.legend(lines, labels, loc="outside lower center", ncols=4, frameon=False)
     figures.save(figure, out / DIAGNOSTICS)
 

@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ import numpy as np
 from rl_dropout import figures
 from rl_dropout.comparison.analysis import Analysis
 from rl_dropout.comparison.decision import merit
+from rl_dropout.comparison.evidence import Evidence
 from rl_dropout.comparison.normalised_scores import NormalisedScores
 from rl_dropout.comparison.question import Question
 from rl_dropout.comparison.report.attribution import attribution, marked, with_explorers
@@ -18,21 +19,32 @@ from rl_dropout.comparison.report.markup import (
     Rows,
     escaped,
     latex,
+    listed,
     markdown,
     write_csv,
     write_report,
 )
 from rl_dropout.comparison.report.publish import Answer, Comparison
 from rl_dropout.comparison.report.tables import GAP_COLUMNS, number, with_interval
-from rl_dropout.comparison.report.verdict import FINAL_POLICY, WHILE_LEARNING, headline
+from rl_dropout.comparison.report.verdict import (
+    AT_THE_END,
+    BY_SCORE,
+    FINAL_POLICY,
+    WHILE_LEARNING,
+    headline,
+)
 from rl_dropout.comparison.statistics import Doubles, Estimate, stratified_interval
-from rl_dropout.config.tree import Config
 from rl_dropout.files import write_text
 from rl_dropout.palette import COLOURS
 from rl_dropout.storage.study_folder import GAPS, OVERVIEW, PAPER_TABLE, REPORT, RESULTS
 
 PANELS_IN_A_ROW = 7
-_LABELS = {"exploring": WHILE_LEARNING, "greedy": FINAL_POLICY}
+_LABELS = {
+    "exploring": WHILE_LEARNING,
+    "greedy": FINAL_POLICY,
+    "final": AT_THE_END,
+    "score": BY_SCORE,
+}
 _METHOD = (
     "Each task's deciding metric is normalised, so that random play is 0 and the task's reference "
     "score is 1. If random play has no score, or beats the leader, the worst run is 0."
@@ -44,10 +56,11 @@ _METHOD = (
 )
 
 
-def _estimate(tasks: Doubles) -> Estimate:
+def _estimate(tasks: Doubles, limits: tuple[float, float]) -> Estimate:
     """From [tasks, seeds]."""
     known, centre = [scores[~np.isnan(scores)] for scores in tasks], merit(tasks)[0]
-    return Estimate(centre if math.isfinite(centre) else math.nan, *stratified_interval(known))
+    ends = np.clip(stratified_interval(known), *limits).tolist()
+    return Estimate(centre if math.isfinite(centre) else math.nan, *ends)
 
 
 class Column(NamedTuple):
@@ -57,13 +70,15 @@ class Column(NamedTuple):
 
 
 def _overall_questions(
-    analyses: Mapping[str, Analysis], references: Mapping[str, float | None]
+    analyses: Mapping[str, Evidence], references: Mapping[str, float | None]
 ) -> dict[str, NormalisedScores]:
     """By metric, with the one that decides first. That may differ from task to task."""
     deciding = {task: each.deciding for task, each in analyses.items()}
-    questions = {"exploring": {task: each.while_learning for task, each in analyses.items()}}
+    learning = {task: each.while_learning for task, each in analyses.items()}
+    has_curves = any(question.metric.name != "score" for question in learning.values())
+    questions = {"exploring" if has_curves else "score": learning}
     if final := {task: each.final for task, each in analyses.items() if each.final}:
-        questions["greedy"] = final
+        questions[next(iter(final.values())).metric.name] = final
     names = {next(iter(each.questions)) for each in analyses.values()}
     same = [name for name, tasks in questions.items() if _are_the_same(tasks, deciding)]
     first = same[0] if same else names.pop() if len(names) == 1 else "overall"
@@ -76,10 +91,11 @@ def _are_the_same(ours: Mapping[str, Question], theirs: Mapping[str, Question]) 
 
 
 def publish_overview(
-    analyses: Mapping[str, Analysis],
+    analyses: Mapping[str, Evidence],
     references: Mapping[str, float | None],
     comparisons: Mapping[str, Comparison],
     out: Path,
+    notes: Sequence[str] = (),
 ) -> Comparison:
     questions = _overall_questions(analyses, references)
     overall = next(iter(questions.values()))
@@ -89,13 +105,15 @@ def publish_overview(
     summary = [["Policy", *(f"{labels[name]}, normalised" for name in questions)]]
     for arm in decision.ranking:
         known = [
-            _estimate(each.scores(arm)) if each.scales else None for each in questions.values()
+            _estimate(each.scores(arm), each.limits()) if each.scales else None
+            for each in questions.values()
         ]
         summary.append([arm, *(with_interval(each) if each else "n/a" for each in known)])
     tasks = list(analyses.values())
-    found, summary = found + attribution(tasks), with_explorers(summary, tasks)
+    of_runs = [each for each in tasks if isinstance(each, Analysis)]
+    found, summary = found + attribution(of_runs), with_explorers(summary, tasks)
     by_task = {task: each.verdict.splitlines()[0] for task, each in comparisons.items()}
-    notes = _cautions(overall)
+    notes = [*notes, *_cautions(overall)]
     notes += [f"{task}: {note}" for task, each in comparisons.items() for note in each.notes]
     results = [{"env": task} | row for task, each in comparisons.items() for row in each.results]
     table = with_explorers(_table(columns, decision.ranking), tasks)
@@ -112,7 +130,7 @@ def publish_overview(
     write_report(out / REPORT, f"Comparison over {len(comparisons)} tasks", found, notes, sections)
     write_text(out / PAPER_TABLE, latex(table, _METHOD))
     write_csv(out / RESULTS, results)
-    _draw(columns, tasks[0].configs, out / OVERVIEW)
+    _draw(columns, tasks[0], out / OVERVIEW)
     verdict = "\n".join([*found, *(f"{task}: {line}" for task, line in by_task.items())])
     answers = {name: Answer(q.decision.kind, q.decision.best) for name, q in questions.items()}
     gaps = [{"env": task} | row for task, each in comparisons.items() for row in each.gaps]
@@ -126,18 +144,32 @@ def _columns(overall: NormalisedScores) -> list[Column]:
     if not overall.scales:
         return []
     columns = [
-        Column("Overall", {arm: _estimate(overall.scores(arm)) for arm in arms}, decision.best)
+        Column(
+            "Overall",
+            {arm: _estimate(overall.scores(arm), overall.limits()) for arm in arms},
+            decision.best,
+        )
     ]
     for task in overall.scales:
-        estimates = {arm: _estimate(overall.normalised(task, arm)[None]) for arm in arms}
+        estimates = {
+            arm: _estimate(overall.normalised(task, arm)[None], overall.limits(task))
+            for arm in arms
+        }
         columns.append(Column(task, estimates, overall.tasks[task].decision.best))
     return columns
 
 
 def _answer(overall: NormalisedScores) -> str:
     decision = overall.decision
+    unscored = [arm for arm in decision.best if np.isnan(overall.scores(arm)).all(axis=1).any()]
+    if overall.scales and unscored:
+        return f"No decision: on some task, no run of {listed(unscored)} has a score."
     if overall.scales:
-        return headline(decision, overall.scores(decision.ranking[0]).shape[1])
+        is_of_runs = all(question.shares_seeds for question in overall.tasks.values())
+        text = headline(decision, overall.scores(decision.ranking[0]).shape[1], is_of_runs)
+        if left_out := overall.left_out:
+            text += f" That leaves out {listed(left_out)}, with no score on some task."
+        return text
     has_none = decision.kind == "nothing learned"
     return headline(decision, 0) if has_none else "No decision: no task has a scale."
 
@@ -163,7 +195,7 @@ def _table(columns: list[Column], arms: list[str]) -> Rows:
     return rows
 
 
-def _scales(overall: NormalisedScores, analyses: Mapping[str, Analysis]) -> Rows:
+def _scales(overall: NormalisedScores, analyses: Mapping[str, Evidence]) -> Rows:
     rows = [["Task", "Metric", "0 is", "1 is", "Which is"]]
     for task, (zero, one, is_best_arm) in overall.scales.items():
         analysis = analyses[task]
@@ -176,7 +208,7 @@ def _scales(overall: NormalisedScores, analyses: Mapping[str, Analysis]) -> Rows
     return rows
 
 
-def _draw(columns: list[Column], configs: Mapping[str, Config], path: Path) -> None:
+def _draw(columns: list[Column], analysis: Evidence, path: Path) -> None:
     if not columns:
         axes = figures.new_axes("No task could be normalised: see the report", "", "")
         axes.set_axis_off()
@@ -202,7 +234,7 @@ def _draw(columns: list[Column], configs: Mapping[str, Config], path: Path) -> N
         centres = [0, 1, *(each.centre for each in column.estimates.values())]
         left, right = np.nanmin(centres), np.nanmax(centres)
         axes.set_xlim(left - 0.2 * (right - left), right + 0.2 * (right - left))
-    panels[0].set_yticks(range(len(arms)), [figures.plain(marked(a, configs[a])) for a in arms])
+    panels[0].set_yticks(range(len(arms)), [figures.plain(marked(a, analysis)) for a in arms])
     panels[0].set_ylim(len(arms) - 0.5, -0.5)
     figure.supxlabel(
         "Score with its 95% interval: 0 is random play, and 1 the reference or else the best.\n"

@@ -4,12 +4,13 @@ import base64
 import html
 import textwrap
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from rl_dropout.comparison.analysis import Analysis
 from rl_dropout.comparison.best_agent import keep_best_agent
+from rl_dropout.comparison.evidence import Evidence
 from rl_dropout.comparison.report import tables
 from rl_dropout.comparison.report.cautions import cautions
 from rl_dropout.comparison.report.coverage import write_coverage
@@ -47,8 +48,9 @@ _INTERVALS = "Their 95% intervals are Student's t on the bootstrap's standard er
 _METHOD = (
     "A final policy is scored without exploring, on fresh seeds. A run that failed ranks last, "
     "and in a mean counts with the worst score. On each question, a winner must beat every policy "
-    "that is left, in two-sided tests that share 5% among the looks. All of this holds for these "
-    "learners' settings. Others could change the leader, which --tune-learner checks."
+    "that is left, in two-sided tests that share 5% among the looks. Where two policies' scores "
+    "rise and fall together over the seeds, they are compared seed by seed. All of this holds for "
+    "these learners' settings. Others could change the leader, which --tune-learner checks."
 )
 _TESTS = {
     "ranks": "The test is Mann-Whitney's. Brunner and Munzel's must agree, and so must the means.",
@@ -104,38 +106,52 @@ def publish(
     """`tuning` holds tables by their headings. `may_play` allows running the environment."""
     found = verdict(analysis, keep_best_agent(analysis, out, may_play))
     summary, table = tables.answers_table(analysis), tables.full_table(analysis)
-    results, gaps = tables.result_rows(analysis), tables.gap_rows(analysis)
+    tracked = [analysis.ask(metric) for metric in analysis.metrics.values() if metric.key]
+    gaps = tables.gap_rows(analysis, [*analysis.questions.values(), *tracked])
     notes, differences = [*notes, *cautions(analysis)], tables.differences_table(analysis)
-    env, judge = _environment(analysis), analysis.study.judge
+    env, results = _environment(analysis), tables.result_rows(analysis)
     write_curves(analysis, env, out)
     write_diagnostics(analysis, env, out)
     write_coverage(analysis, env, out)
     log_bands(analysis, out)
+    _write_winner(analysis, out / WINNER)
     sections = {
         "Results": f"{markdown(summary)}\n\n![Learning curves and final policies]({CURVES})",
         "Every metric": f"(k/n) says how many runs got there.\n\n{markdown(table)}",
         "Diagnostics": f"![What each policy logged]({DIAGNOSTICS})",
         "Coverage": f"![Where each policy went]({COVERAGE})" if (out / COVERAGE).exists() else "",
+        "Settings that differ": markdown(differences) if len(differences) > 1 else "None.",
+        **{heading: markdown(rows) for heading, rows in tuning.items() if rows},
+    }
+    comparison = Comparison(out, "\n".join(found), table, results, notes, summary, gaps=gaps)
+    return write_comparison(comparison, analysis, env, sections, _METHOD)
+
+
+def write_comparison(
+    comparison: Comparison, analysis: Evidence, env: str, sections: Mapping[str, str], method: str
+) -> Comparison:
+    """The report and the tables. Returns the comparison with its answers."""
+    out, judge = comparison.folder, analysis.study.judge
+    sections = {
+        **sections,
         "Probability of improvement": "The chance that a run of the row's policy beats a run of "
         "the column's, on the deciding metric."
         f"\n\n{markdown(tables.improvement_table(analysis.deciding))}",
-        "Settings that differ": markdown(differences) if len(differences) > 1 else "None.",
-        **{heading: markdown(rows) for heading, rows in tuning.items() if rows},
-        "Method": f"{_FIGURES[judge]} {_INTERVALS} {_METHOD} {_TESTS[judge]}",
+        "Method": f"{_FIGURES[judge]} {_INTERVALS} {method} {_TESTS[judge]}",
     }
-    write_report(out / REPORT, f"Comparison on {env}", found, notes, sections)
+    found = comparison.verdict.splitlines()
+    write_report(out / REPORT, f"Comparison on {env}", found, comparison.notes, sections)
     rows, bold = tables.paper_table(analysis)
     caption = f"{env}. {_FIGURES[judge]} {_INTERVALS} Bold leads, or is practically equal."
     caption += " The report says which leads are significant."
     write_text(out / PAPER_TABLE, latex(rows, caption, bold))
-    write_csv(out / RESULTS, results)
-    write_csv(out / GAPS, gaps, tables.GAP_COLUMNS)
-    _write_winner(analysis, out / WINNER)
+    write_csv(out / RESULTS, comparison.results)
+    write_csv(out / GAPS, comparison.gaps, tables.GAP_COLUMNS)
     answers = {
         name: Answer(question.decision.kind, question.decision.best)
         for name, question in analysis.questions.items()
     }
-    return Comparison(out, "\n".join(found), table, results, notes, summary, answers, gaps)
+    return replace(comparison, answers=answers)
 
 
 def _environment(analysis: Analysis) -> str:

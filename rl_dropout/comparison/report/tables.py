@@ -8,14 +8,16 @@ from typing import Any
 import numpy as np
 
 from rl_dropout.comparison.analysis import Analysis
+from rl_dropout.comparison.evidence import Evidence
 from rl_dropout.comparison.question import Question
 from rl_dropout.comparison.report.attribution import with_explorers
 from rl_dropout.comparison.report.markup import Rows
 from rl_dropout.comparison.statistics import Doubles, Estimate, probability_of_improvement
 from rl_dropout.config.identity import LEARNER, PLACEMENT
 from rl_dropout.config.layers import Table
-from rl_dropout.config.tree import LEARNER_SETTINGS, SETTINGS
+from rl_dropout.config.tree import SETTINGS
 from rl_dropout.config.user_code import name_of, recorded
+from rl_dropout.storage.stored_run import StoredRun
 
 RANDOM_PLAY = "random play"
 GAP_COLUMNS = ("arm", "metric", "gap", "low", "high")
@@ -78,17 +80,16 @@ def cell(question: Question, arm: str, digits: int | None = None) -> str:
     return text
 
 
-def _table(analysis: Analysis, questions: Iterable[Question]) -> list[list[str]]:
+def questions_table(analysis: Evidence, questions: Iterable[Question]) -> list[list[str]]:
     """A row for each arm, and then one for random play. A column has one number of decimals."""
-    columns = [["Arm", *analysis.arms, RANDOM_PLAY], ["Runs"]]
-    for arm, runs in analysis.arms.items():
-        whole = len(analysis.whole[arm])
-        columns[1].append(str(whole) if whole == len(runs) else f"{whole} of {len(runs)}")
+    columns = [["Arm", *analysis.names, RANDOM_PLAY], ["Runs"]]
+    for whole, every in map(analysis.runs_of, analysis.names):
+        columns[1].append(str(whole) if whole == every else f"{whole} of {every}")
     columns[1].append("")
     for question in questions:
         digits = digits_for(*question.estimate(question.decision.ranking[0]))
         random = "" if question.random is None else with_interval(Estimate(question.random), digits)
-        cells = [cell(question, arm, digits) for arm in analysis.arms]
+        cells = [cell(question, arm, digits) for arm in analysis.names]
         columns.append([analysis.scope.fill(question.metric.heading), *cells, random])
     rows = list(map(list, zip(*columns, strict=True)))
     return with_explorers(rows if any(rows[-1][1:]) else rows[:-1], [analysis])
@@ -96,7 +97,7 @@ def _table(analysis: Analysis, questions: Iterable[Question]) -> list[list[str]]
 
 def answers_table(analysis: Analysis) -> Rows:
     """Narrow enough for a terminal."""
-    rows = _table(analysis, analysis.questions.values())
+    rows = questions_table(analysis, analysis.questions.values())
     rows[0][0] = "Policy"  # To a reader of bandits, an arm is an action.
     for key in analysis.tracked:
         pair = [analysis.ask(m) for m in analysis.metrics.values() if m.key == key]
@@ -104,10 +105,14 @@ def answers_table(analysis: Analysis) -> Rows:
         for row, arm in zip(rows[1:], analysis.arms, strict=False):
             figures = [question.figure(arm) for question in pair]
             row.append(", ".join(number(f) if math.isfinite(f) else "n/a" for f in figures))
+    if analysis.contenders:
+        rows[0].append("Steps;\nseconds")
+        for row, runs in zip(rows[1:], analysis.whole.values(), strict=False):
+            row.append(f"{_usual(runs, 'steps', 0)}; {_usual(runs, 'seconds', 1)}")
     return [row + [""] * (len(rows[0]) - len(row)) for row in rows]
 
 
-def paper_table(analysis: Analysis) -> tuple[Rows, set[tuple[int, int]]]:
+def paper_table(analysis: Evidence) -> tuple[Rows, set[tuple[int, int]]]:
     """With the row and column of each leader, and of the arms that are as good."""
 
     def leads(question: Question, arm: str) -> bool:
@@ -120,10 +125,10 @@ def paper_table(analysis: Analysis) -> tuple[Rows, set[tuple[int, int]]]:
     best = {
         (row, column)
         for column, question in enumerate(questions, 2)
-        for row, arm in enumerate(analysis.arms, 1)
+        for row, arm in enumerate(analysis.names, 1)
         if leads(question, arm)
     }
-    return _table(analysis, questions), best
+    return questions_table(analysis, questions), best
 
 
 def full_table(analysis: Analysis) -> Rows:
@@ -131,21 +136,22 @@ def full_table(analysis: Analysis) -> Rows:
     counting = [metric for metric in analysis.metrics.values() if metric.goal]
     shown = [m for m in analysis.metrics.values() if m not in counting[:-1] or m == analysis.metric]
     shown = [m for m in shown if m.unit != "cells" or analysis.coverage_tells]
-    rows, seconds = _table(analysis, map(analysis.ask, shown)), ["Seconds a run"]
-    for runs in analysis.whole.values():
-        times = [run.summary["seconds"] for run in runs if "seconds" in run.summary]
-        seconds.append(f"{np.median(times):,.1f}" if times else "n/a")
+    rows, seconds = questions_table(analysis, map(analysis.ask, shown)), ["Seconds a run"]
+    seconds += [_usual(runs, "seconds", 1) for runs in analysis.whole.values()]
     return [[*row, text] for row, text in zip(rows, seconds, strict=False)]
 
 
-def gap_rows(analysis: Analysis) -> list[dict[str, Any]]:
-    """For each question, and each tracked key. An unknown figure is None."""
-    metrics = [question.metric for question in analysis.questions.values()]
-    metrics += [metric for metric in analysis.metrics.values() if metric.key]
-    rows = []
-    for arm in [arm for arm in analysis.arms if arm != analysis.baseline]:
-        for name, metric in {metric.name: metric for metric in metrics}.items():
-            gap = analysis.ask(metric).gap(arm, analysis.baseline)
+def _usual(runs: Sequence[StoredRun], name: str, digits: int) -> str:
+    known = [run.summary[name] for run in runs if name in run.summary]
+    return f"{np.median(known):,.{digits}f}" if known else "n/a"
+
+
+def gap_rows(analysis: Evidence, questions: Iterable[Question]) -> list[dict[str, Any]]:
+    """An unknown figure is None."""
+    rows, by_name = [], {question.metric.name: question for question in questions}
+    for arm in [arm for arm in analysis.names if arm != analysis.baseline]:
+        for name, question in by_name.items():
+            gap = question.gap(arm, analysis.baseline)
             known = [value if math.isfinite(value) else None for value in gap]
             rows.append(dict(zip(GAP_COLUMNS, (arm, name, *known), strict=True)))
     return rows
@@ -168,8 +174,8 @@ def differences_table(analysis: Analysis) -> Rows:
     firsts = {arm: runs[0] for arm, runs in analysis.arms.items()}
     rows = [["Setting", *firsts]]
     for name in [*(name for name in SETTINGS if name not in PLACEMENT | {"seed"}), LEARNER]:
-        is_for_learners = name in LEARNER_SETTINGS or name == LEARNER
-        runs = {arm: firsts[arm] for arm in (analysis.learners if is_for_learners else firsts)}
+        users = [arm for arm in firsts if name not in analysis.configs[arm].idle_settings]
+        runs = {arm: firsts[arm] for arm in (analysis.dqns if name == LEARNER else users)}
         values = {arm: _shown(run.config.flat().get(name, "")) for arm, run in runs.items()}
         digests = {
             arm: run.provenance.code.get(name, "").partition(":")[2] for arm, run in runs.items()

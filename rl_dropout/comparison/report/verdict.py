@@ -7,6 +7,7 @@ import numpy as np
 from rl_dropout.comparison.analysis import Analysis
 from rl_dropout.comparison.best_agent import BestAgent
 from rl_dropout.comparison.decision import MOST_SEEDS, Decision
+from rl_dropout.comparison.evidence import Evidence
 from rl_dropout.comparison.metrics import PLAIN_MEAN
 from rl_dropout.comparison.question import Question
 from rl_dropout.comparison.report.advice import advice
@@ -15,18 +16,23 @@ from rl_dropout.comparison.report.cautions import best_action_in_words
 from rl_dropout.comparison.report.markup import listed
 from rl_dropout.comparison.report.periods import drift
 from rl_dropout.comparison.report.tables import cell, described, number, with_interval
+from rl_dropout.config.user_code import is_object, names_module, recorded
 from rl_dropout.envs.task import BEST_ACTION
 from rl_dropout.storage.run_folder import BEST
 
 WHILE_LEARNING, FINAL_POLICY, USERS_METRIC = "While learning", "Final policy", "By your metric"
+AT_THE_END, BY_SCORE = "At the end", "By score"  # Of scores from elsewhere.
+
+
+def answers(analysis: Evidence) -> list[str]:
+    questions = analysis.questions.values()
+    if len(analysis.names) > 1 and any(each.learned and not each.unscored for each in questions):
+        return [f"{_label(analysis, each)}. {answer(analysis, each)}" for each in questions]
+    return [answer(analysis, analysis.deciding)]
 
 
 def verdict(analysis: Analysis, best: BestAgent | None) -> list[str]:
-    questions = analysis.questions.values()
-    lines = [f"{_label(analysis, each)}. {answer(analysis, each)}" for each in questions]
-    has_contest = len(analysis.arms) > 1 and any(q.learned and not q.unscored for q in questions)
-    if not has_contest:
-        lines = [answer(analysis, analysis.deciding)]
+    lines = answers(analysis)
     if analysis.deciding.decision.kind == "nothing learned":
         lines[0] += _what_to_try(analysis)
     else:
@@ -34,28 +40,38 @@ def verdict(analysis: Analysis, best: BestAgent | None) -> list[str]:
         lines += filter(None, [_against_the_baseline(analysis, arm) for arm in others])
     if len(analysis.arms) > 1:
         lines += attribution([analysis]) + _against_the_placebo(analysis)
+        lines += _of_earlier_training(analysis)
     if analysis.learner:
         lines.append(f"Tuning gave all policies the learner {described(analysis.learner)}.")
     lines += drift(analysis) + _best_single_action(analysis) + analysis.facts("assumes")
     return [*lines, *filter(None, [_handed_over(analysis, best)])]
 
 
-def _label(analysis: Analysis, question: Question) -> str:
+def _label(analysis: Evidence, question: Question) -> str:
+    if question.metric.name == "score":
+        return BY_SCORE
     is_usual = question is analysis.while_learning
-    label = WHILE_LEARNING if is_usual else FINAL_POLICY if question is analysis.final else ""
+    at_the_end = FINAL_POLICY if question.metric.is_evaluated else AT_THE_END
+    label = WHILE_LEARNING if is_usual else at_the_end if question is analysis.final else ""
     return f"{label or USERS_METRIC} ({analysis.scope.fill(question.metric.in_words)})"
 
 
-def answer(analysis: Analysis, question: Question) -> str:
+def answer(analysis: Evidence, question: Question) -> str:
     if question.unscored:
         return f"No decision: no run of {listed(question.unscored)} has a score. The notes say why."
-    text = headline(question.decision, len(analysis.arms[question.decision.ranking[0]]))
+    text = headline(
+        question.decision,
+        analysis.runs_of(question.decision.ranking[0])[1],
+        isinstance(analysis, Analysis),
+    )
     if question.left_out:
-        text += f" That leaves out {listed(question.left_out)}, which the log cannot judge."
+        is_logs_doing = set(question.left_out) <= set(question.row_errors.unjudged)
+        why = "which the log cannot judge" if is_logs_doing else "with no score"
+        text += f" That leaves out {listed(question.left_out)}, {why}."
     return text
 
 
-def headline(decision: Decision, seeds: int) -> str:
+def headline(decision: Decision, seeds: int, is_of_runs: bool = True) -> str:
     leader, *others = decision.ranking
     if decision.kind == "nothing learned":
         return (
@@ -79,7 +95,8 @@ def headline(decision: Decision, seeds: int) -> str:
         )
     more = decision.seeds_needed - seeds
     how_many = f"{more} more seeds" if more > 1 else "1 more seed"
-    advice = f"About {how_many} would tell: --seeds {decision.seeds_needed}."
+    flag = f": --seeds {decision.seeds_needed}" if is_of_runs else ""
+    advice = f"About {how_many} would tell{flag}."
     if not 0 < decision.seeds_needed < MOST_SEEDS:
         advice = "More seeds are unlikely to tell. Say with --margin what gap would not matter."
     if decision.needs_rows:
@@ -100,17 +117,24 @@ def _what_to_try(analysis: Analysis) -> str:
     return f"{text} {advice(analysis, list(analysis.arms))}".rstrip()
 
 
-def _against_the_baseline(analysis: Analysis, arm: str) -> str:
+def gaps_in_words(analysis: Evidence, arm: str) -> str:
     gaps = []
     for question in analysis.questions.values():
         gap, metric = question.gap(arm, analysis.baseline), question.metric
         if math.isfinite(gap.centre):
-            usual = {"exploring": "while learning", "greedy": "with the final policy"}
+            usual = {
+                "exploring": "while learning",
+                "greedy": "with the final policy",
+                "final": "in the last quarter",
+            }
             when = usual.get(metric.name) or f"in {analysis.scope.fill(metric.in_words)}"
             gaps.append(f"{with_interval(gap, sign='+')} {when}")
-    if not gaps:
-        return ""
-    return f"{arm} against {analysis.baseline}: {listed(gaps)}.{_payback(analysis, arm)}"
+    return f"{arm} against {analysis.baseline}: {listed(gaps)}." if gaps else ""
+
+
+def _against_the_baseline(analysis: Analysis, arm: str) -> str:
+    gaps = gaps_in_words(analysis, arm)
+    return gaps and gaps + _payback(analysis, arm)
 
 
 def _against_the_placebo(analysis: Analysis) -> list[str]:
@@ -133,6 +157,19 @@ def _against_the_placebo(analysis: Analysis) -> list[str]:
         f"Against {placebo}, the same explorer with a constant bonus, in "
         f"{analysis.scope.fill(question.metric.in_words)}: {'; '.join(findings)}."
     ]
+
+
+def _of_earlier_training(analysis: Analysis) -> list[str]:
+    """Any function may hide a trained model."""
+    fixed = {arm: runs for arm, runs in analysis.whole.items() if arm not in analysis.learners}
+    if trained := [a for a in fixed if any(run.summary.get("was_trained") for run in fixed[a])]:
+        were = "were" if trained[1:] else "was"
+        return [f"{listed(trained)} {were} trained beforehand, and those steps are not counted."]
+    leader = analysis.while_learning.decision.ranking[0]
+    rule = recorded(analysis.configs[leader].fixed)
+    if analysis.learners and (is_object(rule) or names_module(rule)):
+        return [f"{leader} is fixed, so any training that it had beforehand is not counted."]
+    return []
 
 
 def _best_single_action(analysis: Analysis) -> list[str]:
@@ -170,10 +207,11 @@ def _payback(analysis: Analysis, arm: str) -> str:
 
 
 def _handed_over(analysis: Analysis, best: BestAgent | None) -> str:
+    if best and not best.file:
+        return f"No agent is kept: {best.arm} leads, and has saved nothing by save(path)."
     if best:
-        text = (
-            f"{BEST} is {best.arm}, seed {best.seed}. It was chosen for {number(best.chosen_with)}"
-        )
+        text = f"{best.file} is {best.arm}, seed {best.seed}."
+        text += f" It was chosen for {number(best.chosen_with)}"
         if best.trouble:
             return f"{text}, which flatters it. It was not scored again ({best.trouble})."
         if not math.isfinite(best.fresh):

@@ -15,6 +15,7 @@ from rl_dropout.training import start_or_resume
 
 REPORT_SECONDS = 0.25
 
+Report = Callable[[float], bool]  # Told the share done now and then, it says whether to stop.
 Progress = Iterator[tuple[float, int]]  # Now and then: the share done, and the saves so far.
 
 
@@ -39,27 +40,34 @@ class Job:
         return pickle.dumps((self.plan.sent, dumps(bare)))
 
 
-def carry_out_packed(
-    payload: bytes, folder: RunFolder | None, should_stop: Callable[[], bool]
-) -> Progress:
+def carry_out_packed(payload: bytes, folder: RunFolder | None, report: Report) -> Progress:
     """In a worker. Without a `folder`, in the job's own."""
     code, packed = pickle.loads(payload)
     with code.installed():
         job = pickle.loads(packed)
-        yield from carry_out(job, folder or job.folder, should_stop)
+        yield from carry_out(job, folder or job.folder, report)
 
 
-def carry_out(job: Job, folder: RunFolder, should_stop: Callable[[], bool]) -> Progress:
+def carry_out(job: Job, folder: RunFolder, report: Report) -> Progress:
     """Start or continue the job in `folder`."""
     if folder.can_resume:
         opened = start_or_resume.resume(folder, job.config.flat(), planned=job.plan.code)
     else:
         opened = start_or_resume.start([job.config], [folder.path], planned=job.plan.code)
     with opened as session:
-        session.draws_figures, report_at = job.plan.is_reported, 0.0
-        for _ in session:
+        session.draws_figures, report_at, is_stopped = job.plan.is_reported, 0.0, False
+
+        def should_stop() -> bool:
+            nonlocal report_at, is_stopped
             if (now := time.monotonic()) > report_at:
                 report_at = now + REPORT_SECONDS
+                is_stopped = report(float(session.lead.share_done))
+            return is_stopped
+
+        session.lend(should_stop)
+        for _ in () if is_stopped else session:
+            reported_at = report_at
+            if should_stop():
+                break
+            if report_at != reported_at:
                 yield float(session.lead.share_done), session.saves
-                if should_stop():
-                    break

@@ -40,6 +40,10 @@ def main() -> None:
             pickle.dump(message, replies)
             replies.flush()
 
+    def report(share: float) -> bool:
+        reply(share)
+        return parent_is_gone.is_set()
+
     collect_rarely()
     threading.Thread(target=listen, daemon=True).start()
     from rl_dropout.comparison.workers.jobs import carry_out_packed
@@ -47,8 +51,8 @@ def main() -> None:
 
     while (payload := jobs.get()) and not parent_is_gone.is_set():
         try:
-            for share, _ in carry_out_packed(payload, None, parent_is_gone.is_set):
-                reply(share)
+            for _ in carry_out_packed(payload, None, report):
+                pass
             reply(None)
         except (Exception, SystemExit) as error:
             reply(Failure.of(error))

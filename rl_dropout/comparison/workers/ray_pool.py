@@ -25,7 +25,7 @@ def _on_node(payload: bytes, files: Files) -> Iterator[float | Files | Failure]:
         folder, sent_saves, failure = RunFolder(Path(scratch)), 0, None
         folder.unpack(files)
         try:
-            for share, saves in carry_out_packed(payload, folder, lambda: False):
+            for share, saves in carry_out_packed(payload, folder, lambda share: False):
                 yield share if saves == sent_saves else folder.pack()
                 sent_saves = saves
         except (Exception, SystemExit) as error:

@@ -22,7 +22,7 @@ class Evaluator:
         self._agent, self._tracker, self._logs, self._folder = agent, tracker, logs, folder
         self._config, self._evaluation = agent.config, GreedyEvaluation(agent, tracker, closing)
         monitoring = agent.config.monitoring
-        can_improve = monitoring.evaluation_steps and not agent.config.is_fixed
+        can_improve = monitoring.evaluation_steps and agent.config.is_dqn
         self._period = monitoring.evaluate_every if can_improve else 0
         self._scores: dict[int, Score] = {}  # By step.
         self._best: tuple[int, Score] | None = None  # Always that of best.pt.

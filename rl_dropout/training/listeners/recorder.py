@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from rl_dropout.agent.actions import Unlisted
 from rl_dropout.agent.agent import Agent
 from rl_dropout.learning.types import Transition
 from rl_dropout.storage.logs import ACTION, INFO, LOG_EVERY, Logs
@@ -23,10 +24,14 @@ class Recorder:
         tracker = self._tracker
         self._actions.append(transition.action)
         if tracker.ended:
-            self._logs.write_episode({"step": tracker.step} | tracker.ended)
-            self._lengths.append(tracker.ended["length"])
+            self.record_episode()
         if tracker.step % LOG_EVERY == 0:
             self._write_row()
+
+    def record_episode(self) -> None:
+        if ended := self._tracker.ended:
+            self._logs.write_episode({"step": self._tracker.step} | ended)
+            self._lengths.append(ended["length"])
 
     def _write_row(self) -> None:
         tracker, lengths = self._tracker, self._lengths
@@ -57,6 +62,8 @@ class Recorder:
 
     def _action_shares(self) -> dict[str, float]:
         taken, count = self._actions, self._agent.problem.n_actions
+        if isinstance(self._agent.encoder.actions, Unlisted):
+            return {}
         if count > MOST_ACTIONS:
             return {f"{ACTION}commonest": max(map(taken.count, set(taken))) / len(taken)}
         return {f"{ACTION}{index}": taken.count(index) / len(taken) for index in range(count)}

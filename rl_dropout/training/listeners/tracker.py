@@ -11,7 +11,7 @@ import numpy as np
 from rl_dropout.envs.task import Task
 from rl_dropout.errors import UserError
 from rl_dropout.learning.types import Transition
-from rl_dropout.storage.logs import INFO, WINDOW
+from rl_dropout.storage.logs import INFO, UNUSABLE, WINDOW
 from rl_dropout.storage.rows import RowScores
 from rl_dropout.training.environments import counts_whole_games
 
@@ -87,7 +87,7 @@ class Tracker:
                 self.counters[name] += int(count)
         self.ended = None
         if transition.terminated or transition.truncated:
-            self._end_episode(transition)
+            self.end_episode(transition)
 
     def _number(self, info: Mapping[str, Any], key: str) -> float | None:
         try:
@@ -101,7 +101,7 @@ class Tracker:
         self.unusable[key] = self.unusable.get(key, 0) + 1
         return None
 
-    def _end_episode(self, last: Transition) -> None:
+    def end_episode(self, last: Transition) -> None:
         success = self.said_success
         if success is None:
             success = self.task.is_success(last.reward, last.terminated, last.info)
@@ -173,7 +173,11 @@ class Tracker:
             summary |= self.task.facts | {"new_rows": len(self.row_scores.steps)}
         if self.task.puzzle:
             summary["episodes_to_solve"] = self.episodes_to_solve
+        summary |= self.unusable_columns()
         return summary | {INFO + key: total for key, total in self.totals.items()}
+
+    def unusable_columns(self) -> dict[str, int]:
+        return {UNUSABLE + key: self.unusable[key] for key in self._track if key in self.unusable}
 
     def cautions(self) -> list[str]:
         """An environment whose "regret" is never a number means something else by it."""

@@ -1,0 +1,1 @@
+"""A verdict on scores from elsewhere: reading them, judging them, and reporting."""
