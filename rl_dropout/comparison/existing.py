@@ -34,13 +34,13 @@ def compare_existing(
             return publish(analysis, folder, notes, {}, may_play=False)
 
     # Pandas would slow the start of every study.
-    from rl_dropout.comparison.scores.logs import read_logs
+    from rl_dropout.comparison.scores.logs import MONITOR, read_logs
     from rl_dropout.comparison.scores.publish import analysed, publish_scores
     from rl_dropout.comparison.scores.table import read_table
 
     if not any(path.is_file() for path in paths) and paths:
         curves, notes = read_logs(paths, tag)
-    elif len(paths) > 1:
+    elif paths[1:] or any(path.match(MONITOR) for path in paths):
         raise UserError("Give one file that holds all the scores, or folders of logs.")
     else:
         curves, notes = read_table(paths[0] if paths else given)

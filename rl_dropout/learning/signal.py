@@ -59,7 +59,8 @@ def _cell_axes(before: Array, actions: Array, after: Array, first: Array) -> Arr
     real_moves = moves[_squared_lengths(moves, of_noise) > 1]
     short_step = np.quantile(_squared_lengths(real_moves, reach), 0.25) if len(real_moves) else 0
     of_still = np.diag(np.arange(axes.shape[1]) >= moving.shape[1]) * CELL_IN_DEVIATIONS**2
-    return axes @ _whitening(of_noise + CELL_IN_STEPS**2 * short_step * reach + of_still)
+    cell = of_noise + CELL_IN_STEPS**2 * short_step * reach + of_still
+    return np.asarray(axes @ _whitening(cell))
 
 
 def _principal_axes(centred: Array) -> Array:

@@ -188,6 +188,18 @@ def test_usual_layouts_of_folders_name_their_policies(folders):
         assert sorted(each.policy for each in read_logs(sources)[0]) == ["ppo", "td3", "td3"]
 
 
+def test_a_number_above_the_seeds_is_a_setting():
+    for folder in ("batch-32/0", "batch-32/1", "batch-64/0"):
+        write_events(f"logs/{folder}", 0)
+    assert [row[:2] for row in judge("logs").summary[1:]] == [["batch-32", "2"], ["batch-64", "1"]]
+
+
+def test_the_columns_of_a_monitor_file_are_no_policies():
+    Path("monitor.csv").write_text('#{"t_start": 0}\nr,l,t\n9,9,0.1\n20,20,0.2\n')
+    with pytest.raises(rl_dropout.UserError, match="folders of logs"):
+        judge("monitor.csv")
+
+
 def test_our_runs_can_stand_beside_others_logs():
     train("ours", env="CartPole-v1", policy="greedy")
     write_events("theirs/0", 0)

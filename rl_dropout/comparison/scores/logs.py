@@ -12,86 +12,89 @@ import pandas as pd
 
 from rl_dropout.comparison.scores.curve import Curve
 from rl_dropout.comparison.statistics import Doubles
+from rl_dropout.comparison.stored_runs import gather
 from rl_dropout.config.user_code import name_of
 from rl_dropout.errors import UserError, unknown
 from rl_dropout.files import decoded
-from rl_dropout.storage.stored_run import find_runs, run_folders
+from rl_dropout.storage.stored_run import run_folders
 
 MONITOR, EVENTS = "*monitor.csv", "*tfevents*"
 TAGS = ("charts/episodic_return", "rollout/ep_rew_mean")  # CleanRL's, and Stable-Baselines3's.
 _OF_CLEANRL = re.compile(r"(?P<task>.+?)__(?P<policy>.+)__(?P<seed>\d+)__\d+")
-_SEED_IN_NAME = re.compile(
-    r"(^|[-_ ]|[-_ ]?(seed|run)[-_ =]?)\d+$", re.IGNORECASE
-)  # But not TD3's.
+# As in ppo_1 or ppo-seed1, but not td3.
+_SEED_IN_NAME = re.compile(r"(^|[-_ ]|[-_ ]?(seed|run)[-_ =]?)\d+$", re.IGNORECASE)
+_OF_EVALUATION = re.compile(r"eval\w*|test")
 
 
 def read_logs(sources: Sequence[Path], tag: str = "") -> tuple[list[Curve], list[str]]:
     """A run is a folder that holds logs. With notes on how they were read."""
-    curves, notes, seen = dict[tuple[str, ...], Curve](), list[str](), set[Path]()
-    for source in sources:
-        for curve in _of_our_runs(source) or _of_their_runs(source, sources, tag, notes, seen):
-            key = curve.task, curve.policy, curve.seed
-            if key in curves:
-                notes.append(f"{curve.policy} has seed {curve.seed} twice, and the longer counts.")
-                curve = max(curve, curves[key], key=lambda each: len(each.scores))
-            curves[key] = curve
-    tasks = {curve.task for curve in curves.values()} - {""}
-    if len(tasks) > 1 and not all(curve.task for curve in curves.values()):
+    ours = [source for source in sources if not tag and run_folders(source)]
+    found, notes = _of_our_runs(ours) if ours else ([], [])
+    theirs = [source for source in sources if source not in ours]
+    named = list(dict.fromkeys(source.resolve() for source in sources))
+    for source in theirs:
+        found += _of_their_runs(source, named, tag, notes)
+    curves: dict[tuple[str, ...], Curve] = {}
+    for curve in found:
+        if (key := (curve.task, curve.policy, curve.seed)) in curves:
+            notes.append(f"{curve.policy} has seed {curve.seed} twice, and the longer counts.")
+        curves[key] = max(curve, curves.get(key, curve), key=lambda each: len(each.scores))
+    tasks = {curve.task for curve in found} - {""}
+    if len(tasks) > 1 and not all(curve.task for curve in found):
         raise UserError(f"These logs are of {', '.join(sorted(tasks))}, and some do not say which.")
     known = tasks.pop() if tasks else ""
-    return [each._replace(task=each.task or known) for each in curves.values()], [
-        *dict.fromkeys(notes)
-    ]
+    with_tasks = [each._replace(task=each.task or known) for each in curves.values()]
+    return with_tasks, list(dict.fromkeys(notes))
 
 
-def _of_our_runs(source: Path) -> list[Curve]:
-    curves = []
-    for run in find_runs(source) if run_folders(source) else ():
-        if not len(steps := run.episodes["step"]):
-            raise UserError(f"{run.folder} has no episodes to set beside another library's.")
-        names = name_of(run.config.env), run.config.name, str(run.config.seed)
-        curves.append(Curve(*names, run.episodes["return"], steps))
-    return curves
+def _of_our_runs(sources: Sequence[Path]) -> tuple[list[Curve], list[str]]:
+    curves, (arms, notes) = [], gather(sources)
+    for arm, runs in arms.items():
+        for run in runs:
+            if not len(steps := run.episodes["step"]):
+                raise UserError(f"{run.folder} has no episodes to set beside another library's.")
+            names = name_of(run.config.env), arm, str(run.config.seed)
+            curves.append(Curve(*names, run.episodes["return"], steps))
+    return curves, notes
 
 
-def _of_their_runs(
-    source: Path, sources: Sequence[Path], tag: str, notes: list[str], seen: set[Path]
-) -> list[Curve]:
+def _of_their_runs(source: Path, named: list[Path], tag: str, notes: list[str]) -> list[Curve]:
     is_monitored = not tag and any(source.rglob(MONITOR))
     folders = sorted({file.parent for file in source.rglob(MONITOR if is_monitored else EVENTS)})
-    if not folders:
+    curves = []
+    for folder in folders:
+        is_inside_a_run = any(parent in folders and parent != source for parent in folder.parents)
+        if is_inside_a_run or any(map(_OF_EVALUATION.fullmatch, folder.relative_to(source).parts)):
+            notes.append(f"{folder} is left out, as it looks like an evaluation or part of a run.")
+            continue
+        read = _monitored(folder, notes) if is_monitored else _events(folder, tag, notes)
+        task, scores, steps = read
+        if not (len(scores) and np.isfinite([scores, steps]).all()):
+            raise UserError(f"{folder} has no scores, or one that is no number.")
+        cleanrl = _OF_CLEANRL.fullmatch(folder.resolve().name)
+        task, seed = (cleanrl["task"], cleanrl["seed"]) if cleanrl else (task, str(folder))
+        policy = _policy_of(folder.resolve(), source.resolve(), named)
+        curves.append(Curve(task, policy, seed, scores, steps))
+    if not curves:
         raise UserError(
             f"There is no run in {source}: none of ours, no monitor.csv and no TensorBoard events. "
             "To compare policies by name, use --policies."
         )
-    curves = []
-    for folder in folders:
-        is_inside_a_run = not set(folder.parents).isdisjoint(folders) and folder.parent != source
-        if is_inside_a_run or (re.search(r"(^|[-_])(eval|test)", folder.name) and folder != source):
-            notes.append(f"{folder} is left out, as it looks like an evaluation or part of a run.")
-        elif folder.resolve() not in seen:
-            seen.add(folder.resolve())
-            task, *logged = (
-                _monitored(folder, notes) if is_monitored else _events(folder, tag, notes)
-            )
-            if not (len(logged[0]) and np.isfinite(logged[0]).all()):
-                raise UserError(f"{folder} has no scores, or one that is no number.")
-            named = _OF_CLEANRL.fullmatch(folder.resolve().name)
-            task, seed = (named["task"], named["seed"]) if named else (task, str(folder))
-            curves.append(Curve(task, _policy_of(folder, source, sources), seed, *logged))
     return curves
 
 
-def _policy_of(folder: Path, source: Path, sources: Sequence[Path]) -> str:
+def _policy_of(folder: Path, source: Path, named: list[Path]) -> str:
     """The folder that was named, if several were. Otherwise the first beneath it, less any seed."""
-    folder, source, others = folder.resolve(), source.resolve(), [s.resolve() for s in sources]
-    shared = Path(os.path.commonpath(others))
-    if len(set(others)) > 1 and folder != source:
-        return source.relative_to(shared).as_posix() if source != shared else source.name
-    if named := _OF_CLEANRL.fullmatch(folder.name):
-        return named["policy"]
-    [first, *_] = folder.relative_to(shared).parts or [folder.name]
-    return _SEED_IN_NAME.sub("", first) or shared.name
+    shared, cleanrl = Path(os.path.commonpath(named)), _OF_CLEANRL.fullmatch(folder.name)
+    if named[1:] and folder != source:
+        name = source.relative_to(shared).as_posix() if source != shared else source.name
+        return f"{name}/{cleanrl['policy']}" if cleanrl and cleanrl["policy"] != name else name
+    if cleanrl:
+        return cleanrl["policy"]
+    first, *deeper = folder.relative_to(shared).parts or [folder.name]
+    without_seed = _SEED_IN_NAME.sub("", first)
+    # Above its own seeds, a folder's number is a setting, as in batch-32/0.
+    return first if deeper and without_seed else without_seed or shared.name
 
 
 def _monitored(folder: Path, notes: list[str]) -> tuple[str, Doubles, Doubles]:
