@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from types import SimpleNamespace
 
 import gymnasium
 import numpy as np
@@ -12,6 +13,11 @@ from support import Toy, compare
 
 import rl_dropout
 from rl_dropout.comparison.decision import decide, level_of, looks_for
+from rl_dropout.comparison.metrics import METRICS
+from rl_dropout.comparison.question import Question
+from rl_dropout.comparison.report.cautions import _of_the_leader
+from rl_dropout.comparison.row_errors import RowErrors
+from rl_dropout.comparison.settings import Study
 from rl_dropout.comparison.statistics import luck_shared, mean_p_value, without_shared_luck
 
 pytestmark = pytest.mark.usefixtures("started")
@@ -143,3 +149,14 @@ def test_intervals_stay_inside_what_is_possible():
     # An episode earns 0 to 7, and random play a third of that.
     ends = list(itertools.chain(*(bounds_in(row[1]) for row in overall.summary[1:])))
     assert -0.6 < min(ends) < max(ends) <= 1
+
+
+@pytest.mark.parametrize(("random", "words"), [(2.7, "is ahead of"), (300, "does no better than")])
+def test_an_unsteady_leader_is_not_said_to_be_behind_random_play(random, words):
+    metric = METRICS["exploring"]
+    scores = {"unsteady": np.array([0, 278, 556.0])} | {
+        f"idle {n}": np.full(3, 5.0) for n in range(6)
+    }
+    no_rows, limits = RowErrors({}, metric, None), (0, math.inf)
+    question = Question(metric, Study(seeds=3), scores, 0, limits, random, ["idle 0"], no_rows)
+    assert f"unsteady, {words} random play" in _of_the_leader(SimpleNamespace(deciding=question))
