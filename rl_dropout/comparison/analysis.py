@@ -7,6 +7,7 @@ import sys
 
 import numpy as np
 
+from rl_dropout.comparison.decision import ROUNDING
 from rl_dropout.comparison.evidence import Band, Evidence
 from rl_dropout.comparison.floor import Floor, floor_of
 from rl_dropout.comparison.metrics import METRICS, Metric, Scope, tracked_key, tracked_metrics
@@ -217,7 +218,11 @@ class Analysis(Evidence):
     def _limits(self, metric: Metric, figures: Doubles) -> tuple[float, float]:
         """Where intervals end. For rewards, at the worst and the best episode or row of any log."""
         if metric.unit == "curve":
-            return self._extreme_rewards
+            # An episode that never ended can lie beyond all that did, and has no bound.
+            (low, high), known = self._extreme_rewards, figures[np.isfinite(figures)]
+            slack = ROUNDING * max(abs(low), abs(high))
+            is_below, is_above = (known < low - slack).any(), (known > high + slack).any()
+            return -math.inf if is_below else low, math.inf if is_above else high
         if metric.unit == "cells":
             return 0, max(
                 (run.summary.get("most_cells", math.inf) for run in self._runs), default=0

@@ -105,6 +105,7 @@ def test_an_arm_that_gets_stuck_loses_and_none_of_its_runs_is_left_out():
     study = compare(env=Pit, arms={"safe": {"fixed": 0}, "bold": {"fixed": 1}}, steps=900, seeds=10)
     assert (study.decision, study.best) == ("winner", ["safe"])
     assert all(row["exploring"] is not None for row in study.results)
+    assert study.gaps[0]["low"] < study.gaps[0]["gap"] < study.gaps[0]["high"]
 
 
 @pytest.mark.parametrize("first_nan", [0, 600])  # Random play meets it, or only the runs do.
