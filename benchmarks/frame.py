@@ -34,7 +34,7 @@ def milliseconds(scene: Scene, overlays: set[str]) -> str:
     for _ in range(FRAMES):
         scene.advance()
         started = time.process_time()
-        frame.draw("240 steps/s", window.KEYS)
+        frame.draw("240 steps/s", window.keys_of(frame.scene))
         times.append(1000 * (time.process_time() - started))
     return f"{statistics.median(times):.1f} ({statistics.quantiles(times, n=20)[-1]:.1f})"
 

@@ -20,6 +20,8 @@ DELIVERY_COST, HOLDING_COST, LOST_SALE_COST = 15.0, 0.4, 4.0
 class Shop(gymnasium.Env[Observation, int]):
     """It sees its stock and tomorrow's weekday, and orders 0 to 4 crates. Rewards are costs."""
 
+    action_names = ("order nothing", "1 crate", "2 crates", "3 crates", "4 crates")
+
     def __init__(self) -> None:
         self.observation_space = gymnasium.spaces.Box(0, np.float32([SHELF, 6]))
         self.action_space = gymnasium.spaces.Discrete(5)

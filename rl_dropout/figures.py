@@ -1,8 +1,9 @@
 """What all figures share: their look, their step axis, and saving them."""
 
 import functools
+import io
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from rl_dropout.files import replacing
 
@@ -18,6 +19,7 @@ CURVE_LABELS = {
     "coverage": "Cells visited",
 }
 FONT = "DejaVu Sans"
+BULKY = "bulky"  # The id of an artist that has many points, and need not be sharp.
 
 
 def plain(text: str) -> str:
@@ -51,7 +53,8 @@ def step_axis(axes: "Axes", curve: str, steps: int, burn_in: int) -> None:
     from matplotlib.ticker import EngFormatter
 
     if curve == "average_reward":
-        axes.set(xscale="log", xlim=(100, steps) if steps > 200 else (max(steps, 1) / 2, 200))
+        start = max(100, min(burn_in, steps) / 3)  # Or the burn-in would fill the axis.
+        axes.set(xscale="log", xlim=(start, steps) if steps > 200 else (max(steps, 1) / 2, 200))
     else:
         axes.set_xlim(0, max(steps, 1))
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
@@ -70,6 +73,20 @@ def save_with_legend(axes: "Axes", path: Path) -> None:
 
 
 def save(figure: "Figure", path: Path) -> None:
+    with replacing(path) as file:
+        _write(figure, file, path.suffix[1:])
+
+
+def svg(figure: "Figure") -> bytes:
+    """For a page. Its bulky parts become pixels, so that more seeds do not make it larger."""
+    for part in figure.findobj(lambda artist: artist.get_gid() == BULKY):
+        part.set(rasterized=True, gid=None)
+    file = io.BytesIO()
+    _write(figure, file, "svg", metadata={"Date": None})
+    return file.getvalue()
+
+
+def _write(figure: "Figure", file: BinaryIO, kind: str, **options: Any) -> None:
     import matplotlib
     from matplotlib.text import Text
 
@@ -77,8 +94,8 @@ def save(figure: "Figure", path: Path) -> None:
         if not text.get_text().isascii():
             text.set_fontfamily(_installed_fonts())
     # Publishers refuse the Type 3 fonts that a PDF would otherwise have.
-    with replacing(path) as file, matplotlib.rc_context({"pdf.fonttype": 42}):
-        figure.savefig(file, format=path.suffix[1:])
+    with matplotlib.rc_context({"pdf.fonttype": 42, "svg.fonttype": "none"}):
+        figure.savefig(file, format=kind, dpi=figure.dpi, **options)
 
 
 @functools.cache

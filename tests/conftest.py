@@ -11,7 +11,8 @@ import torch
 from PIL import Image
 
 from rl_dropout import figures
-from rl_dropout.comparison.report import publish
+from rl_dropout.comparison.report import behaviour, overview, publish
+from rl_dropout.comparison.report.blocks import Text
 from rl_dropout.comparison.workers import jobs
 from rl_dropout.config import user_modules
 from rl_dropout.resources import collect_rarely
@@ -54,7 +55,9 @@ def blank_figures(request, monkeypatch):
         monkeypatch.setattr(figures, "save", lambda _, path: blank.save(path, "PNG"))
         monkeypatch.setattr(run, "draw_run", lambda folder, *_: blank.save(folder.figure))
         monkeypatch.setattr(publish, "write_coverage", lambda *_: None)
-        monkeypatch.setattr(publish, "write_curves", lambda *_: None)
+        monkeypatch.setattr(publish, "write_curves", lambda *_: Text("The curves"))
+        monkeypatch.setattr(overview, "write_curves_by_task", lambda *_: [])
+        monkeypatch.setattr(behaviour, "_recording", lambda *_: [])
         packed = jobs.Job.packed  # A worker draws only the runs that are reported.
         monkeypatch.setattr(
             jobs.Job, "packed", lambda job: packed(replace(job, plan=job.plan.unreported()))

@@ -16,6 +16,7 @@ from gymnasium import spaces
 
 import rl_dropout
 from rl_dropout.agent.building import spec_of
+from rl_dropout.comparison.plan import chosen_arms, plan_arms
 from rl_dropout.config.resolve import resolve
 from rl_dropout.learning import build
 from rl_dropout.learning.replay import Replay
@@ -172,3 +173,7 @@ def is_alive(process):
         return process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def planned(file, policies, tables, flags):
+    return plan_arms(file, chosen_arms(file, policies, tables or {}, (), (), flags), flags)

@@ -3,7 +3,6 @@
 import argparse
 import dataclasses
 import sys
-import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,7 +14,7 @@ from rl_dropout.errors import UserError
 from rl_dropout.files import quoted
 from rl_dropout.resources import cores
 
-WIDTH, MOST_NOTES = 100, 4
+WIDTH = 100
 LEARNERS = "an arm for each of another library's, as module:name, such as stable_baselines3:PPO"
 
 
@@ -85,8 +84,9 @@ def _compare(parsed: argparse.Namespace) -> int:
     from rich.console import Console
 
     from rl_dropout.comparison.compare import compare
-    from rl_dropout.comparison.report.markup import terminal
+    from rl_dropout.comparison.report.render import terminal
     from rl_dropout.storage.run_folder import BEST
+    from rl_dropout.storage.study_folder import PAGE
 
     study = {name: value for name, value in vars(parsed).items() if name in STUDY_KEYS}
     if parsed.explain:
@@ -107,18 +107,10 @@ def _compare(parsed: argparse.Namespace) -> int:
         **given_settings(parsed),
     )
     console = Console(width=min(Console().width, WIDTH) if sys.stdout.isatty() else WIDTH)
-    lines = [*comparison.verdict.splitlines(), *(f"Note: {note}" for note in comparison.notes)]
-    if (unshown := len(comparison.notes) - MOST_NOTES) > 1:
-        lines[-unshown:] = [f"The report has {unshown} more notes."]
-    for line in lines:
-        print(textwrap.fill(line, console.width, subsequent_indent="  ", break_on_hyphens=False))
-    console.print(terminal(comparison.summary))
-    print(f"The report is {comparison.folder / 'report.md'}, with its figures beside it.", end="")
-    if not any("steps" in row for row in comparison.results):  # Scores from elsewhere.
-        print()
-        return 0
-    print(" Next:")
+    folder, next_steps = quoted(comparison.folder), ""
+    if any("steps" in row for row in comparison.results):  # Scores from elsewhere have no runs.
+        next_steps = f"Next: tensorboard --logdir {folder}"
     if (comparison.folder / BEST).exists() and comparison.decision != "nothing learned":
-        print(f"  export-agent {quoted(comparison.folder)} agent.pt2")
-    print(f"  tensorboard --logdir {quoted(comparison.folder)}")
+        next_steps += f", or export-agent {folder} agent.pt2"
+    print(terminal(comparison.report, console, comparison.folder / PAGE, next_steps))
     return int(any(row["status"] == "failed" for row in comparison.results))

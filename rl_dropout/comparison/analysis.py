@@ -97,6 +97,10 @@ class Analysis(Evidence):
         return {name: self.deciding} | {each.metric.name: each for each in usual}
 
     @property
+    def curve_in_words(self) -> str:
+        return "reward a row" if self.facts("kind_of_table") else super().curve_in_words
+
+    @property
     def burn_in(self) -> int:
         return min((self.configs[arm].burn_in for arm in self.learners), default=0)
 

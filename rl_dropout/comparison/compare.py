@@ -12,10 +12,10 @@ import numpy as np
 from rl_dropout.comparison.cost import Cost, cost_of
 from rl_dropout.comparison.existing import compare_existing
 from rl_dropout.comparison.metrics import tracked_key
-from rl_dropout.comparison.plan import PlannedArm, plan_arms, with_tracked
+from rl_dropout.comparison.plan import PlannedArm, chosen_arms, plan_arms, with_tracked
 from rl_dropout.comparison.preflight import Preflight
+from rl_dropout.comparison.recipe import recipe_for_runs
 from rl_dropout.comparison.report.publish import Comparison
-from rl_dropout.comparison.runner import StudyRunner
 from rl_dropout.comparison.settings import STUDY_KEYS, study_of
 from rl_dropout.comparison.several_tasks import StudyPlan, compare_over_tasks
 from rl_dropout.comparison.sizes import climb
@@ -127,12 +127,15 @@ def compare(
         for note in dict.fromkeys(note for task in tasks.values() for note in task.notes):
             logger.warning(note)
         dispatcher = Dispatcher(pool, progress)
+        runner = first.runner(dispatcher, file.bundled_name)
         if by_task:
-            return compare_over_tasks(tasks, dispatcher, file.bundled_name, folder)
-        runner = StudyRunner(first.study, dispatcher, file.bundled_name, first.preflight)
-        if first.study.sizes:
-            return climb(runner, first.arms, folder, first.notes)
-        return runner.run(first.arms, folder, first.notes)[1]
+            comparison = compare_over_tasks(tasks, dispatcher, file.bundled_name, folder)
+        elif first.study.sizes:
+            comparison = climb(runner, first.arms, folder, first.notes)
+        else:
+            comparison = runner.run(first.arms, folder, first.notes)[1]
+        first.recipe.write(folder)
+        return comparison
 
 
 def plan_study(
@@ -147,35 +150,32 @@ def plan_study(
     is_local: bool,
 ) -> dict[str, StudyPlan]:
     """By task. A study of one environment has one plan, with no name. Nothing is built yet."""
-    plans = {}
-    for task, each in (_files_by_task(file, envs, flatten(settings)) or {"": file}).items():
-        planned, notes = plan_arms(
-            each, policies, arms, settings, fixed, learners, with_references=not task
-        )
+    flags, plans = flatten(settings), {}
+    if "env" in flags and envs is not None:
+        raise UserError("Give either --env or --envs.")
+    tasks = {} if "env" in flags else file.envs if envs is None else parse_envs(envs, file.envs)
+    files = {name: _for_task(file, name, table) for name, table in tasks.items()}
+    for task, each in (files or {"": file}).items():
+        chosen = chosen_arms(each, policies, arms or {}, fixed, learners, flags)
+        planned, notes = plan_arms(each, chosen, flags, with_references=not task)
         names = [arm.name for arm in planned]
         study = study_of(names, each.study, asked, chose_arms=bool(policies or arms))
         require_bounded(planned, study)
         planned = with_tracked(planned, tracked_key(study.metric))
-        if "size" in flatten(settings).get("env_kwargs", {}):
+        if "size" in flags.get("env_kwargs", {}):
             study = dataclasses.replace(study, sizes=())
-        plans[task] = StudyPlan(planned, study, Preflight(study, is_local), notes)
+        recipe = recipe_for_runs(file, chosen, tasks, asked, flags)
+        plans[task] = StudyPlan(planned, study, Preflight(study, is_local), notes, recipe)
     return plans
 
 
-def _files_by_task(file: ConfigFile, envs: Any, overrides: Table) -> dict[str, ConfigFile]:
-    """The config as each of several environments sees it. Empty for a study of one."""
-    if "env" in overrides:
-        if envs is not None:
-            raise UserError("Give either --env or --envs.")
-        return {}
-    files = {}
-    for name, table in (file.envs if envs is None else parse_envs(envs, file.envs)).items():
-        study = file.study | {key: table[key] for key in table.keys() & STUDY_KEYS}
-        own = flatten({key: value for key, value in table.items() if key not in STUDY_KEYS})
-        is_users = not (file.bundled_name and table == file.envs.get(name))
-        layer = Layer(Level.ENVIRONMENT, f"the environment {name}", own, is_users, is_shared=True)
-        files[name] = dataclasses.replace(file, layers=(*file.layers, layer), study=study)
-    return files
+def _for_task(file: ConfigFile, name: str, table: Table) -> ConfigFile:
+    """The config as one of several environments sees it."""
+    study = file.study | {key: table[key] for key in table.keys() & STUDY_KEYS}
+    own = flatten({key: value for key, value in table.items() if key not in STUDY_KEYS})
+    is_users = not (file.bundled_name and table == file.envs.get(name))
+    layer = Layer(Level.ENVIRONMENT, f"the environment {name}", own, is_users, is_shared=True)
+    return dataclasses.replace(file, layers=(*file.layers, layer), study=study)
 
 
 def _default_folder(

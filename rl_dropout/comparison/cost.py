@@ -6,6 +6,7 @@ from typing import NamedTuple
 from rl_dropout.comparison.floor import SHARE, random_steps
 from rl_dropout.comparison.learner_tuning import rounds_of
 from rl_dropout.comparison.plan import PlannedArm
+from rl_dropout.comparison.replays import MOST_REPLAYS, steps_for
 from rl_dropout.comparison.settings import Study
 from rl_dropout.config.tree import Config
 from rl_dropout.training.evaluation import PROBE_STEPS, most_steps
@@ -50,6 +51,10 @@ def cost_of(arms: Sequence[PlannedArm], study: Study, time_limit: int) -> Cost:
         for arm in arms
         for config in arm.configs
     )  # The best agent is scored again.
+    if arms[1:]:
+        evaluation += MOST_REPLAYS * max(
+            steps_for(config) for arm in arms for config in arm.configs
+        )
     config, runs = arms[0].config, len(arms) * study.looks[0]
     random = random_steps(config, runs, study.metric == "coverage")
     random = max(random, int(SHARE * runs * config.steps))

@@ -7,7 +7,7 @@ need no further split (an intersection-union test). Dropping one arm early does 
 import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -50,10 +50,14 @@ class Decision:
     best: list[str]  # The leader, and the arms that cannot be told from it or are equal to it.
     margin: float
     p_value: float  # Adjusted. The largest with which an arm was beaten.
-    seeds_needed: int = 0  # In all, if it is undecided.
+    seeds_to_settle: dict[str, int] = field(default_factory=dict)  # In all, by unsettled arm.
     is_level: bool = False  # The first two have the same figure, so neither leads.
     better_on_average: str = ""  # An unsettled arm whose mean is ahead of the leader's.
-    needs_rows: bool = False  # No number of seeds would settle it.
+    needs_rows: Sequence[str] = ()  # The arms that no number of seeds would settle.
+
+    @property
+    def seeds_needed(self) -> int:
+        return max(self.seeds_to_settle.values(), default=0)
 
 
 def merit(scores: Doubles) -> tuple[float, float, float]:
@@ -172,15 +176,18 @@ def decide(
     if not unsettled:
         kind: Kind = "equal" if equals else "winner"
         return Decision(kind, ranking, left, best, margin, p_value, is_level=is_level)
-    needed = [_seeds_to_settle(scores[leader], scores[arm], margin, judge) for arm in unsettled]
+    needed = {
+        arm: _seeds_to_settle(scores[leader], scores[arm], margin, judge) for arm in unsettled
+    }
     steadier = next((arm for arm in unsettled if _judges_differ(scores[leader], scores[arm])), "")
-    needs_rows = any(
-        _is_hidden_by(
+    needs_rows = [
+        arm
+        for arm in unsettled
+        if _is_hidden_by(
             shared(leader, arm), judge.tasks(scores[leader], scores[arm]), margin, judge.level
         )
-        for arm in unsettled
-    )
-    advice = max(needed), is_level, steadier, needs_rows
+    ]
+    advice = needed, is_level, steadier, needs_rows
     return Decision("undecided", ranking, left, best, margin, p_value, *advice)
 
 

@@ -66,6 +66,10 @@ class Evidence:
         return None
 
     @property
+    def curve_in_words(self) -> str:
+        return self.curve.replace("_", " ")
+
+    @property
     def burn_in(self) -> int:
         """The steps for which all the arms that learn play at random."""
         return 0

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rl_dropout.comparison.analysis import Analysis
+from rl_dropout.comparison.recipe import Recipe, recipe_for_existing
 from rl_dropout.comparison.report.publish import Comparison, publish
 from rl_dropout.comparison.settings import study_of
 from rl_dropout.comparison.stored_runs import gather, how_seeds_were_added, stored_floor
@@ -30,8 +31,9 @@ def compare_existing(
         arms, notes = gather(paths)
         study = study_of(list(arms), table | how_seeds_were_added(arms), asked, chose_arms=True)
         analysis = Analysis(arms, study, stored_floor(paths, arms))
-        with _folder_for_a_report(out) as folder:
-            return publish(analysis, folder, notes, {}, may_play=False)
+        recipe = recipe_for_existing(paths, tag, study)
+        with _folder_for_a_report(out, recipe) as folder:
+            return publish(analysis, folder, notes, {}, recipe, may_play=False)
 
     # Pandas would slow the start of every study.
     from rl_dropout.comparison.scores.logs import MONITOR, read_logs
@@ -45,13 +47,14 @@ def compare_existing(
     else:
         curves, notes = read_table(paths[0] if paths else given)
     policies = list(dict.fromkeys(curve.policy for curve in curves))
-    analyses = analysed(curves, study_of(policies, table | {"seeds": 1}, asked, chose_arms=True))
-    with _folder_for_a_report(out) as folder:
-        return publish_scores(analyses, notes, folder)
+    study = study_of(policies, table | {"seeds": 1}, asked, chose_arms=True)
+    analyses, recipe = analysed(curves, study), recipe_for_existing(paths, tag, study)
+    with _folder_for_a_report(out, recipe) as folder:
+        return publish_scores(analyses, notes, folder, recipe)
 
 
 @contextlib.contextmanager
-def _folder_for_a_report(out: Path | None) -> Iterator[Path]:
+def _folder_for_a_report(out: Path | None, recipe: Recipe) -> Iterator[Path]:
     out = out or new_folder("comparison")
     if study_folder.holds_runs(out):  # An arm's aggregate could land in a run's own folder.
         raise UserError(f"{out} holds runs. Choose another --out for the comparison.")
@@ -60,3 +63,4 @@ def _folder_for_a_report(out: Path | None) -> Iterator[Path]:
             raise UserError(f"{out} holds a study of its own. Choose another --out.")
         study_folder.write_arms(out, {})
         yield out
+        recipe.write(out)

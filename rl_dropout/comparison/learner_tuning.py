@@ -13,7 +13,7 @@ from rl_dropout.comparison.analysis import Analysis
 from rl_dropout.comparison.decision import merit
 from rl_dropout.comparison.plan import PlannedArm, combinations
 from rl_dropout.comparison.preflight import Preflight, RunPlan
-from rl_dropout.comparison.report.markup import Rows
+from rl_dropout.comparison.report.blocks import Rows
 from rl_dropout.comparison.report.tables import described, number, told_apart
 from rl_dropout.comparison.settings import Study
 from rl_dropout.comparison.statistics import Doubles, probability_of_improvement
@@ -26,6 +26,8 @@ from rl_dropout.storage.stored_run import StoredRun
 from rl_dropout.storage.study_folder import LEARNER, TUNING
 
 CLEAR_LEAD = 0.85  # The chance of improvement from which one arm leads another under a candidate.
+
+USUALLY_TUNED = ("gamma", "n_step", "learning_rate", "history")
 
 Scores = dict[str, Doubles]  # Under one candidate: each arm's, where more is better.
 
@@ -63,7 +65,7 @@ def candidates_of(arms: Sequence[PlannedArm], study: Study) -> list[Table]:
         "learning_rate": [float(f"{rate * factor:.1g}") for factor in (3, 1 / 3)],
         "history": [4 if resolved.config.model.history == 1 else 1],
     }
-    usual = {name: resolved.config.flat()[name] for name in others if name not in fixed}
+    usual = {name: resolved.config.flat()[name] for name in USUALLY_TUNED if name not in fixed}
     return [usual, *(usual | {name: value} for name in usual for value in others[name])]
 
 

@@ -80,10 +80,10 @@ class NormalisedScores:
         judge = next(iter(self.tasks.values())).study.judge
         shares_seeds = all(question.shares_seeds for question in self.tasks.values())
         return decide(
-            scores, min([USUAL_MARGIN, *margins]), (), judge, self._row_error, shares_seeds
+            scores, min([USUAL_MARGIN, *margins]), (), judge, self.row_error, shares_seeds
         )
 
-    def _row_error(self, *arms: str) -> float:
+    def row_error(self, *arms: str) -> float:
         """Of the sum over the tasks."""
         errors = [
             self.tasks[task].row_errors(*arms) / (one - zero)

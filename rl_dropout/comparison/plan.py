@@ -67,24 +67,14 @@ def with_tracked(arms: list[PlannedArm], deciding: str) -> list[PlannedArm]:
 
 
 def plan_arms(
-    file: ConfigFile,
-    policies: Sequence[Any] | None,
-    tables: Mapping[str, Table] | None,
-    overrides: Table,
-    fixed: Sequence[Any] = (),
-    learners: Sequence[Any] = (),
-    with_references: bool = False,
+    file: ConfigFile, chosen: Mapping[str, Arm], overrides: Table, with_references: bool = False
 ) -> tuple[list[PlannedArm], list[str]]:
     """The arms, and notices about their settings."""
-    overrides = flatten(overrides)
+    arms = dict(chosen)
     if "policy" in overrides:
         raise UserError("Each arm has its own policy. List them with --policies.")
     if "learner" in overrides:
         raise UserError("Each arm has its own learner. List them with --learners.")
-    arms = _chosen_arms(file, policies, tables or {}, fixed, overrides)
-    for learner in learners:
-        name = next(each for each in numbered(Config(learner=learner).name) if each not in arms)
-        arms[name] = parse_arm(name, {"learner": learner})
     world = merged(file.settings, overrides)
     for name in task_named(world.get("env")).references(world.get("env_kwargs", {})):
         if with_references and name not in arms:
@@ -124,11 +114,12 @@ def _drives_explorer_by_own_code(config: Config) -> bool:
     return config.has_explorer and config.exploration.bonus not in BONUS_NAMES
 
 
-def _chosen_arms(
+def chosen_arms(
     file: ConfigFile,
     policies: Sequence[Any] | None,
     tables: Mapping[str, Table],
     fixed: Sequence[Any],
+    learners: Sequence[Any],
     overrides: Table,
 ) -> dict[str, Arm]:
     """The fixed ones. Then those asked for by policy and by table, or the file's or the task's."""
@@ -148,6 +139,9 @@ def _chosen_arms(
         if name in arms:
             raise UserError(f"Two arms are named {name!r}. Give each arm a name of its own.")
         arms[name] = arm
+    for learner in learners:
+        name = next(each for each in numbered(Config(learner=learner).name) if each not in arms)
+        arms[name] = parse_arm(name, {"learner": learner})
     return arms
 
 
@@ -174,7 +168,7 @@ def _planned(
         arguments = {k: v for k, v in config.policy_kwargs.items() if k not in for_others}
         return resolved.changed(policy_kwargs=arguments)
 
-    sweep = {key: values for key, values in arm.sweep.items() if not _is_set(key, overrides)}
+    sweep = arm.sweep_beside(overrides)
     candidates = [
         Candidate(choice, resolved_with(choice)) for choice in combinations(sweep, repr(name))
     ]
@@ -187,10 +181,3 @@ def combinations(sweep: dict[str, list[Any]], owner: str) -> list[Table]:
         raise UserError(f"The sweep of {owner} has {count:,} candidates; the limit is 1,000.")
     every = itertools.product(*sweep.values()) if sweep else ()
     return [dict(zip(sweep, values, strict=True)) for values in every]
-
-
-def _is_set(swept: str, overrides: Table) -> bool:
-    table, _, entry = swept.partition(".")
-    if entry:
-        return isinstance(overrides.get(table), dict) and entry in overrides[table]
-    return swept in overrides and not isinstance(overrides[swept], dict)

@@ -14,6 +14,7 @@ from rl_dropout.comparison.learner_tuning import tune_learner, with_learner
 from rl_dropout.comparison.metrics import tracked_key
 from rl_dropout.comparison.plan import PlannedArm
 from rl_dropout.comparison.preflight import Preflight, RunPlan
+from rl_dropout.comparison.recipe import Recipe
 from rl_dropout.comparison.report.publish import Comparison, publish
 from rl_dropout.comparison.settings import Study
 from rl_dropout.comparison.workers.dispatch import Dispatcher
@@ -35,6 +36,7 @@ class StudyRunner:
     dispatcher: Dispatcher
     config_name: str  # Of a bundled config that the study comes from.
     preflight: Preflight
+    recipe: Recipe
 
     def run(
         self, arms: Sequence[PlannedArm], out: Path, notes: Sequence[str], label: str = "training"
@@ -78,7 +80,7 @@ class StudyRunner:
                 "edited since. To use the edit, reload it or restart, and run the study again."
             )
         tables = {"The learner": learner.table, "Tuning": table}
-        return analysis, publish(analysis, out, notes, tables, may_play=True)
+        return analysis, publish(analysis, out, notes, tables, self.recipe, may_play=True)
 
     def _measure_random_play(self, arm: RunPlan, arms: int, out: Path) -> StoredRun:
         runs = arms * self.study.looks[0]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from rl_dropout.comparison.plan import PlannedArm
 from rl_dropout.comparison.preflight import Preflight, RunPlan
+from rl_dropout.comparison.recipe import Recipe
 from rl_dropout.comparison.report.overview import publish_overview
 from rl_dropout.comparison.report.publish import Comparison
 from rl_dropout.comparison.runner import StudyRunner
@@ -24,6 +25,10 @@ class StudyPlan:
     study: Study
     preflight: Preflight
     notes: list[str]
+    recipe: Recipe  # Of the whole study.
+
+    def runner(self, dispatcher: Dispatcher, config_name: str) -> StudyRunner:
+        return StudyRunner(self.study, dispatcher, config_name, self.preflight, self.recipe)
 
     def run_plans(self) -> list[RunPlan]:
         """This builds every arm, so any mistake in one is found now."""
@@ -48,7 +53,7 @@ def compare_over_tasks(
     for (name, task), folder in zip(
         tasks.items(), study_folder.arm_folders(list(tasks)), strict=True
     ):
-        runner = StudyRunner(task.study, dispatcher, config_name, task.preflight)
+        runner = task.runner(dispatcher, config_name)
         analyses[name], comparisons[name] = runner.run(task.arms, out / folder, task.notes, name)
         references[name] = task.preflight.check(task.arms[0])[0].reference
-    return publish_overview(analyses, references, comparisons, out)
+    return publish_overview(analyses, references, comparisons, out, task.recipe)

@@ -12,9 +12,19 @@ from rl_dropout import figures
 from rl_dropout.comparison.analysis import Analysis
 from rl_dropout.comparison.plan import PlannedArm
 from rl_dropout.comparison.report.attribution import attribution, marked, with_explorers
+from rl_dropout.comparison.report.blocks import (
+    Items,
+    Picture,
+    Report,
+    Section,
+    Table,
+    Text,
+    opening,
+)
 from rl_dropout.comparison.report.curves import style
-from rl_dropout.comparison.report.markup import escaped, markdown, write_csv, write_report
+from rl_dropout.comparison.report.markup import listed, write_csv
 from rl_dropout.comparison.report.publish import Comparison
+from rl_dropout.comparison.report.render import write_report
 from rl_dropout.comparison.report.tables import censored_median
 from rl_dropout.comparison.runner import StudyRunner
 from rl_dropout.comparison.statistics import Doubles
@@ -42,7 +52,7 @@ def climb(
     episodes: dict[str, dict[int, Doubles]] = {arm.name: {} for arm in arms}
     results: list[dict[str, Any]] = []
     analyses: list[Analysis] = []
-    notes, verdicts = [*notes, *settled], []
+    notes, verdicts = [*notes, *settled], {}
     for size in sizes:
         if not arms:
             break
@@ -54,8 +64,7 @@ def climb(
         analyses.append(analysis)
         results += [{"size": size} | row for row in rung.results]
         notes += [f"Size {size}: {note}" for note in rung.notes]
-        verdicts.append(f"### [Size {size}](size-{size}/{REPORT})")
-        verdicts += map(escaped, rung.verdict.splitlines())
+        verdicts[f"Size {size}: {rung.verdict.splitlines()[0]}"] = f"size-{size}/{REPORT}"
         for arm in arms:
             rows = [row for row in rung.results if row["arm"] == arm.name]
             counts = [
@@ -79,17 +88,32 @@ def climb(
         f"{name} {max(medians, default='none')}" for name, medians in solved.items()
     )
     lines = [f"{verdict}.", *attribution(analyses)]
-    sections = {
-        "Results": "Medians over seeds, with how many seeds solved the size. A policy is dropped "
-        "after the first size that it does not solve on most seeds."
-        f"\n\n{markdown(table)}\n\n![Episodes to solve against size]({CURVES})",
-        "Each size": "\n\n".join(verdicts),
-    }
-    write_report(out / REPORT, f"Episodes to solve {env}", lines, notes, sections)
-    write_csv(out / RESULTS, results)
     _draw(env, episodes, solved, sizes, analyses[0], out)
+    advice = _what_to_do(solved)
+    about = (
+        "Medians over seeds, with how many seeds solved the size. A policy is dropped after the "
+        "first size that it does not solve on most seeds."
+    )
+    picture = Picture(out / CURVES, "Episodes to solve against size.")
+    sections = [
+        opening(advice, lines[:1], lines[1:], notes),
+        Section("Results", [picture, Text(about), Table(table)]),
+        Section("Each size", [Items([*verdicts], links=verdicts)]),
+        runner.recipe.section(),
+    ]
+    report = Report(f"Episodes to solve {env}", sections)
+    write_report(report, out)
+    write_csv(out / RESULTS, results)
     found: dict[str, Any] = {"verdict": "\n".join(lines), "table": table, "summary": table}
+    found |= {"advice": advice, "report": report}
     return dataclasses.replace(rung, folder=out, results=results, notes=notes, **found)
+
+
+def _what_to_do(solved: dict[str, dict[int, float]]) -> str:
+    if not (largest := max((size for medians in solved.values() for size in medians), default=0)):
+        return "Adopt none of these yet: none solved the smallest size on most seeds."
+    names = [name for name, medians in solved.items() if largest in medians]
+    return f"Use {listed(names, 'or')}: no policy solved a size above {largest} on most seeds."
 
 
 def _draw(

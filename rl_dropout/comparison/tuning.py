@@ -9,7 +9,7 @@ from pathlib import Path
 from rl_dropout.comparison.analysis import Analysis
 from rl_dropout.comparison.plan import Candidate, PlannedArm
 from rl_dropout.comparison.preflight import RunPlan
-from rl_dropout.comparison.report.markup import Rows
+from rl_dropout.comparison.report.blocks import Rows
 from rl_dropout.comparison.report.tables import cell, told_apart
 from rl_dropout.comparison.settings import Study
 from rl_dropout.comparison.workers.dispatch import Dispatcher

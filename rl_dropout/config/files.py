@@ -32,6 +32,17 @@ class Arm:
     def settings(self) -> Table:
         return merged(*(layer.settings for layer in self.layers))
 
+    def sweep_beside(self, flags: Table) -> dict[str, list[Any]]:
+        """Without what the flags set."""
+
+        def is_set(swept: str) -> bool:
+            table, _, entry = swept.partition(".")
+            if entry:
+                return isinstance(flags.get(table), dict) and entry in flags[table]
+            return swept in flags and not isinstance(flags[swept], dict)
+
+        return {name: values for name, values in self.sweep.items() if not is_set(name)}
+
 
 @dataclass(frozen=True)
 class ConfigFile:

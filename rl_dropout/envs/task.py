@@ -45,6 +45,8 @@ class Task:
     policies: ClassVar[tuple[str, ...]] = DEFAULT_POLICIES  # and its default arms.
     counters: ClassVar[Mapping[str, str]] = {}  # Keys of `info` to total, with their colours.
     action_names: ClassVar[Sequence[str]] = ()
+    reward_sources: ClassVar[Sequence[str]] = ()  # The names of info["reward_sources"],
+    about_the_sources: ClassVar[str] = ""  # and what a report says of them.
     names_actions: ClassVar[bool] = False  # So `fixed` may be an action's name.
     is_endless: ClassVar[bool] = False  # Without a time limit it has no episodes.
     # Only a task that can be solved has a name for its puzzle. It takes a `size` argument.

@@ -4,7 +4,7 @@ import contextlib
 import math
 import textwrap
 import time
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -26,13 +26,15 @@ _TAGS = {
     "q_value": "learning/q_value",
     "episode_length": "reward/episode_length",
 }
-_ALSO_AGAINST_LOG_STEPS = ("average_reward", "episode_return")
+_CURVES = ("average_reward", "episode_return")
+# TensorBoard opens on the group that sorts first, so the curves are repeated in this one.
+_FIRST_GROUP = "at_a_glance"
+_LOG_STEPS = "log axis (3,000 = 10³, 4,000 = 10⁴)"  # First, as a long title is cut short.
 
 
-def tag_of(column: str, counters: Container[str] = ()) -> str:
-    if "/" in column:  # It names its own group.
-        return column
-    return _TAGS.get(column, f"items/{column}" if column in counters else f"exploration/{column}")
+def tag_of(column: str) -> str:
+    names_its_group = "/" in column
+    return column if names_its_group else _TAGS.get(column, f"exploration/{column}")
 
 
 def shown_steps(total: int, spacing: int) -> set[int]:
@@ -48,13 +50,15 @@ def shown_steps(total: int, spacing: int) -> set[int]:
 class Board:
     """Writes in the caller's thread, so that a full disk is an ordinary error there."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, kind: str, tags: Mapping[str, str] | None = None) -> None:
+        """Of a "run" or a whole "policy". `tags` are for columns that do not have the usual."""
+        self._kind, self._tags = kind, tags or {}
         folder.mkdir(parents=True, exist_ok=True)
         for earlier in folder.glob(EVENT_FILES):
             earlier.write_bytes(b"")  # TensorBoard's Python loader freezes if its file is removed.
         self._file = (folder / EVENT_FILES.replace("*", f"{time.time():.6f}")).open("wb")
         self._records = RecordWriter(self._file)
-        self._last_log_step = -1
+        self._last_log_steps: dict[str, int] = {}
         self._write(0, file_version="brain.Event:2")
         # As purge_step=0: a TensorBoard that is already open forgets the earlier file.
         self._write(0, session_log=event_pb2.SessionLog(status=event_pb2.SessionLog.START))
@@ -67,20 +71,22 @@ class Board:
         if tagged := [{"tag": tag, "simple_value": value} for tag, value in values.items()]:
             self._write(step, summary={"value": tagged})
 
-    def row(
-        self, step: int, columns: Mapping[str, float | None], counters: Container[str] = ()
-    ) -> None:
+    def row(self, step: int, columns: Mapping[str, float | None]) -> None:
         known = {
             name: value
             for name, value in columns.items()
             if value is not None and not math.isnan(value) and name not in ("step", "total_reward")
         }
-        self.scalars(step, {tag_of(name, counters): value for name, value in known.items()})
+        self.scalars(step, {self._tags.get(name) or tag_of(name): known[name] for name in known})
         # TensorBoard has no logarithmic step axis, so the logarithm is logged as the step.
-        curves = [name for name in _ALSO_AGAINST_LOG_STEPS if name in known]
-        if curves and (log_step := round(1000 * math.log10(step))) > self._last_log_step:
-            self._last_log_step = log_step
-            self.scalars(log_step, {f"{tag_of(n)}_vs_1000_log10_step": known[n] for n in curves})
+        log_step = round(1000 * math.log10(step))
+        for name in [name for name in _CURVES if name in known]:
+            title = f"{name.replace('_', ' ')} by {self._kind}"
+            self.scalars(step, {f"{_FIRST_GROUP}/{title}": known[name]})
+            if log_step > self._last_log_steps.get(name, -1):
+                self._last_log_steps[name] = log_step
+                tags = f"{tag_of(name)}_vs_1000_log10_step", f"{_FIRST_GROUP}/{_LOG_STEPS}: {title}"
+                self.scalars(log_step, dict.fromkeys(tags, known[name]))
 
     def text(self, tag: str, text: str) -> None:
         self._write(0, summary=summary.text(tag, textwrap.indent(text, "    ")))

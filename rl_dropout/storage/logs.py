@@ -5,7 +5,7 @@ import csv
 import io
 import logging
 import os
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +18,9 @@ from rl_dropout.storage.events import Board, shown_steps
 METRICS, EPISODES, EVALUATIONS = "metrics.csv", "episodes.csv", "evaluations.csv"
 CORE_COLUMNS = ["step", "average_reward", "episode_return", "total_reward"]
 ACTION, INFO = "action_share/", "info/"  # Start the columns of each action, and each tracked key.
-UNUSABLE = "unusable/"  # The same for the steps on which a tracked key was no number.
+SOURCE = "reward_from/"  # The same for each source of the reward,
+UNUSABLE = "unusable/"  # and for the steps on which a tracked key was no number.
+MOST_ACTIONS = 20  # Of more, only the commonest one's share is logged.
 LOG_EVERY = 100
 WINDOW = 1000  # Steps behind `average_reward` and `episode_return`.
 
@@ -36,8 +38,14 @@ def tracked_column(key: str, curve: str) -> str:
 class Logs:
     """Opening them cuts them back to `step`. A row may bring a new column at any time."""
 
-    def __init__(self, folder: Path, step: int, total: int, counters: Container[str]) -> None:
-        self._folder, self._counters = folder, counters
+    def __init__(
+        self, folder: Path, step: int, total: int, counters: Iterable[str], actions: Sequence[str]
+    ) -> None:
+        """TensorBoard shows the `actions` by these names."""
+        self._folder = folder
+        tags = {name: f"items/{name}" for name in counters}
+        tags[f"{ACTION}commonest"] = "share_of_actions/the commonest"
+        tags |= {f"{ACTION}{n}": f"share_of_actions/{name}" for n, name in enumerate(actions)}
         headers = {
             METRICS: CORE_COLUMNS,
             EPISODES: ["step", "return", "length"],
@@ -49,7 +57,7 @@ class Logs:
             for name, header in headers.items()
         }
         self._shown_steps = shown_steps(total, LOG_EVERY)
-        self.board = Board(folder)
+        self.board = Board(folder, "run", tags)
         for name in (METRICS, EVALUATIONS):
             columns = read_log(folder / name)
             for values in zip(*columns.values(), strict=True):
@@ -84,7 +92,7 @@ class Logs:
         step = int(row["step"] or 0)
         is_shown = step in self._shown_steps or step < LOG_EVERY
         if name == EVALUATIONS or (name == METRICS and is_shown):
-            self.board.row(step, row, self._counters)
+            self.board.row(step, row)
 
     def flush(self, to_disk: bool) -> None:
         for file in self._files.values():

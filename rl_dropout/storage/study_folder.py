@@ -15,19 +15,20 @@ from rl_dropout.storage.upgrades import FORMAT, upgraded
 REPORT, RESULTS, CURVES = "report.md", "results.csv", "curves.png"
 WINNER, COVERAGE, OVERVIEW = "winner.toml", "coverage.png", "overview.png"
 PAPER_CURVES, CURVE_POINTS, PAPER_TABLE = "curves.pdf", "curves.csv", "table.tex"
-GAPS, DIAGNOSTICS = "gaps.csv", "diagnostics.png"
+GAPS, DIAGNOSTICS, RECORDING = "gaps.csv", "diagnostics.png", "recording.webp"
+PAGE, RECIPE = "report.html", "study.toml"
 TUNING, SET_ASIDE, FLOOR = "tuning", "set-aside", "random-floor"
 LEARNER = "learner"  # Starts the folder of a shared candidate, among an arm's tuning runs.
 UNREPORTED = {TUNING, SET_ASIDE, FLOOR}  # Their runs belong to no arm.
 OUTPUTS: tuple[str, ...] = (REPORT, RESULTS, CURVES, WINNER, COVERAGE, OVERVIEW)
-OUTPUTS += (PAPER_CURVES, CURVE_POINTS, PAPER_TABLE, GAPS, DIAGNOSTICS, BEST)
+OUTPUTS += (PAPER_CURVES, CURVE_POINTS, PAPER_TABLE, GAPS, DIAGNOSTICS, BEST, PAGE, RECORDING)
 
 SavedArms = dict[str, dict[str, Any]]
 
 
 def arm_folders(names: Sequence[str]) -> list[str]:
     """A safe folder for each arm, distinct even where case is ignored."""
-    taken, folders = {*UNREPORTED, *OUTPUTS, STUDY}, []
+    taken, folders = {*UNREPORTED, *OUTPUTS, STUDY, RECIPE}, []
     for name in names:
         folder = next(option for option in numbered(slug(name)) if option.casefold() not in taken)
         taken.add(folder.casefold())

@@ -231,6 +231,8 @@ def _checkpoint_to_5(content: Table) -> Table:
             training["agent"]["bonus"] = None
         if training.get("coverage"):
             training["coverage"]["seen"] = {}
+        if "tracker" in training:
+            training["tracker"]["sources"] = np.empty(0)
         if explorer := training["agent"].get("explorer"):
             training["agent"]["explorer"] = _explorer_to_5(explorer, *graph)
     for holder in holders:

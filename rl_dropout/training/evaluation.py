@@ -3,11 +3,13 @@
 import contextlib
 import itertools
 import math
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from gymnasium.spaces import Discrete
 
+from rl_dropout.agent.actions import Unlisted
 from rl_dropout.agent.agent import Agent
 from rl_dropout.agent.encoding import Encoder, describe
 from rl_dropout.config.tree import Config, Monitoring
@@ -17,7 +19,7 @@ from rl_dropout.envs.tasks import task_of
 from rl_dropout.errors import UserError
 from rl_dropout.learning.settings import Model
 from rl_dropout.learning.types import Stream, Transition
-from rl_dropout.storage.logs import INFO, tracked_column
+from rl_dropout.storage.logs import INFO, MOST_ACTIONS, tracked_column
 from rl_dropout.storage.rows import RowScores
 from rl_dropout.training.environments import keeps_statistics, make_env, share_normalisation
 from rl_dropout.training.generators import Generators
@@ -49,14 +51,13 @@ class Score(NamedTuple):
         return -math.inf if value is None else float(value)
 
 
-def second_env(config: Config, first: Env) -> Env:
+def second_env(config: Config, first: Env, rendered: bool = False) -> Env:
     """Made as the first was, so a problem that is drawn at random when it is made is the same."""
     require_present("evaluation_env_kwargs", config.evaluation_env_kwargs)
     try:
         with Generators(first).seeded(Stream.GLOBALS.key(config.seed)):
-            env = make_env(
-                config.replace(env_kwargs=config.env_kwargs | config.evaluation_env_kwargs)
-            )
+            arguments = config.env_kwargs | config.evaluation_env_kwargs
+            env = make_env(config.replace(env_kwargs=arguments), rendered)
     except Exception as error:
         if config.evaluation_env_kwargs and isinstance(error, UserError):
             raise UserError(f"In evaluation_env_kwargs: {error}") from error
@@ -79,6 +80,15 @@ def second_env(config: Config, first: Env) -> Env:
     return env
 
 
+def action_names(task: Task, agent: Agent) -> Sequence[str]:
+    """By index. An environment may name its own, as `action_names`. Unlisted ones have none."""
+    actions = agent.encoder.actions
+    if isinstance(actions, Unlisted):
+        return ()
+    own = [str(name) for name in getattr(task.env.unwrapped, "action_names", task.action_names)]
+    return own if len(set(own)) == len(own) == actions.count else actions.names()
+
+
 def most_steps(monitoring: Monitoring, after: int, trained: int, time_limit: int) -> int:
     """What an evaluation can take, with its last episode. `after` is as for `length_after`."""
     budget = monitoring.length_after(after)
@@ -92,6 +102,7 @@ class GreedyEvaluation:
         self._training, self._closing = training, closing.enter_context(contextlib.ExitStack())
         self._task: Task | None = None  # Made when it is first needed.
         self.row_scores: RowScores | None = None  # Of the last score, on a table.
+        self._taken: Counter[int] = Counter()  # The actions of the last score.
 
     def _own_task(self) -> Task:
         if self._task is None:
@@ -135,10 +146,18 @@ class GreedyEvaluation:
         with Generators(trained_in).seeded(seed), Generators(task.env).seeded(seed):
             return self._play(task, seed, budget)
 
+    @property
+    def action_shares(self) -> dict[str, float]:
+        """Of the last score's commonest actions, by name."""
+        names, steps = action_names(self._own_task(), self._agent), self._taken.total()
+        commonest = sorted(self._taken.most_common(MOST_ACTIONS)) if names else []
+        return {names[action]: count / steps for action, count in commonest}
+
     def _play(self, task: Task, seed: int, budget: int) -> Score:
         """Whole episodes, until `budget` steps have passed."""
         tracker, training = Tracker(task, track=self._config.track), self._training
         tracker.reports_returns = training.reports_returns
+        self._taken.clear()
         episodes = list(self._episodes(tracker, seed, budget))
         self.row_scores = tracker.row_scores if task.rows else None
         # Cutting an episode off can only flatter it if a step can cost something.
@@ -179,6 +198,7 @@ class GreedyEvaluation:
             patience = max(budget, int(min(limit, MOST_PATIENCE)))
         for [transition] in self._steps(tracker.task, seed):
             tracker.record(transition)
+            self._taken[transition.action] += 1
             if tracker.ended:
                 yield tracker.ended
                 if tracker.step >= budget:

@@ -15,10 +15,11 @@ from rl_dropout.config.user_code import name_of
 from rl_dropout.config.user_modules import imported_modules, source_digests
 from rl_dropout.learning.types import Transition
 from rl_dropout.storage.figures import draw_run
-from rl_dropout.storage.logs import Logs
+from rl_dropout.storage.logs import MOST_ACTIONS, Logs
 from rl_dropout.storage.rows import GREEDY, TRAINING, write_rows
 from rl_dropout.storage.run_folder import LEARNER, Provenance, RunFolder
 from rl_dropout.training.environments import wrapper_cautions
+from rl_dropout.training.evaluation import action_names
 from rl_dropout.training.listeners.coverage import Coverage
 from rl_dropout.training.listeners.evaluator import Evaluator
 from rl_dropout.training.listeners.recorder import Recorder
@@ -56,7 +57,8 @@ class Run:
 
         folder.begin(config, provenance)
         with folder.writing():
-            self.logs = Logs(folder.path, tracker.step, config.steps, tracker.counters)
+            actions = action_names(tracker.task, agent)
+            self.logs = Logs(folder.path, tracker.step, config.steps, tracker.counters, actions)
             closing.callback(self.logs.close)
             self.logs.board.text("config", config.toml())
         self.recorder = Recorder(agent, tracker, coverage, self.logs)
@@ -175,6 +177,8 @@ class Run:
             "race": is_race,
             "env_seed": self.agent.env_seed,
         }
+        if len(names := action_names(tracker.task, self.agent)) <= MOST_ACTIONS:
+            summary["actions"] = "\n".join(names)
         if grid := self.agent.grid:
             summary["action_grid"] = grid
         if isinstance(config.fixed, SavedAgent | Predictor):

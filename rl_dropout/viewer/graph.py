@@ -1,8 +1,6 @@
 """A graph of one metric against steps, with a line for each agent."""
 
 import math
-from collections.abc import Callable
-from typing import NamedTuple
 
 from rl_dropout.display import pygame
 from rl_dropout.envs.drawing import Point, draw_disc
@@ -11,33 +9,11 @@ from rl_dropout.palette import COLOURS
 from rl_dropout.viewer.canvas import FAINT_INK, RULE, SHADE, Canvas
 from rl_dropout.viewer.scene import Scene
 
-LABELS = CURVE_LABELS | {"coverage": "Cells visited"}
-WIDEST_RATIO = 500  # Of the last step on a logarithmic axis to the first.
-
-
-class StepAxis(NamedTuple):
-    first: float
-    ticks: list[int]
-    share: Callable[[float], float]  # How far along it a step lies.
-
-
-def logarithmic_axis(scene: Scene) -> StepAxis:
-    last = _last_step(scene)
-    first = max(1, last / WIDEST_RATIO)
-    powers = range(math.ceil(math.log10(first)), int(math.log10(last)) + 1)
-    length = math.log(last / first)
-    return StepAxis(first, [10**n for n in powers], lambda step: math.log(step / first) / length)
-
-
-def linear_axis(scene: Scene) -> StepAxis:
-    last = _last_step(scene)
-    ticks = range(0, int(last) + 1, round(_round_above(last / 5)))
-    return StepAxis(0, list(ticks), lambda step: step / last)
-
 
 def _last_step(scene: Scene) -> float:
-    """An axis grows with the run, so that it suits the first steps as well as the last."""
-    return max(10, min(scene.total_steps or math.inf, _round_above(max(100, scene.step))))
+    """An axis grows with the run. From the start, most of it lies beyond any burn-in."""
+    reach = _round_above(max(100, scene.step, 3 * scene.burn_in))
+    return max(10, min(scene.total_steps or math.inf, reach))
 
 
 def _round_above(value: float) -> float:
@@ -46,13 +22,13 @@ def _round_above(value: float) -> float:
     return next(n * decade for n in (1, 2, 5, 10, 20) if n * decade >= value)
 
 
-def draw_graph(
-    canvas: Canvas, area: pygame.Rect, scene: Scene, metric: str, axis: StepAxis
-) -> None:
+def draw_graph(canvas: Canvas, area: pygame.Rect, scene: Scene, metric: str) -> None:
+    last = _last_step(scene)
     is_partial = metric == "episode_return" and not any(s.tracker.episodes for s in scene.seats)
-    canvas.text(LABELS[metric] + (" so far" if is_partial else ""), topleft=area.topleft)
+    canvas.text(CURVE_LABELS[metric] + (" so far" if is_partial else ""), topleft=area.topleft)
     plot = pygame.Rect(area.left + 52, area.top + 26, area.width - 78, area.height - 46)
-    curves = [[p for p in seat.curves[metric] if p[0] >= axis.first] for seat in scene.seats]
+    # The first points are means of a few steps, and their swings would squash the rest.
+    curves = [[p for p in seat.curves[metric] if p[0] >= last / 100] for seat in scene.seats]
     values = [value for curve in curves for _, value in curve] or [0.0, 1.0]
     least_span = 4 if metric == "coverage" else max(0.01, abs(values[0]) / 100)  # For the labels.
     tick = _round_above(max(max(values) - min(values), least_span) / 4)
@@ -61,12 +37,12 @@ def draw_graph(
         lowest, highest = lowest - 1, highest + 1
 
     def x_of(step: float) -> float:
-        return plot.left + plot.width * axis.share(step)
+        return plot.left + plot.width * step / last
 
     def y_of(value: float) -> float:
         return plot.bottom - plot.height * (value / tick - lowest) / (highest - lowest)
 
-    if scene.burn_in > axis.first:
+    if scene.burn_in > last / 100:
         width = min(x_of(scene.burn_in) - plot.left, plot.width)
         canvas.surface.fill(SHADE, (*plot.topleft, width, plot.height))
         key = canvas.text("random burn-in", 12, FAINT_INK, topright=(plot.right, area.top + 2))
@@ -75,7 +51,7 @@ def draw_graph(
         y = y_of(level * tick)
         pygame.draw.line(canvas.surface, RULE, (plot.left, y), (plot.right, y))
         canvas.text(f"{level * tick:,.5g}", 12, FAINT_INK, midright=(plot.left - 6, y))
-    for step in axis.ticks:
+    for step in range(0, int(last) + 1, round(_round_above(last / 5))):
         x = x_of(step)
         pygame.draw.line(canvas.surface, RULE, (x, plot.top), (x, plot.bottom))
         canvas.text(f"{step:,}", 12, FAINT_INK, midtop=(x, plot.bottom + 5))

@@ -2,8 +2,9 @@
 
 from rl_dropout.display import pygame
 from rl_dropout.palette import COLOURS
+from rl_dropout.training.evaluation import action_names
 from rl_dropout.viewer.canvas import FAINT_INK, INK, Canvas
-from rl_dropout.viewer.graph import draw_graph, linear_axis, logarithmic_axis
+from rl_dropout.viewer.graph import draw_graph
 from rl_dropout.viewer.overlays import draw_legends
 from rl_dropout.viewer.panels import draw_card, draw_heading, draw_progress
 from rl_dropout.viewer.scene import Scene
@@ -22,12 +23,12 @@ class OneWorld:
 
     def __init__(self, scene: Scene) -> None:
         self._scene, self.worlds = scene, [self.WORLD]
-        self._actions = scene.task.action_names or scene.seats[0].agent.encoder.actions.names()
+        self._actions = action_names(scene.task, scene.seats[0].agent)
 
     def draw(self, canvas: Canvas, status: str) -> None:
         """All but the worlds."""
         scene, cards = self._scene, self.CARDS
-        draw_graph(canvas, self.GRAPH, scene, scene.curve, logarithmic_axis(scene))
+        draw_graph(canvas, self.GRAPH, scene, scene.curve)
         canvas.text(f"Step {scene.step:,}", 24, bottomleft=(cards.left, 44))
         canvas.text(status, 14, FAINT_INK, bottomright=(cards.right, 41))
         for index, seat in enumerate(scene.seats):
@@ -74,4 +75,4 @@ class SideBySide:
             draw_progress(canvas, last_line, stage, colour)
         draw_legends(canvas, MARGIN, self.BOTTOM + 18, scene)
         for area, metric in zip(self.GRAPHS, (scene.curve, "coverage"), strict=True):
-            draw_graph(canvas, area, scene, metric, linear_axis(scene))
+            draw_graph(canvas, area, scene, metric)

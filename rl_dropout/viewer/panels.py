@@ -50,7 +50,7 @@ def _score(seat: Seat, curve: str) -> str:
 def draw_card(
     canvas: Canvas, area: pygame.Rect, seat: Seat, colour: str, curve: str, actions: Sequence[str]
 ) -> None:
-    """The heading, the score, the task's counters, and the Q-values."""
+    """The heading, the score, the task's counters, the reward's sources, and the Q-values."""
     tracker, x, y = seat.tracker, area.left, draw_heading(canvas, area, seat, colour)
     canvas.text(_score(seat, curve), midleft=(x, y))
     if tracker.counters:
@@ -60,6 +60,10 @@ def draw_card(
             canvas.text(f"{count:,}", midleft=(left + 11, y))
     else:
         canvas.text(f"episode {tracker.episodes + 1:,}", midright=(area.right, y))
+    if sources := tracker.reward_by_source:
+        y += 19
+        parts = "   ".join(f"{name} {mean:+z.2f}" for name, mean in sources.items())
+        canvas.line(parts, 13, FAINT_INK, area.width, midleft=(x, y))
     rows = pygame.Rect(x, y + 16, area.width, area.bottom - y - 30)
     _draw_q_values(canvas, rows, seat, colour, actions)
 

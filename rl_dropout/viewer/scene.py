@@ -52,7 +52,7 @@ class Seat:
         if has_first_return:  # Until now the line was of the return so far.
             self.curves["episode_return"].clear()
         if has_first_return or self.tracker.step >= self._next_point:
-            self._next_point = self.tracker.step * 1.015  # Evenly spaced on a logarithmic axis.
+            self._next_point = self.tracker.step * 1.015  # The axis grows with the run.
             self.add_points()
 
     def add_points(self) -> None:

@@ -8,13 +8,10 @@ from rl_dropout.display import open_window, pygame
 from rl_dropout.viewer.canvas import BACKGROUND
 from rl_dropout.viewer.frame import Frame
 from rl_dropout.viewer.layouts import SIZE
+from rl_dropout.viewer.overlays import obstacle
 from rl_dropout.viewer.scene import Scene
 
 SPEEDS = (2, 10, 30, 60, 240, 1000, 4000, math.inf)  # Steps a second.
-KEYS = (
-    "Space  pause        →  one step        ↑  faster        ↓  slower        "
-    "T  trail        V  visits        U  uncertainty        Esc  quit"
-)
 NO_DISPLAY = "Pass --record out.gif to watch-agent to make a recording instead."
 FRAMES_PER_SECOND = 60
 LONGEST_FRAME = 0.04  # Seconds of stepping after which the window is drawn and heard again.
@@ -23,6 +20,13 @@ BUDGET = 0.002  # Seconds for each of the two parts of a frame that can wait for
 _FASTER = (pygame.K_UP, pygame.K_PLUS, pygame.K_EQUALS, pygame.K_KP_PLUS)
 _SLOWER = (pygame.K_DOWN, pygame.K_MINUS, pygame.K_KP_MINUS)
 _OVERLAYS = {pygame.K_t: "trail", pygame.K_v: "visits", pygame.K_u: "uncertainty"}
+
+
+def keys_of(scene: Scene) -> str:
+    """The help, without the overlays that this world cannot show."""
+    overlays = [name for name in _OVERLAYS.values() if not obstacle(name, scene.task)]
+    playing = "Space  pause", "→  one step", "↑  faster", "↓  slower"
+    return "        ".join([*playing, *(f"{n[0].upper()}  {n}" for n in overlays), "Esc  quit"])
 
 
 class Playback:
@@ -74,10 +78,10 @@ def show(
     if playback.is_finished:
         return
     screen = open_window(SIZE, "rl-dropout", NO_DISPLAY, pygame.RESIZABLE)
-    frame, clock = Frame(scene, BUDGET), pygame.Clock()
+    frame, clock, keys = Frame(scene, BUDGET), pygame.Clock(), keys_of(scene)
     try:
         while not (playback.is_closed or should_stop() or (playback.is_finished and not lingers)):
-            picture = frame.draw(playback.status, KEYS)
+            picture = frame.draw(playback.status, keys)
             if screen.size != SIZE:
                 screen.fill(BACKGROUND)
                 fitted = picture.get_rect().fit(screen.get_rect())

@@ -4,10 +4,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import Toy, compare
+from support import Toy, compare, planned
 
 import rl_dropout
-from rl_dropout.comparison.plan import plan_arms
 from rl_dropout.storage.upgrades import read_config
 
 RIVER = "rl_dropout/RiverSwim-v0"
@@ -29,8 +28,8 @@ class Own(rl_dropout.QModel):
         return self.body(inputs) + (0 if noise is None else noise)
 
 
-def planned(arms, **shared):
-    plans, _ = plan_arms(read_config(None), None, arms, {"env": Toy} | shared)
+def arms_of(arms, **shared):
+    plans, _ = planned(read_config(None), None, arms, {"env": Toy} | shared)
     return {plan.name: plan.config for plan in plans}
 
 
@@ -44,7 +43,7 @@ def planned(arms, **shared):
     ],
 )
 def test_a_placebo_with_the_same_settings_joins_an_idea_that_drives_an_explorer(arm, shared):
-    placebo = planned({"mine": arm | {"gamma": 0.5, "plan": False}}, **shared)["placebo"]
+    placebo = arms_of({"mine": arm | {"gamma": 0.5, "plan": False}}, **shared)["placebo"]
     assert placebo.is_placebo
     assert (placebo.learning.gamma, placebo.exploration.plan) == (0.5, False)
 
@@ -59,7 +58,7 @@ def test_a_placebo_with_the_same_settings_joins_an_idea_that_drives_an_explorer(
     ],
 )
 def test_no_placebo_is_added_where_none_is_needed(arms):
-    assert planned(arms).keys() == arms.keys()
+    assert arms_of(arms).keys() == arms.keys()
 
 
 def test_a_constant_bonus_wins_deep_sea_but_is_not_credited_with_it():
@@ -94,4 +93,4 @@ def test_a_verdict_says_where_the_graph_or_the_learner_differs(over):
 @pytest.mark.parametrize("policy", ["deep-thompson", "bootstrap"])
 def test_posterior_sampling_does_not_lend_its_name_to_an_explorer(policy):
     with pytest.raises(rl_dropout.UserError, match="coin-flips"):
-        planned({policy: {"explorer": True}})
+        arms_of({policy: {"explorer": True}})

@@ -51,7 +51,7 @@ def test_a_real_gap_gets_a_verdict_and_every_output(started):
     events = EventAccumulator("study/right").Reload()
     assert (
         events.Scalars("reward/episode_return")[-1].value
-        == events.Scalars("aggregate/low")[-1].value
+        == events.Scalars("over_seeds/low")[-1].value
         == 7
     )
 

@@ -7,7 +7,6 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 import pytest
-from bs4 import BeautifulSoup
 from PIL import Image
 from support import QUICK, Toy, assert_same_run, compare, saved, train
 
@@ -15,8 +14,7 @@ import rl_dropout
 from rl_dropout import UserError, figures
 from rl_dropout.cli.compare import main
 from rl_dropout.cli.train import main as train_main
-from rl_dropout.comparison.report.markup import latex
-from rl_dropout.comparison.report.publish import Comparison
+from rl_dropout.comparison.report.latex import latex
 
 IDLE = {"burn_in": 0, "learning_starts": 9999, "steps": 200, "evaluation_steps": 7}
 
@@ -82,9 +80,12 @@ def test_auto_stops_when_the_answer_is_known(started):
     pdf = Path("study/curves.pdf").read_bytes()
     assert b"/Type3" not in pdf and b"/Subtype /Image" not in pdf and b"0 0 237.6 " in pdf
     tex = Path("study/table.tex").read_text()
-    assert r"good & 5 & \textbf{\boldmath 7.000 {[}7.000, 7.000{]}}" in tex
-    assert re.search(r"poor & 5 & 0\.\d{3} .*random play &  & 2\.\d{3} ", tex, re.DOTALL)
-    assert "<td>good</td>" in result._repr_html_() and "data:image/png" in result._repr_html_()
+    assert (
+        "good & \\textbf{\\boldmath 7.000} & n/a \\\\\n & {[}7.000, 7.000{]}" in tex
+        and "5 runs" in tex
+    )
+    assert re.search(r"poor & 0\.\d{3} .*random play & 2\.\d{3} ", tex, re.DOTALL)
+    assert "<td>good</td>" in result._repr_html_() and "data:image/svg" in result._repr_html_()
 
 
 def test_the_winner_s_file_repeats_its_tuned_run():
@@ -177,7 +178,8 @@ def test_coverage_is_drawn_for_many_arms_and_can_decide():
 def test_names_stay_text_in_latex():
     table = latex([["Arm", "x"], [r"[a_b] 5% & \input{x}", "-1.5 [-2, 0]"]], "one\n\\two")
     assert table.splitlines()[0] == r"% one \two"
-    assert r"{[}a\_b{]} 5\% \& \textbackslash{}input\{x\} & $-$1.5 {[}$-$2, 0{]} \\" in table
+    assert r"{[}a\_b{]} 5\% \& & $-$1.5 \\" in table
+    assert r"\textbackslash{}input\{x\} & {[}$-$2, 0{]} \\" in table
 
 
 def test_latex_spells_out_symbols_and_names_an_engine_for_other_letters():
@@ -186,11 +188,14 @@ def test_latex_spells_out_symbols_and_names_an_engine_for_other_letters():
     assert "% If pdfLaTeX lacks the letters 中文, use XeLaTeX" in latex([["中文"], ["文"]], "")
 
 
-def test_dollar_signs_stay_text_in_a_notebook():
-    result = Comparison(Path(), "Best: $a$", [["Arm"], ["$a$"]], [], ["$a$ failed"])
-    texts = BeautifulSoup(result._repr_html_(), "html.parser").find_all(string=lambda t: "$" in t)
-    for ignored in ("tex2jax_ignore", "mathjax_ignore"):
-        assert [bool(text.find_parent(class_=ignored)) for text in texts] == [True] * 3
+def test_columns_that_would_overflow_go_on_in_a_further_tabular():
+    figure = "-1,005.7 [-1,094.3, -917.1]"
+    narrow, wide = (
+        latex([["Arm", *"abcde"[:count]], ["epsilon-greedy", *[figure] * count]], "")
+        for count in (2, 5)
+    )
+    assert [each.count("epsilon-greedy") for each in (narrow, wide)] == [1, 3]
+    assert wide.count("1,005.7") == 5
 
 
 def test_candidates_that_are_functions_can_be_told_apart():

@@ -16,19 +16,12 @@ from torch.utils.tensorboard import SummaryWriter
 
 import rl_dropout
 from rl_dropout.cli.compare import main
-from rl_dropout.comparison.scores import publish
 from rl_dropout.comparison.scores.logs import read_logs
 
 WIDE = pd.DataFrame({"ours": [5.5, 6, 7, 6.5, 8, 7.5], "theirs": [1.0, 2, 1.5, 3, 2.5, 2]})
 LONG = WIDE.melt(var_name="policy", value_name="score", ignore_index=False).reset_index(
     names="seed"
 )
-
-
-@pytest.fixture(autouse=True)
-def no_curves(request, monkeypatch):
-    if not request.node.get_closest_marker("figures"):
-        monkeypatch.setattr(publish, "write_curves", lambda *_: None)
 
 
 def judge(scores, **settings):

@@ -4,12 +4,11 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support import ROOT, Toy, compare, config_of, saved, train
+from support import ROOT, Toy, compare, config_of, planned, saved, train
 
 from rl_dropout import Config, UserError
 from rl_dropout.cli.compare import main as compare_agents
 from rl_dropout.cli.train import main
-from rl_dropout.comparison.plan import plan_arms
 from rl_dropout.config.notices import ignored_settings
 from rl_dropout.envs.task import Task
 from rl_dropout.envs.tasks import TASKS
@@ -28,7 +27,7 @@ def test_every_spelling_of_a_policy_gets_one_preset(name):
     spellings = ["deep-thompson", DeepThompson, Deeper, Deeper(), f"{__name__}:Deeper"]
     configs = [config_of(name, **shared, policy=policy) for policy in spellings]
     tables = {"swept": {"sweep": {"policy": spellings}}, "named": {"policy": Deeper}}
-    arms, _ = plan_arms(file, [Deeper], tables, shared)
+    arms, _ = planned(file, [Deeper], tables, shared)
     configs += [config for arm in arms for config in arm.configs]
     assert len(configs) == 12
     assert configs[0].model.dropout == 0.8
@@ -68,7 +67,7 @@ def test_a_file_extends_another_beside_it():
         'extends = "a.toml"\ngamma = 0.6\n[arms.mine]\npolicy = "deep-thompson"\nmembers = 3'
     )
     file = read_config("configs/b.toml")
-    [arm], _ = plan_arms(file, None, None, {})
+    [arm], _ = planned(file, None, None, {})
     expected = {"gamma": 0.6, "batch_size": 7, "members": 3, "acting_members": 16, "dropout": 0.8}
     assert expected.items() <= arm.config.flat().items()
     assert file.study == {"seeds": 10, "sizes": [10, 14, 20, 30]}
@@ -79,7 +78,7 @@ def test_a_file_extends_another_beside_it():
 
 def test_the_arms_of_one_file_do_not_inherit_from_each_other():
     Path("mine.toml").write_text('[arms.thompson]\npasses = 4\n[arms.control]\npolicy = "thompson"')
-    arms, _ = plan_arms(read_config("mine.toml"), None, None, {})
+    arms, _ = planned(read_config("mine.toml"), None, None, {})
     assert [arm.config.exploration.passes for arm in arms] == [4, 1]
 
 
@@ -117,7 +116,7 @@ def test_what_overrides_a_preset_without_naming_its_policy_gets_a_notice(caplog)
     caplog.clear()
     train(policy="deep-thompson", dropout=0.5, steps=1)
     assert "overridden" not in caplog.text
-    _, notes = plan_arms(read_config(None), ["thompson", "deep-thompson"], None, {"dropout": 0.5})
+    _, notes = planned(read_config(None), ["thompson", "deep-thompson"], None, {"dropout": 0.5})
     assert notes == [
         "The preset of deep-thompson is overridden by a flag or keyword: dropout = 0.5, not 0.8."
     ]
@@ -178,7 +177,7 @@ def test_settings_that_a_policy_ignores_are_pointed_out(policy, flags, unused, c
 
 def test_a_study_points_out_what_an_arm_or_all_arms_ignore():
     tables = {"greedy": {"sweep": {"ucb_beta": [1, 2]}}, "thompson": {}}
-    _, notes = plan_arms(read_config(None), None, tables, {"dropout": 0.1, "noisy_sigma": 1})
+    _, notes = planned(read_config(None), None, tables, {"dropout": 0.1, "noisy_sigma": 1})
     assert notes == [
         "--ucb-beta has no effect on the arm greedy.",
         "--noisy-sigma has no effect on any arm.",
@@ -204,6 +203,6 @@ def test_the_flat_view_holds_each_setting_under_its_own_name():
 
 @pytest.mark.parametrize("config", [None, "general"])
 def test_with_no_policies_named_a_study_has_five_arms(config):
-    arms, _ = plan_arms(read_config(config), None, None, {"env": "CartPole-v1"})
+    arms, _ = planned(read_config(config), None, None, {"env": "CartPole-v1"})
     names = ["thompson", "epsilon-greedy", "coin-flips", "count", "noveld"]
     assert [arm.name for arm in arms] == names

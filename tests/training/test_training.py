@@ -37,6 +37,9 @@ def test_the_command_writes_the_run_folder(capsys):
     assert np.isnan(metrics["loss"]).tolist() == [True] * 10 + [False] * 2
     assert summary(folder)["average_reward"] == pytest.approx(metrics["average_reward"][-1])
     assert summary(folder)["steps"] == 1200
+    for source, item, pay in (("food", "red_eaten", 5), ("poison", "yellow_eaten", -6)):
+        eaten = metrics[item][-1] - metrics[item][1]
+        assert metrics[f"reward_from/{source}"][-1] == pytest.approx(pay * eaten / 1000)
     assert (folder / "episodes.csv").read_text() == "step,return,length\n"
     assert (np.asarray(Image.open(folder / "reward.png"))[..., :3] == (0, 114, 178)).all(-1).any()
 
@@ -46,6 +49,9 @@ def test_the_command_writes_the_run_folder(capsys):
     assert {"learning/loss", "exploration/epsilon", "items/red_eaten"} < set(
         events.Tags()["scalars"]
     )
+    tags = sorted(events.Tags()["scalars"])  # TensorBoard opens on the first.
+    assert tags[0] == "at_a_glance/average reward by run" and "4,000 = 10⁴" in tags[1]
+    assert {"share_of_actions/veer left", "reward_from/poison"} < set(tags)
     assert (events.Tags()["images"], events.Tags()["tensors"]) == (
         ["reward"],
         ["config/text_summary"],

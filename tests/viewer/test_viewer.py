@@ -89,25 +89,32 @@ def test_the_frame_shows_the_curves_the_burn_in_and_each_choice(scene):
     picture = view.draw()
     graph = picture.subsurface(OneWorld.GRAPH)
     shaded = np.flatnonzero(where(graph, canvas.SHADE)[26:].any(axis=0))
-    left, width = 52, 622  # The axis runs from step 2 to step 1,000.
-    assert shaded.max() == pytest.approx(left + width * math.log(150, 500), abs=3)
+    left, width = 52, 622  # The axis runs from step 0 to step 1,000.
+    assert shaded.max() == pytest.approx(left + width * 0.3, abs=3)
     for index, seat in enumerate(scene.seats):
         colour = COLOURS[index]
         reach = np.flatnonzero(where(graph, colour).any(axis=0)).max()
-        assert reach == pytest.approx(left + width * math.log(300, 500), abs=8)
+        assert reach == pytest.approx(left + width * 0.6, abs=8)
         x, y, _ = scene.stages[0].world.arena.poses[index]
         assert where(picture, colour)[OneWorld.WORLD.top + round(y), OneWorld.WORLD.left + round(x)]
 
         card = picture.subsurface(view.layout.card(index))
-        marked = np.argwhere(where(card, canvas.tint(colour, 0.14))[54:])[:, 0].mean()
+        marked = np.argwhere(where(card, canvas.tint(colour, 0.14))[73:])[:, 0].mean()
         assert marked // 28 == seat.latest.action
-        dots = [np.flatnonzero(where(card, colour)[68 + 28 * row, 100:]).mean() for row in range(5)]
+        dots = [np.flatnonzero(where(card, colour)[87 + 28 * row, 100:]).mean() for row in range(5)]
         assert np.corrcoef(dots, seat.q_values().mean)[0, 1] > 0.99
         has_spread = where(card, canvas.tint(colour, 0.45)).sum() > 100
         assert has_spread == (seat.name == "thompson")
 
 
+def test_the_burn_in_never_fills_the_graph(scene):
+    scene.advance()
+    graph = frame.Frame(scene).draw().subsurface(OneWorld.GRAPH)
+    assert 100 < where(graph, canvas.SHADE)[26:].any(axis=0).sum() < 622 / 3
+
+
 def test_the_keys(scene):
+    assert "V  visits" in window.keys_of(scene) and "uncertainty" not in window.keys_of(scene)
     playback = window.Playback(scene, 10)
 
     def after(key):

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from rl_dropout.comparison.analysis import Analysis
 from rl_dropout.comparison.evidence import Evidence
-from rl_dropout.comparison.report.markup import Rows, listed
+from rl_dropout.comparison.report.blocks import Rows
+from rl_dropout.comparison.report.markup import listed
 from rl_dropout.config.identity import differences
 from rl_dropout.config.tree import SETTINGS, Config
 

@@ -47,7 +47,6 @@ def cautions(analysis: Analysis) -> list[str]:
         notes.append(
             "The policies had different revisions of the learner, so the test is not fair."
         )
-    notes += analysis.facts("inputs") + analysis.facts("split") + analysis.facts("action_grid")
     doubts = (
         _of_the_rows,
         _of_the_floor,
@@ -60,6 +59,11 @@ def cautions(analysis: Analysis) -> list[str]:
         _of_summed_bonuses,
     )
     return notes + [note for doubt in doubts if (note := doubt(analysis))]
+
+
+def facts(analysis: Analysis) -> list[str]:
+    """How the problem was read, which a user should check."""
+    return analysis.facts("inputs") + analysis.facts("split") + analysis.facts("action_grid")
 
 
 def best_action_in_words(analysis: Analysis) -> str:

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import math
 import textwrap
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,7 @@ from rl_dropout import figures
 from rl_dropout.comparison.evidence import Band, Evidence
 from rl_dropout.comparison.question import Question
 from rl_dropout.comparison.report.attribution import marked
+from rl_dropout.comparison.report.blocks import Picture
 from rl_dropout.comparison.report.markup import write_csv
 from rl_dropout.comparison.report.tables import RANDOM_PLAY
 from rl_dropout.files import writing_to
@@ -25,10 +27,18 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure, SubFigure
 
-MOST_IN_ONE_PANEL = 6
+MOST_IN_ONE_PANEL = 8
+MOST_WITH_SEEDS = 4  # Arms in a panel. The single seeds of more would hide their curves.
 WIDE_RANGE = 30  # Costs that span this factor get a logarithmic axis.
-COLUMN_INCHES = 3.3
-_DASHES = ("-", "--", ":", "-.", (0, (6, 1)), (0, (3, 1, 1, 1, 1, 1)))
+COLUMN_INCHES, PAGE_INCHES, PHONE_INCHES = 3.3, 6.75, 4.6
+TASKS_IN_A_ROW = 3
+_DASHES = (
+    "-",
+    "--",
+    ":",
+    "-.",
+    *((0, each) for each in [(8, 1), (3, 1, 1, 1, 1, 1), (2, 3), (6, 2, 2, 2)]),
+)
 _IN_PRINT: dict[Any, Any] = {
     "font.size": 7,
     "axes.titlesize": 7,
@@ -37,12 +47,12 @@ _IN_PRINT: dict[Any, Any] = {
     "lines.markersize": 4,
 }
 _RANDOM_PLAY: dict[str, Any] = {"color": "0.3", "lw": 0.7, "dashes": (1, 3), "label": RANDOM_PLAY}
-_BANDS = "Training: seeds, interquartile mean and 95% band"
+_BANDS = "Training: interquartile mean and 95% band"
 _POINT_COLUMNS = ("arm", "step", "interquartile_mean", "low", "high")
 
 
 def style(index: int) -> dict[str, Any]:
-    """Each of the first six has its own dashes, so they stay apart in grey."""
+    """Each of the first eight has its own dashes, so they stay apart in grey."""
     return {"color": COLOURS[index % len(COLOURS)], "linestyle": _DASHES[index % len(_DASHES)]}
 
 
@@ -51,11 +61,14 @@ def panel_rows(analysis: Evidence, columns: int) -> int:
     return 1 if arms <= MOST_IN_ONE_PANEL else math.ceil(arms / columns)
 
 
-def write_curves(analysis: Evidence, env: str, out: Path) -> None:
+def _curve_of(analysis: Evidence) -> str:
+    return {"regret": "regret", "cells": "coverage"}.get(analysis.metric.unit, analysis.curve)
+
+
+def write_curves(analysis: Evidence, env: str, out: Path) -> Picture:
     import matplotlib
 
-    curve = {"regret": "regret", "cells": "coverage"}.get(analysis.metric.unit, analysis.curve)
-    final, arms = analysis.of_agents, len(analysis.names)
+    curve, final, arms = _curve_of(analysis), analysis.of_agents, len(analysis.names)
     if final and not any(len(final.scores(arm)) for arm in analysis.names):
         final = None
     rows, has_curves = panel_rows(analysis, columns=3), bool(analysis.bands) or not final
@@ -79,6 +92,52 @@ def write_curves(analysis: Evidence, env: str, out: Path) -> None:
         for step, *heights in zip(band.steps, band.middle, band.low, band.high, strict=True)
     ]
     write_csv(out / CURVE_POINTS, points, _POINT_COLUMNS)
+
+    panels = [_narrow_curves(analysis)] if has_curves else []
+    if final:
+        figure = figures.new_figure(PHONE_INCHES, 1 + 0.36 * arms)
+        draw_scores(figure.subplots(), analysis, final)
+        panels.append(figures.svg(figure))
+    caption = "A shaded band is a 95% interval. A dot or a thin line is one seed."
+    return Picture(out / CURVES, caption, panels)
+
+
+def _narrow_curves(analysis: Evidence, title: str = "") -> bytes:
+    rows = panel_rows(analysis, columns=2)
+    height = 3.4 + 0.14 * len(analysis.names) if rows == 1 else 0.8 + 1.1 * rows
+    figure = figures.new_figure(PHONE_INCHES, height)
+    draw_bands(
+        figure, analysis, _curve_of(analysis), columns=2, title=title or _BANDS, seeds=not title
+    )
+    return figures.svg(figure)
+
+
+def write_curves_by_task(analyses: Mapping[str, Evidence], out: Path) -> list[Picture]:
+    """A panel for each task, as wide in all as a page. None if the scores have no steps."""
+    import matplotlib
+
+    if not (drawn := {task: each for task, each in analyses.items() if each.bands}):
+        return []
+    columns = min(len(drawn), TASKS_IN_A_ROW)
+    rows, first = math.ceil(len(drawn) / columns), next(iter(drawn.values()))
+    with matplotlib.rc_context(_IN_PRINT):
+        figure = figures.new_figure(PAGE_INCHES, 0.6 + 1.7 * rows)
+        figure.set_dpi(200)
+        for number, (task, analysis) in enumerate(drawn.items(), 1):
+            axes, curve = figure.add_subplot(rows, columns, number), _curve_of(analysis)
+            bands = _bands_of(analysis, curve)
+            _draw_together(axes, analysis, bands, curve, textwrap.fill(task, 36), seeds=False)
+            _finish([axes], analysis, bands, curve)
+            axes.set_ylabel(axes.get_ylabel().partition(" (")[0])
+        lines = [axes.plot([], [], **style(index))[0] for index in range(len(first.names))]
+        labels = [figures.plain(marked(arm, first)) for arm in first.names]
+        if any(each.floor("curve") for each in drawn.values()):
+            lines, labels = [*lines, *axes.plot([], [], **_RANDOM_PLAY)], [*labels, RANDOM_PLAY]
+        _legend(figure, lines, labels)
+        for name in (PAPER_CURVES, CURVES):
+            figures.save(figure, out / name)
+    panels = [_narrow_curves(analysis, textwrap.fill(task, 44)) for task, analysis in drawn.items()]
+    return [Picture(out / CURVES, "Training: interquartile means, with 95% bands.", panels)]
 
 
 def _draw_both(parts: Any, analysis: Evidence, curve: str, final: Question | None) -> None:
@@ -129,23 +188,46 @@ def _scale(values: ArrayLike) -> dict[str, Any]:
     return {"value": "symlog", "linthresh": costs.min() / 10} if is_wide else {"value": "linear"}
 
 
-def draw_bands(figure: "Figure | SubFigure", analysis: Evidence, curve: str, columns: int) -> None:
+def _bands_of(analysis: Evidence, curve: str) -> dict[str, Band]:
+    return analysis.bands if curve == analysis.curve else analysis.bands_of(curve)
+
+
+def draw_bands(
+    figure: "Figure | SubFigure",
+    analysis: Evidence,
+    curve: str,
+    columns: int,
+    title: str = _BANDS,
+    seeds: bool = True,
+) -> None:
     """A few arms share a panel. Of more, each has its own, with the others in grey behind it."""
-    bands = analysis.bands if curve == analysis.curve else analysis.bands_of(curve)
-    heights = np.concatenate([[], *(band.seeds.ravel() for band in bands.values())])
+    bands = _bands_of(analysis, curve)
     if len(analysis.names) <= MOST_IN_ONE_PANEL:
         panels = [figure.subplots()]
-        panels[0].set(xlabel="Steps", ylabel=figures.CURVE_LABELS[curve])
-        panels[0].set_title(_BANDS, loc="left", fontsize="medium")
-        for index, arm in enumerate(analysis.names):
-            if arm in bands:
-                _draw_band(panels[0], bands[arm], _label(analysis, arm), style(index))
+        _draw_together(panels[0], analysis, bands, curve, title, seeds)
     else:
         panels = _panel_for_each(figure, analysis, bands, columns)
-        figure.suptitle(_BANDS, fontsize="medium")
+        figure.suptitle(figures.plain(title), fontsize="medium")
         figure.supylabel(figures.CURVE_LABELS[curve])
-    panels[0].set_yscale(**_scale(heights))
+    _finish(panels, analysis, bands, curve)
+    _legend(figure, *panels[0].get_legend_handles_labels())
 
+
+def _draw_together(
+    axes: "Axes", analysis: Evidence, bands: dict[str, Band], curve: str, title: str, seeds: bool
+) -> None:
+    seeds = seeds and len(bands) <= MOST_WITH_SEEDS
+    axes.set(xlabel="Steps", ylabel=figures.CURVE_LABELS[curve])
+    axes.set_title(figures.plain(title), loc="left", fontsize="medium")
+    for index, arm in enumerate(analysis.names):
+        if arm in bands:
+            _draw_band(axes, bands[arm], figures.plain(marked(arm, analysis)), style(index), seeds)
+
+
+def _finish(panels: list["Axes"], analysis: Evidence, bands: dict[str, Band], curve: str) -> None:
+    """The axes of panels that share them, and random play."""
+    heights = np.concatenate([[], *(band.seeds.ravel() for band in bands.values())])
+    panels[0].set_yscale(**_scale(heights))
     floor = analysis.floor("curve") if curve == analysis.curve else None
     ends = [int(band.steps[-1]) for band in bands.values() if len(band.steps)]
     last_step = max(ends, default=analysis.longest)
@@ -159,12 +241,23 @@ def draw_bands(figure: "Figure | SubFigure", analysis: Evidence, curve: str, col
             axes.set_ylim(0, axes.get_ylim()[1])
             end = analysis.scope.shortest, -uniform.level
             axes.axline((0, 0), end, **_RANDOM_PLAY)
-    handles, labels = panels[0].get_legend_handles_labels()
+
+
+def _legend(figure: "Figure | SubFigure", handles: Sequence[Any], labels: Sequence[str]) -> None:
+    import matplotlib
+
     if labels:
-        letters_across = 96 if figure.bbox.width > 4 * figure.dpi else 68
-        side_by_side = min(max(letters_across // (max(map(len, labels)) + 8), 1), 3)
+        points = 72 * figure.bbox.width / figure.dpi
+        letters_across = int(points / (0.53 * matplotlib.rcParams["font.size"]))
+        side_by_side = min(max(letters_across // (max(map(len, labels)) + 9), 1), 4)
         figure.legend(
-            handles, labels, loc="outside lower center", ncols=side_by_side, frameon=False
+            handles,
+            labels,
+            loc="outside lower center",
+            ncols=side_by_side,
+            frameon=False,
+            handlelength=2.8,
+            columnspacing=1,
         )
 
 
@@ -184,36 +277,45 @@ def _panel_for_each(
         for other in bands.values():
             axes.plot(other.steps, other.middle, color="0.8", linewidth=0.6)
         if arm in bands:
-            _draw_band(axes, bands[arm], "", {"color": colour})
+            _draw_band(axes, bands[arm], "", {"color": colour}, seeds=True)
     grid[0].plot([], [], color="0.8", linewidth=0.6, label="the others")
     return grid[:arms]
-
-
-def _label(analysis: Evidence, arm: str) -> str:
-    seeds = analysis.runs_of(arm)[0]
-    name = marked(arm, analysis)
-    return figures.plain(f"{name} ({seeds} {'seeds' if seeds > 1 else 'seed'})")
 
 
 def _wrapped(analysis: Evidence, arm: str) -> str:
     return figures.plain(textwrap.fill(marked(arm, analysis), 18))
 
 
-def _draw_band(axes: "Axes", band: Band, label: str, line: dict[str, Any]) -> None:
-    axes.plot(band.steps, band.seeds.T, color=line["color"], linewidth=0.4, alpha=0.35, zorder=1.5)
+def _draw_band(axes: "Axes", band: Band, label: str, line: dict[str, Any], seeds: bool) -> None:
+    if seeds:
+        faint: dict[str, Any] = {
+            "linewidth": 0.4,
+            "alpha": 0.35,
+            "zorder": 1.5,
+            "gid": figures.BULKY,
+        }
+        axes.plot(band.steps, band.seeds.T, color=line["color"], **faint)
     axes.plot(
         band.steps, band.middle, label=label, marker="o" if len(band.steps) == 1 else "", **line
     )
-    axes.fill_between(band.steps, band.low, band.high, color=line["color"], alpha=0.14, linewidth=0)
+    axes.fill_between(
+        band.steps,
+        band.low,
+        band.high,
+        color=line["color"],
+        alpha=0.14,
+        linewidth=0,
+        gid=figures.BULKY,
+    )
 
 
 def log_bands(analysis: Evidence, out: Path) -> None:
     """The aggregate goes in the arm's folder, so TensorBoard lists it just above its seeds."""
-    middle, low, high = (f"aggregate/{name}" for name in ("interquartile_mean", "low", "high"))
+    middle, low, high = (f"over_seeds/{name}" for name in ("interquartile_mean", "low", "high"))
     for arm, folder in zip(analysis.names, arm_folders(analysis.names), strict=True):
         if not (band := analysis.bands.get(arm)):
             continue
-        with writing_to(out), contextlib.closing(Board(out / folder)) as board:
+        with writing_to(out), contextlib.closing(Board(out / folder, "policy")) as board:
             board.band(f"{tag_of(analysis.curve)}, with its 95% band", middle, low, high)
             for step, *values in zip(band.steps, band.middle, band.low, band.high, strict=True):
                 board.row(int(step), {analysis.curve: values[0]})

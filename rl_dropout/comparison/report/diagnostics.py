@@ -11,7 +11,8 @@ from rl_dropout.comparison.analysis import Analysis
 from rl_dropout.comparison.report.attribution import marked
 from rl_dropout.comparison.report.curves import style
 from rl_dropout.comparison.statistics import Doubles
-from rl_dropout.storage.logs import ACTION, CORE_COLUMNS, INFO
+from rl_dropout.envs.tasks import task_named
+from rl_dropout.storage.logs import ACTION, CORE_COLUMNS, INFO, SOURCE, Columns
 from rl_dropout.storage.stored_run import StoredRun
 from rl_dropout.storage.study_folder import DIAGNOSTICS
 
@@ -37,7 +38,8 @@ def write_diagnostics(analysis: Analysis, env: str, out: Path) -> None:
     actions = [name for name in logged if name.startswith(ACTION)]
     names = [name for name in _TITLES if name in logged]
     names += [name for name in logged if name not in {*names, *actions, *_DRAWN_ELSEWHERE}]
-    names = names[: MOST_PANELS - 1]
+    names = [name for name in names if _tells(logs, name)][: MOST_PANELS - 1]
+    counters = task_named(analysis.configs[analysis.baseline].env).counters
     rows = math.ceil((len(names) + 1) / COLUMNS)
     figure = figures.new_figure(11, 1 + 2.4 * rows)
     figure.suptitle(
@@ -48,8 +50,9 @@ def write_diagnostics(analysis: Analysis, env: str, out: Path) -> None:
     for axes in panels[len(names) :]:
         axes.remove()
     for axes, name in zip(panels, names, strict=False):
-        is_total = name.startswith(INFO)
+        is_total = name.startswith(INFO) or name in counters
         title = f"{name.removeprefix(INFO)}, a step" if is_total else _TITLES.get(name, name)
+        title = title.replace(SOURCE, "Reward from: ")
         axes.set_title(figures.plain(title), loc="left", fontsize="medium")
         for index, runs in enumerate(analysis.whole.values()):
             steps, means = _smoothed(runs, name, is_total)
@@ -61,6 +64,12 @@ def write_diagnostics(analysis: Analysis, env: str, out: Path) -> None:
     labels = [figures.plain(marked(arm, analysis)) for arm in analysis.arms]
     figure.legend(lines, labels, loc="outside lower center", ncols=4, frameon=False)
     figures.save(figure, out / DIAGNOSTICS)
+
+
+def _tells(logs: list[Columns], name: str) -> bool:
+    """Not if it has one value throughout, in every run that has it."""
+    values = np.concatenate([log[name] for log in logs if name in log]).astype(np.float32)
+    return bool(np.nanmax(values) > np.nanmin(values))
 
 
 def _smoothed(runs: list[StoredRun], name: str, is_total: bool) -> tuple[Doubles, Doubles]:

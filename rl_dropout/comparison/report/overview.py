@@ -14,17 +14,25 @@ from rl_dropout.comparison.decision import merit
 from rl_dropout.comparison.evidence import Evidence
 from rl_dropout.comparison.normalised_scores import NormalisedScores
 from rl_dropout.comparison.question import Question
+from rl_dropout.comparison.recipe import Recipe
 from rl_dropout.comparison.report.attribution import attribution, marked, with_explorers
-from rl_dropout.comparison.report.markup import (
+from rl_dropout.comparison.report.blocks import (
+    Block,
+    Items,
+    Picture,
+    Report,
     Rows,
-    escaped,
-    latex,
-    listed,
-    markdown,
-    write_csv,
-    write_report,
+    Section,
+    Table,
+    Text,
+    opening,
 )
-from rl_dropout.comparison.report.publish import Answer, Comparison
+from rl_dropout.comparison.report.curves import write_curves_by_task
+from rl_dropout.comparison.report.latex import latex
+from rl_dropout.comparison.report.markup import listed, write_csv
+from rl_dropout.comparison.report.publish import Answer, Comparison, seeds_in_words
+from rl_dropout.comparison.report.recommendation import advice_of, challenger, move_for
+from rl_dropout.comparison.report.render import write_report
 from rl_dropout.comparison.report.tables import GAP_COLUMNS, number, with_interval
 from rl_dropout.comparison.report.verdict import (
     AT_THE_END,
@@ -33,12 +41,13 @@ from rl_dropout.comparison.report.verdict import (
     WHILE_LEARNING,
     headline,
 )
-from rl_dropout.comparison.statistics import Doubles, Estimate, stratified_interval
+from rl_dropout.comparison.statistics import Doubles, Estimate, stratified_interval, widened
 from rl_dropout.files import write_text
 from rl_dropout.palette import COLOURS
 from rl_dropout.storage.study_folder import GAPS, OVERVIEW, PAPER_TABLE, REPORT, RESULTS
 
 PANELS_IN_A_ROW = 7
+_NO_DECISION = "No decision"
 _LABELS = {
     "exploring": WHILE_LEARNING,
     "greedy": FINAL_POLICY,
@@ -95,6 +104,7 @@ def publish_overview(
     references: Mapping[str, float | None],
     comparisons: Mapping[str, Comparison],
     out: Path,
+    recipe: Recipe,
     notes: Sequence[str] = (),
 ) -> Comparison:
     questions = _overall_questions(analyses, references)
@@ -108,7 +118,7 @@ def publish_overview(
             _estimate(each.scores(arm), each.limits()) if each.scales else None
             for each in questions.values()
         ]
-        summary.append([arm, *(with_interval(each) if each else "n/a" for each in known)])
+        summary.append([arm, *(with_interval(each, 2) if each else "n/a" for each in known)])
     tasks = list(analyses.values())
     of_runs = [each for each in tasks if isinstance(each, Analysis)]
     found, summary = found + attribution(of_runs), with_explorers(summary, tasks)
@@ -117,25 +127,82 @@ def publish_overview(
     notes += [f"{task}: {note}" for task, each in comparisons.items() for note in each.notes]
     results = [{"env": task} | row for task, each in comparisons.items() for row in each.results]
     table = with_explorers(_table(columns, decision.ranking), tasks)
-    sections = {
-        "Each task": "\n".join(
-            f"- [{escaped(task)}]({each.folder.name}/{REPORT}): {escaped(by_task[task])}"
-            for task, each in comparisons.items()
-        ),
-        "Normalised scores": f"{markdown(summary)}\n\n{markdown(table)}"
-        f"\n\n![Normalised scores]({OVERVIEW})",
-        "Scales": markdown(_scales(overall, analyses)),
-        "Method": _METHOD,
+    each_task = {
+        f"{task}: {each.advice}": f"{each.folder.name}/{REPORT}"
+        for task, each in comparisons.items()
     }
-    write_report(out / REPORT, f"Comparison over {len(comparisons)} tasks", found, notes, sections)
-    write_text(out / PAPER_TABLE, latex(table, _METHOD))
-    write_csv(out / RESULTS, results)
+    advice, gains = _what_to_do(questions, tasks[0])
+    gains.append(
+        f"This rests on {len(overall.scales)} of {len(tasks)} tasks, with {seeds_in_words(*tasks)} "
+        "of each policy. Random play scores 0, and a good policy 1."
+    )
     _draw(columns, tasks[0], out / OVERVIEW)
+    by_each_task: list[Block] = [Items([*each_task], links=each_task), Table(_transposed(table))]
+    sections = [
+        opening(advice, gains, found, notes),
+        Section("Results", [Table(summary), Picture(out / OVERVIEW, "Normalised scores.")]),
+        Section("Each task", [*by_each_task, *write_curves_by_task(analyses, out)]),
+        Section("Scales", [Table(_scales(overall, analyses))], is_folded=True),
+        Section("Method", [Text(_METHOD)], is_folded=True),
+        recipe.section(),
+    ]
+    report = Report(f"Comparison over {len(comparisons)} tasks", sections)
+    write_report(report, out)
+    write_text(out / PAPER_TABLE, latex(_for_a_paper(table), _METHOD))
+    write_csv(out / RESULTS, results)
     verdict = "\n".join([*found, *(f"{task}: {line}" for task, line in by_task.items())])
     answers = {name: Answer(q.decision.kind, q.decision.best) for name, q in questions.items()}
     gaps = [{"env": task} | row for task, each in comparisons.items() for row in each.gaps]
     write_csv(out / GAPS, gaps, ("env", *GAP_COLUMNS))
-    return Comparison(out, verdict, table, results, notes, summary, answers, gaps)
+    return Comparison(out, verdict, table, results, notes, summary, answers, gaps, advice, report)
+
+
+def _transposed(table: Rows) -> Rows:
+    """A row for each task, as there may be many."""
+    header, *body = zip(*table, strict=True)
+    return [["Task", *header[1:]], *body]
+
+
+def _for_a_paper(table: Rows) -> Rows:
+    """The ends of the overall interval get a row each, so that more arms fit side by side."""
+    header, *body = _transposed(table)
+    if not (body and all("[" in text for text in body[0][1:])):
+        return [header, *body]
+    parts = [text.rstrip("]").replace(" [", ", ").split(", ") for text in body[0][1:]]
+    overall = zip(("Overall", "95% from", "95% to"), *parts, strict=True)
+    return [header, *overall, *body[1:]]
+
+
+def _what_to_do(
+    questions: Mapping[str, NormalisedScores], first: Evidence
+) -> tuple[str, list[str]]:
+    """The advice, and the gaps behind it."""
+    baseline, moves, gains = first.baseline, {}, []
+    for name, overall in list(questions.items())[: None if first.study.metric == "auto" else 1]:
+        decision = overall.decision
+        if _answer(overall).startswith(_NO_DECISION):
+            continue
+        arm, gap = challenger(decision, baseline), Estimate(math.nan)
+        if overall.scales and arm and baseline in decision.ranking:
+            gap = _gap(overall, arm, baseline)
+            when = _LABELS.get(name, "Overall")
+            gains.append(f"{when}, {arm} against {baseline}: {with_interval(gap, 2, sign='+')}.")
+        seeds = overall.scores(decision.ranking[0]).shape[1]
+        moves[name] = move_for(decision, baseline, seeds, gap)
+    if not moves:
+        return f"Keep {baseline} for now: these tasks give no overall answer.", []
+    return advice_of(moves), [" ".join(gains)]
+
+
+def _gap(overall: NormalisedScores, arm: str, baseline: str) -> Estimate:
+    """Its interval is as if the two arms had met different seeds."""
+    ours, theirs = (_estimate(overall.scores(a), (-math.inf, math.inf)) for a in (arm, baseline))
+    gap = ours.centre - theirs.centre
+    margin = math.hypot(ours.high - ours.centre, theirs.high - theirs.centre)
+    return widened(
+        Estimate(gap, gap - margin, gap + margin),
+        overall.row_error(arm, baseline) / len(overall.scales),
+    )
 
 
 def _columns(overall: NormalisedScores) -> list[Column]:
@@ -163,7 +230,7 @@ def _answer(overall: NormalisedScores) -> str:
     decision = overall.decision
     unscored = [arm for arm in decision.best if np.isnan(overall.scores(arm)).all(axis=1).any()]
     if overall.scales and unscored:
-        return f"No decision: on some task, no run of {listed(unscored)} has a score."
+        return f"{_NO_DECISION}: on some task, no run of {listed(unscored)} has a score."
     if overall.scales:
         is_of_runs = all(question.shares_seeds for question in overall.tasks.values())
         text = headline(decision, overall.scores(decision.ranking[0]).shape[1], is_of_runs)
@@ -171,7 +238,7 @@ def _answer(overall: NormalisedScores) -> str:
             text += f" That leaves out {listed(left_out)}, with no score on some task."
         return text
     has_none = decision.kind == "nothing learned"
-    return headline(decision, 0) if has_none else "No decision: no task has a scale."
+    return headline(decision, 0) if has_none else f"{_NO_DECISION}: no task has a scale."
 
 
 def _cautions(overall: NormalisedScores) -> list[str]:
@@ -189,7 +256,7 @@ def _cautions(overall: NormalisedScores) -> list[str]:
 def _table(columns: list[Column], arms: list[str]) -> Rows:
     rows = [["Arm", *(column.title for column in columns)]]
     for arm in arms:
-        overall = [with_interval(column.estimates[arm]) for column in columns[:1]]
+        overall = [with_interval(column.estimates[arm], 2) for column in columns[:1]]
         tasks = [f"{column.estimates[arm].centre:z.2f}" for column in columns[1:]]
         rows.append([arm, *overall, *tasks])
     return rows

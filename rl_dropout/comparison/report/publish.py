@@ -1,7 +1,5 @@
 """Writing all of a comparison's files."""
 
-import base64
-import html
 import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,31 +9,42 @@ from typing import Any
 from rl_dropout.comparison.analysis import Analysis
 from rl_dropout.comparison.best_agent import keep_best_agent
 from rl_dropout.comparison.evidence import Evidence
+from rl_dropout.comparison.recipe import Recipe
 from rl_dropout.comparison.report import tables
-from rl_dropout.comparison.report.cautions import cautions
+from rl_dropout.comparison.report.behaviour import behaviour
+from rl_dropout.comparison.report.blocks import (
+    Block,
+    Items,
+    Picture,
+    Report,
+    Rows,
+    Section,
+    Table,
+    Text,
+    opening,
+)
+from rl_dropout.comparison.report.cautions import cautions, facts
 from rl_dropout.comparison.report.coverage import write_coverage
 from rl_dropout.comparison.report.curves import log_bands, write_curves
 from rl_dropout.comparison.report.diagnostics import write_diagnostics
-from rl_dropout.comparison.report.markup import (
-    Rows,
-    html_table,
-    latex,
-    markdown,
-    one_line,
-    write_csv,
-    write_report,
+from rl_dropout.comparison.report.latex import latex
+from rl_dropout.comparison.report.markup import one_line, write_csv
+from rl_dropout.comparison.report.periods import drift
+from rl_dropout.comparison.report.render import notebook, write_report
+from rl_dropout.comparison.report.verdict import (
+    Verdict,
+    answer,
+    gain,
+    verdict,
+    what_to_do,
 )
-from rl_dropout.comparison.report.verdict import answer, verdict
 from rl_dropout.config.user_code import is_object, name_of, recorded
 from rl_dropout.files import write_text
 from rl_dropout.storage.study_folder import (
     COVERAGE,
-    CURVES,
     DIAGNOSTICS,
     GAPS,
-    OVERVIEW,
     PAPER_TABLE,
-    REPORT,
     RESULTS,
     WINNER,
 )
@@ -77,6 +86,8 @@ class Comparison:
     # By metric: while learning, of the final policy, and by any other that decides. That is first.
     answers: dict[str, Answer] = field(default_factory=dict)
     gaps: list[dict[str, Any]] = field(default_factory=list)  # As in gaps.csv.
+    advice: str = ""  # What to do, in a sentence or two.
+    report: Report = field(default=Report("", ()), repr=False, compare=False)
 
     @property
     def decision(self) -> str:
@@ -87,21 +98,16 @@ class Comparison:
         return next(iter(self.answers.values())).best
 
     def _repr_html_(self) -> str:
-        lines = [*self.verdict.splitlines(), *(f"Note: {note}" for note in self.notes)]
-        parts = [
-            *(f"<p>{html.escape(line)}</p>" for line in lines),
-            html_table(self.summary or self.table),
-        ]
-        for picture in (self.folder / OVERVIEW, self.folder / CURVES):
-            if picture.exists():
-                encoded = base64.b64encode(picture.read_bytes()).decode()
-                parts.append(f'<img alt="{picture.stem}" src="data:image/png;base64,{encoded}">')
-        # MathJax 2 and 3 would take a name's dollar signs for a formula's.
-        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+        return notebook(self.report)
 
 
 def publish(
-    analysis: Analysis, out: Path, notes: Sequence[str], tuning: Mapping[str, Rows], may_play: bool
+    analysis: Analysis,
+    out: Path,
+    notes: Sequence[str],
+    tuning: Mapping[str, Rows],
+    recipe: Recipe,
+    may_play: bool,
 ) -> Comparison:
     """`tuning` holds tables by their headings. `may_play` allows running the environment."""
     found = verdict(analysis, keep_best_agent(analysis, out, may_play))
@@ -110,40 +116,100 @@ def publish(
     gaps = tables.gap_rows(analysis, [*analysis.questions.values(), *tracked])
     notes, differences = [*notes, *cautions(analysis)], tables.differences_table(analysis)
     env, results = _environment(analysis), tables.result_rows(analysis)
-    write_curves(analysis, env, out)
     write_diagnostics(analysis, env, out)
     write_coverage(analysis, env, out)
     log_bands(analysis, out)
     _write_winner(analysis, out / WINNER)
-    sections = {
-        "Results": f"{markdown(summary)}\n\n![Learning curves and final policies]({CURVES})",
-        "Every metric": f"(k/n) says how many runs got there.\n\n{markdown(table)}",
-        "Diagnostics": f"![What each policy logged]({DIAGNOSTICS})",
-        "Coverage": f"![Where each policy went]({COVERAGE})" if (out / COVERAGE).exists() else "",
-        "Settings that differ": markdown(differences) if len(differences) > 1 else "None.",
-        **{heading: markdown(rows) for heading, rows in tuning.items() if rows},
+
+    pictures = {DIAGNOSTICS: "What each policy logged.", COVERAGE: "Where each policy went."}
+    folded: dict[str, list[Block]] = {
+        "Every metric": [Text("(k/n) says how many runs got there."), Table(table)],
+        "Diagnostics": [
+            Picture(out / f, text) for f, text in pictures.items() if (out / f).exists()
+        ],
+        "Settings that differ": [Table(differences) if differences[1:] else Text("None.")],
+        **{heading: [Table(rows)] for heading, rows in tuning.items() if rows},
     }
-    comparison = Comparison(out, "\n".join(found), table, results, notes, summary, gaps=gaps)
-    return write_comparison(comparison, analysis, env, sections, _METHOD)
+    advice = what_to_do(analysis)
+    if drift(analysis):
+        advice += " The gain drifts over time, so it may not last."
+    comparison = Comparison(
+        out,
+        str(found),
+        table,
+        results,
+        [*notes, *facts(analysis)],
+        summary,
+        gaps=gaps,
+        advice=advice,
+    )
+    found = found._replace(qualifiers=[*found.qualifiers, *facts(analysis)])
+    sections = [
+        *leading_sections(comparison, analysis, env, found, notes, _basis(analysis)),
+        *behaviour(analysis, out, may_play),
+        *(Section(heading, blocks, is_folded=True) for heading, blocks in folded.items()),
+    ]
+    return write_comparison(comparison, analysis, env, sections, _METHOD, recipe)
+
+
+def leading_sections(
+    comparison: Comparison,
+    analysis: Evidence,
+    env: str,
+    found: Verdict,
+    notes: Sequence[str],
+    basis: str,
+) -> list[Section]:
+    """The advice, and then the results. This draws the curves."""
+    gains = [gain(analysis), f"{basis} Brackets are 95% intervals."]
+    curves = write_curves(analysis, env, comparison.folder)
+    return [
+        opening(comparison.advice, gains, [*found.answers, *found.qualifiers], notes),
+        Section("Results", [curves, Table(comparison.summary), Items([*found.gaps.values()])]),
+    ]
+
+
+def seeds_in_words(*analyses: Evidence) -> str:
+    counts = sorted({each.runs_of(arm)[0] for each in analyses for arm in each.names})
+    if counts == [1]:
+        return "1 run"
+    return f"{counts[0]} to {counts[-1]} runs" if counts[1:] else f"{counts[0]} runs"
+
+
+def _basis(analysis: Analysis) -> str:
+    runs = [run for runs in analysis.whole.values() for run in runs]
+    held_out = [len(rows.steps) for run in runs if (rows := run.rows_for(is_evaluated=True))]
+    text = f"This rests on {seeds_in_words(analysis)} of each policy"
+    if held_out:
+        return f"{text}, and {max(held_out):,} held-out rows."
+    up_to = "up to " * (analysis.scope.shortest < analysis.longest)
+    return f"{text}, of {up_to}{analysis.longest:,} steps."
 
 
 def write_comparison(
-    comparison: Comparison, analysis: Evidence, env: str, sections: Mapping[str, str], method: str
+    comparison: Comparison,
+    analysis: Evidence,
+    env: str,
+    sections: Sequence[Section],
+    method: str,
+    recipe: Recipe,
 ) -> Comparison:
-    """The report and the tables. Returns the comparison with its answers."""
+    """The report and the tables. Returns the comparison with its answers and its report."""
     out, judge = comparison.folder, analysis.study.judge
-    sections = {
-        **sections,
-        "Probability of improvement": "The chance that a run of the row's policy beats a run of "
-        "the column's, on the deciding metric."
-        f"\n\n{markdown(tables.improvement_table(analysis.deciding))}",
-        "Method": f"{_FIGURES[judge]} {_INTERVALS} {method} {_TESTS[judge]}",
-    }
-    found = comparison.verdict.splitlines()
-    write_report(out / REPORT, f"Comparison on {env}", found, comparison.notes, sections)
+    explained: list[Block] = [
+        Text(f"{_FIGURES[judge]} {_INTERVALS} {method} {_TESTS[judge]}"),
+        Text(
+            "The chance that a run of the row's policy beats a run of the column's, on the "
+            "deciding metric:"
+        ),
+        Table(tables.improvement_table(analysis.deciding)),
+    ]
+    sections = [*sections, Section("Method", explained, is_folded=True), recipe.section()]
+    report = Report(f"Comparison on {env}", sections)
+    write_report(report, out)
     rows, bold = tables.paper_table(analysis)
-    caption = f"{env}. {_FIGURES[judge]} {_INTERVALS} Bold leads, or is practically equal."
-    caption += " The report says which leads are significant."
+    caption = f"{env}, {seeds_in_words(analysis)} of each policy. {_FIGURES[judge]} {_INTERVALS}"
+    caption += " Bold leads, or is practically equal. The report says which leads are significant."
     write_text(out / PAPER_TABLE, latex(rows, caption, bold))
     write_csv(out / RESULTS, comparison.results)
     write_csv(out / GAPS, comparison.gaps, tables.GAP_COLUMNS)
@@ -151,13 +217,15 @@ def write_comparison(
         name: Answer(question.decision.kind, question.decision.best)
         for name, question in analysis.questions.items()
     }
-    return replace(comparison, answers=answers)
+    return replace(comparison, answers=answers, report=report)
 
 
 def _environment(analysis: Analysis) -> str:
     """Its name, with its arguments if all arms share them."""
     config = next(iter(analysis.configs.values()))
     given = recorded(config.env_kwargs) if analysis.shares_an_environment else {}
+    if analysis.facts("kind_of_table") and "data" in given:
+        return "a table" if is_object(given["data"]) else Path(given["data"]).name
     arguments = ", ".join(
         f"{name} = {str(value).rpartition('/')[2]}" for name, value in given.items()
     )

@@ -11,7 +11,7 @@ from rl_dropout.comparison.analysis import Analysis
 from rl_dropout.comparison.evidence import Evidence
 from rl_dropout.comparison.question import Question
 from rl_dropout.comparison.report.attribution import with_explorers
-from rl_dropout.comparison.report.markup import Rows
+from rl_dropout.comparison.report.blocks import Rows
 from rl_dropout.comparison.statistics import Doubles, Estimate, probability_of_improvement
 from rl_dropout.config.identity import LEARNER, PLACEMENT
 from rl_dropout.config.layers import Table
@@ -29,6 +29,12 @@ def digits_for(*values: float) -> int:
     if largest >= 10:
         return 1 if largest < 1000 else 0
     return 3 if largest >= 0.1 or largest < 1e-12 else 2 - math.floor(math.log10(largest))
+
+
+def digits_for_gaps(gaps: Iterable[Estimate]) -> int:
+    """Enough for the smallest, so that none is rounded away. An exact tie needs none."""
+    sizes = [np.nanmax(np.abs(gap)) for gap in gaps]
+    return max((digits_for(size) for size in sizes if size > 1e-6 * max(sizes)), default=3)
 
 
 def number(value: float) -> str:
@@ -122,13 +128,20 @@ def paper_table(analysis: Evidence) -> tuple[Rows, set[tuple[int, int]]]:
         return decision.kind != "nothing learned" and arm in decision.best
 
     questions = analysis.questions.values()
+    rows = questions_table(analysis, questions)
+    rows[0][0] = "Policy"
+    if rows[0][-1] == "Explorer":  # Under the name, where there is room.
+        under = ["", *(row[-1] and f"\n({row[-1]})".replace("yes", "explorer") for row in rows[1:])]
+        rows = [[row[0] + text, *row[1:-1]] for row, text in zip(rows, under, strict=True)]
+    if has_equal_runs := len({row[1] for row in rows[1:]} - {""}) == 1:  # The caption says it.
+        rows = [[name, *cells] for name, _, *cells in rows]
     best = {
         (row, column)
-        for column, question in enumerate(questions, 2)
+        for column, question in enumerate(questions, 1 if has_equal_runs else 2)
         for row, arm in enumerate(analysis.names, 1)
         if leads(question, arm)
     }
-    return questions_table(analysis, questions), best
+    return rows, best
 
 
 def full_table(analysis: Analysis) -> Rows:

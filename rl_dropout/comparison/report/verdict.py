@@ -1,6 +1,9 @@
 """What a comparison found, in plain words: its answers, the gaps, and the agent to take away."""
 
 import math
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +18,14 @@ from rl_dropout.comparison.report.attribution import attribution
 from rl_dropout.comparison.report.cautions import best_action_in_words
 from rl_dropout.comparison.report.markup import listed
 from rl_dropout.comparison.report.periods import drift
-from rl_dropout.comparison.report.tables import cell, described, number, with_interval
+from rl_dropout.comparison.report.recommendation import advice_of, challenger, move_for
+from rl_dropout.comparison.report.tables import (
+    cell,
+    described,
+    digits_for_gaps,
+    number,
+    with_interval,
+)
 from rl_dropout.config.user_code import is_object, names_module, recorded
 from rl_dropout.envs.task import BEST_ACTION
 from rl_dropout.storage.run_folder import BEST
@@ -31,20 +41,63 @@ def answers(analysis: Evidence) -> list[str]:
     return [answer(analysis, analysis.deciding)]
 
 
-def verdict(analysis: Analysis, best: BestAgent | None) -> list[str]:
-    lines = answers(analysis)
+class Verdict(NamedTuple):
+    answers: list[str]
+    gaps: dict[str, str]  # Each arm's from the baseline.
+    qualifiers: Sequence[str] = ()  # What the gaps may be credited to, and what they assume.
+
+    def __str__(self) -> str:
+        return "\n".join([*self.answers, *self.gaps.values(), *self.qualifiers])
+
+
+def verdict(analysis: Analysis, best: BestAgent | None) -> Verdict:
+    found, gaps, lines = answers(analysis), {}, []
     if analysis.deciding.decision.kind == "nothing learned":
-        lines[0] += _what_to_try(analysis)
+        found[0] += _what_to_try(analysis)
     else:
-        others = [arm for arm in analysis.arms if arm != analysis.baseline]
-        lines += filter(None, [_against_the_baseline(analysis, arm) for arm in others])
+        gaps = {arm: text + _payback(analysis, arm) for arm, text in gaps_of(analysis).items()}
     if len(analysis.arms) > 1:
         lines += attribution([analysis]) + _against_the_placebo(analysis)
         lines += _of_earlier_training(analysis)
     if analysis.learner:
         lines.append(f"Tuning gave all policies the learner {described(analysis.learner)}.")
     lines += drift(analysis) + _best_single_action(analysis) + analysis.facts("assumes")
-    return [*lines, *filter(None, [_handed_over(analysis, best)])]
+    return Verdict(found, gaps, [*lines, *filter(None, [_handed_over(analysis, best)])])
+
+
+def what_to_do(analysis: Evidence) -> str:
+    if unscored := analysis.deciding.unscored:
+        return f"Mend {listed(unscored)} first: no run has a score. The notes say why."
+    baseline, moves = analysis.baseline, {}
+    for name, question in _advising(analysis).items():
+        decision = question.decision
+        gap = question.gap(challenger(decision, baseline) or baseline, baseline)
+        moves[name] = move_for(decision, baseline, analysis.runs_of(decision.ranking[0])[1], gap)
+    return advice_of(moves)
+
+
+def gain(analysis: Evidence) -> str:
+    """Of the best arm but the baseline, on each question that the advice rests on."""
+    baseline, parts = analysis.baseline, defaultdict(list)
+    gaps = _gaps(analysis)
+    for question in _advising(analysis).values():
+        arm = challenger(question.decision, baseline)
+        if question.learned and (gap := gaps.get((arm, question.metric.name))):
+            parts[arm].append(gap)
+    each = [f"{arm} has {listed(parts[arm])}" for arm in parts]
+    is_of_curve = all(each.metric.unit == "curve" for each in _advising(analysis).values())
+    start = f"In {analysis.curve_in_words}, against" if is_of_curve else "Against"
+    return f"{start} {baseline}, {', and '.join(each)}." if each else ""
+
+
+def _advising(analysis: Evidence) -> dict[str, Question]:
+    """The user's metric, or else both of the usual questions."""
+    is_auto = analysis.study.metric == "auto"
+    return {
+        name: question
+        for name, question in analysis.questions.items()
+        if question is analysis.deciding or (is_auto and question.learned and not question.unscored)
+    }
 
 
 def _label(analysis: Evidence, question: Question) -> str:
@@ -117,24 +170,34 @@ def _what_to_try(analysis: Analysis) -> str:
     return f"{text} {advice(analysis, list(analysis.arms))}".rstrip()
 
 
-def gaps_in_words(analysis: Evidence, arm: str) -> str:
-    gaps = []
-    for question in analysis.questions.values():
-        gap, metric = question.gap(arm, analysis.baseline), question.metric
-        if math.isfinite(gap.centre):
-            usual = {
-                "exploring": "while learning",
-                "greedy": "with the final policy",
-                "final": "in the last quarter",
-            }
-            when = usual.get(metric.name) or f"in {analysis.scope.fill(metric.in_words)}"
-            gaps.append(f"{with_interval(gap, sign='+')} {when}")
-    return f"{arm} against {analysis.baseline}: {listed(gaps)}." if gaps else ""
+def gaps_of(analysis: Evidence) -> dict[str, str]:
+    """A sentence for each arm."""
+    parts = defaultdict(list)
+    for (arm, _), gap in _gaps(analysis).items():
+        parts[arm].append(gap)
+    return {arm: f"{arm} against {analysis.baseline}: {listed(parts[arm])}." for arm in parts}
 
 
-def _against_the_baseline(analysis: Analysis, arm: str) -> str:
-    gaps = gaps_in_words(analysis, arm)
-    return gaps and gaps + _payback(analysis, arm)
+def _gaps(analysis: Evidence) -> dict[tuple[str, str], str]:
+    """From the baseline, by arm and metric. Those in the same units have the same decimals."""
+    usual = {
+        "exploring": "while learning",
+        "greedy": "with the final policy",
+        "final": "in the last quarter",
+    }
+    known = [
+        (arm, question.metric, gap)
+        for arm in analysis.names
+        for question in analysis.questions.values()
+        if arm != analysis.baseline
+        and math.isfinite((gap := question.gap(arm, analysis.baseline)).centre)
+    ]
+    texts = {}
+    for arm, metric, gap in known:
+        alike = [each for _, other, each in known if other.unit == metric.unit]
+        when = usual.get(metric.name) or f"in {analysis.scope.fill(metric.in_words)}"
+        texts[arm, metric.name] = f"{with_interval(gap, digits_for_gaps(alike), sign='+')} {when}"
+    return texts
 
 
 def _against_the_placebo(analysis: Analysis) -> list[str]:

@@ -4,18 +4,22 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from rl_dropout.comparison.recipe import Recipe
 from rl_dropout.comparison.report import tables
-from rl_dropout.comparison.report.curves import write_curves
-from rl_dropout.comparison.report.markup import markdown
 from rl_dropout.comparison.report.overview import publish_overview
-from rl_dropout.comparison.report.publish import Comparison, write_comparison
-from rl_dropout.comparison.report.verdict import answers, gaps_in_words
+from rl_dropout.comparison.report.publish import (
+    Comparison,
+    leading_sections,
+    seeds_in_words,
+    write_comparison,
+)
+from rl_dropout.comparison.report.verdict import Verdict, answers, gaps_of, what_to_do
 from rl_dropout.comparison.scores.analysis import ScoreAnalysis
 from rl_dropout.comparison.scores.curve import Curve
 from rl_dropout.comparison.settings import Study
 from rl_dropout.errors import UserError
 from rl_dropout.files import make_writable_folder
-from rl_dropout.storage.study_folder import CURVES, arm_folders
+from rl_dropout.storage.study_folder import arm_folders
 
 MOST_POLICIES, MOST_TASKS = 50, 200
 _METHOD = (
@@ -39,29 +43,34 @@ def analysed(curves: list[Curve], study: Study) -> dict[str, ScoreAnalysis]:
     }
 
 
-def publish_scores(analyses: dict[str, ScoreAnalysis], notes: list[str], out: Path) -> Comparison:
+def publish_scores(
+    analyses: dict[str, ScoreAnalysis], notes: list[str], out: Path, recipe: Recipe
+) -> Comparison:
     if len(tasks := list(analyses)) == 1:
-        return _publish(analyses[tasks[0]], tasks[0], notes, out)
+        return _publish(analyses[tasks[0]], tasks[0], notes, out, recipe)
     comparisons = {
-        task: _publish(analyses[task], task, [], out / folder)
+        task: _publish(analyses[task], task, [], out / folder, recipe)
         for task, folder in zip(tasks, arm_folders(tasks), strict=True)
     }
-    return publish_overview(analyses, dict.fromkeys(tasks), comparisons, out, notes)
+    return publish_overview(analyses, dict.fromkeys(tasks), comparisons, out, recipe, notes)
 
 
-def _publish(analysis: ScoreAnalysis, task: str, notes: Sequence[str], out: Path) -> Comparison:
+def _publish(
+    analysis: ScoreAnalysis, task: str, notes: Sequence[str], out: Path, recipe: Recipe
+) -> Comparison:
     make_writable_folder(out)
-    found = answers(analysis)
-    others = [arm for arm in analysis.names if arm != analysis.baseline]
-    found += filter(None, [gaps_in_words(analysis, arm) for arm in others])
-    title, table = task or "Scores", tables.questions_table(analysis, analysis.questions.values())
+    found = Verdict(answers(analysis), gaps_of(analysis))
+    title, table = (
+        task or "these scores",
+        tables.questions_table(analysis, analysis.questions.values()),
+    )
     table[0][0] = "Policy"
-    write_curves(analysis, title, out)
-    sections = {"Results": f"{markdown(table)}\n\n![Curves and scores]({CURVES})"}
     notes, results = [*notes, *_cautions(analysis)], _result_rows(analysis)
-    gaps = tables.gap_rows(analysis, analysis.questions.values())
-    comparison = Comparison(out, "\n".join(found), table, results, notes, table, gaps=gaps)
-    return write_comparison(comparison, analysis, title, sections, _METHOD)
+    gaps, advice = tables.gap_rows(analysis, analysis.questions.values()), what_to_do(analysis)
+    comparison = Comparison(out, str(found), table, results, notes, table, gaps=gaps, advice=advice)
+    basis = f"This rests on the scores of {seeds_in_words(analysis)} of each policy."
+    sections = leading_sections(comparison, analysis, title, found, notes, basis)
+    return write_comparison(comparison, analysis, title, sections, _METHOD, recipe)
 
 
 def _cautions(analysis: ScoreAnalysis) -> list[str]:

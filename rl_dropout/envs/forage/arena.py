@@ -14,7 +14,7 @@ _PROXIMITY_GAINS = {"corrected": 1.0, "doubled": 2.0}
 _KINDS = {"red": RED, "yellow": YELLOW}
 _ACTIONS = range(len(WHEELS))
 
-Outcome = tuple[float, dict[str, Any]]  # An agent's reward, and the items that it ate.
+Outcome = tuple[float, dict[str, Any]]  # An agent's reward and info.
 
 
 class Arena:
@@ -63,10 +63,12 @@ class Arena:
             action = actions[agent]
             if action not in _ACTIONS:
                 raise UserError(f"An action must be 0, 1, 2, 3 or 4, not {action!r}.")
-            reward, red, yellow = advance(
+            red, yellow, food, poison, clear, straight = advance(
                 walls, items, poses, sights, self.map.rewards, self._proximity_gain, agent, action
             )
-            outcomes.append((reward, {"red_eaten": red, "yellow_eaten": yellow}))
+            sources = food, poison, clear, straight
+            info = {"red_eaten": red, "yellow_eaten": yellow, "reward_sources": sources}
+            outcomes.append((food + poison + clear + straight, info))
         self.clock += 1
         if self._respawn and self.clock % 10 == 0:
             self._turn_over(rng)

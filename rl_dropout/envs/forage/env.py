@@ -23,7 +23,8 @@ class ForageEnv(DrawnEnv):
     Actions: forward, veer left, veer right, turn right, turn left.
     Reward: the mean wall reading, a tenth more for going forward in the clear, +5 for a red
         item and −6 for a yellow one.
-    Info: `red_eaten` and `yellow_eaten` in this step.
+    Info: `red_eaten` and `yellow_eaten` in this step. `reward_sources` splits the reward into
+        food, poison, walls and going straight.
     Reset options: `pose` (x, y, heading) and `items` [(x, y, "red" or "yellow"), ...].
 
     Args:
@@ -59,10 +60,10 @@ class ForageEnv(DrawnEnv):
         return self.arena.sights[0].copy(), {}
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
-        [(reward, eaten)] = self.arena.step(self.np_random, (int(action),))
+        [(reward, info)] = self.arena.step(self.np_random, (int(action),))
         if self.render_mode == "human":
             self.render()
-        return self.arena.sights[0].copy(), reward, False, False, eaten
+        return self.arena.sights[0].copy(), reward, False, False, info
 
     def draw(self) -> "pygame.Surface":
         from rl_dropout.envs.forage.drawing import draw_arena

@@ -85,8 +85,11 @@ def advance(
     proximity_gain: float,
     agent: int,
     action: int,
-) -> tuple[float, int, int]:
-    """Move one agent and let it eat. Returns its reward, and the red and yellow items eaten."""
+) -> tuple[int, int, float, float, float, float]:
+    """Move one agent and let it eat.
+
+    Returns the red and yellow items eaten, and the pay for food, poison, walls and going straight.
+    """
     x, y, heading = poses[agent, 0], poses[agent, 1], poses[agent, 2]
     a, b = WHEELS[action]
     forward, sideways = 2.5 * (math.sin(a) + math.sin(b)), 2.5 * (math.cos(a) - math.cos(b))
@@ -108,7 +111,5 @@ def advance(
     for eye in range(EYES):
         clearance += sights[agent, 3 * eye + WALL]
     proximity = min(1.0, proximity_gain * clearance / EYES)
-    reward = red * rewards[0] + yellow * rewards[1] + proximity * rewards[2]
-    if action == 0 and proximity > 0.75:
-        reward += proximity * rewards[3]
-    return reward, red, yellow
+    straight = proximity * rewards[3] if action == 0 and proximity > 0.75 else 0.0
+    return red, yellow, red * rewards[0], yellow * rewards[1], proximity * rewards[2], straight

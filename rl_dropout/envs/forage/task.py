@@ -23,6 +23,12 @@ class ForageTask(Task):
     policies = ("thompson", "epsilon-greedy")
     counters: ClassVar = ITEM_COLOURS
     action_names = ACTION_NAMES
+    reward_sources = ("food", "poison", "walls", "straight")
+    about_the_sources = (
+        "Food and poison are the red and yellow items. Walls is the pay for having no wall in "
+        "sight, and straight the extra for going forward in the clear. Items are rare and walls "
+        "pay on every step, so the curve rises even if an agent eats as much poison as food."
+    )
     is_endless = True
 
     def __init__(self, env: Env) -> None:

@@ -20,7 +20,7 @@ MOST_NAMED = 6
 
 def facts_of(cases: Cases) -> dict[str, str]:
     schema, log = cases.schema, cases.payments if isinstance(cases.payments, Log) else None
-    facts = {"inputs": _inputs(cases), "actions": "\n".join(schema.actions), "split": _split(cases)}
+    facts = {"inputs": _inputs(cases), "split": _split(cases)}
     ranking = [schema.actions[action] for action in cases.rankings[0]]
     is_restricted = schema.eligible or ranking[0] in {limit.action for limit in schema.limits}
     facts["best_action"] = ranking[0]

@@ -70,6 +70,7 @@ class Evaluator:
             self.final_rows = self._evaluation.row_scores
             if self.final_rows and math.isinf(self.final_rows.doubt):
                 summary = {}
+            summary["final_actions"] = self._evaluation.action_shares
             summary["evaluation_env_seed"] = self._seed(Stream.FINAL_EVALUATION) % 2**31
         if self._best:
             step, score = self._best

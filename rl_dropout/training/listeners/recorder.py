@@ -6,11 +6,9 @@ from typing import Any
 from rl_dropout.agent.actions import Unlisted
 from rl_dropout.agent.agent import Agent
 from rl_dropout.learning.types import Transition
-from rl_dropout.storage.logs import ACTION, INFO, LOG_EVERY, Logs
+from rl_dropout.storage.logs import ACTION, INFO, LOG_EVERY, MOST_ACTIONS, SOURCE, Logs
 from rl_dropout.training.listeners.coverage import Coverage
 from rl_dropout.training.listeners.tracker import Tracker
-
-MOST_ACTIONS = 20  # Of more, only the commonest one's share is logged.
 
 
 class Recorder:
@@ -43,6 +41,7 @@ class Recorder:
         }
         later: dict[str, float | None] = {
             **tracker.counters,
+            **{SOURCE + name: mean for name, mean in tracker.reward_by_source.items()},
             "coverage": self._coverage.count,
             "episode_length": sum(lengths) / len(lengths) if lengths else None,
             **self._action_shares(),

@@ -43,6 +43,7 @@ class Tracker:
         self.counters = dict.fromkeys(task.counters, 0)
         self.episodes_to_solve: int | None = None
         self.rewards: deque[float] = deque(maxlen=WINDOW)
+        self._sources: deque[Sequence[float]] = deque(maxlen=WINDOW)  # Each reward's parts.
         # For each recent episode: the step at which it ended, its return and any success.
         self.returns: deque[tuple[int, float, bool | None]] = deque()
         self.regret: float | None = None  # The total, if the environment gives any.
@@ -70,6 +71,8 @@ class Tracker:
         self.rewards.append(reward)
         if reward < 0:
             self.has_cost = True
+        if self.task.reward_sources and "reward_sources" in info:
+            self._sources.append(info["reward_sources"])
         if "is_success" in info:
             self.said_success = bool(info["is_success"])
         if "regret" in info and (regret := self._number(info, "regret")) is not None:
@@ -139,6 +142,12 @@ class Tracker:
         return math.fsum(self.rewards) / len(self.rewards) if self.rewards else None
 
     @property
+    def reward_by_source(self) -> dict[str, float]:
+        """The parts of `average_reward`, if the task names any."""
+        means = [sum(column) / len(column) for column in zip(*self._sources, strict=True)]
+        return dict(zip(self.task.reward_sources, means, strict=False))
+
+    @property
     def usual_length(self) -> float:
         return self.episode_start / max(self.episodes, 1)
 
@@ -190,11 +199,12 @@ class Tracker:
 
     def state_dict(self) -> dict[str, Any]:
         state = {name: getattr(self, name) for name in (*_SAVED, "counters")}
-        state["rows"] = np.array(self._rows)
+        state |= {"rows": np.array(self._rows), "sources": np.array(self._sources)}
         return state | {"rewards": list(self.rewards), "returns": list(self.returns)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         vars(self).update({name: state[name] for name in _SAVED})
         self._rows = array.array("d", state["rows"])
+        self._sources = deque(state["sources"].tolist(), WINDOW)
         self.counters = {name: state["counters"][name] for name in self.counters}
         self.rewards, self.returns = deque(state["rewards"], WINDOW), deque(state["returns"])

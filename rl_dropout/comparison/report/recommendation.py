@@ -1,0 +1,84 @@
+"""What to do: keep the baseline, switch from it, or gather more. It follows the decisions alone."""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from rl_dropout.comparison.decision import MOST_SEEDS, Decision
+from rl_dropout.comparison.report.markup import listed
+from rl_dropout.comparison.statistics import Estimate
+
+# A gap must be this many times its interval's margin to be found four times in five.
+MARGINS_TO_TELL = 2.8 / 1.96
+MOST_TIMES_THE_ROWS = 100
+_AIMS = {
+    "greedy": "For the best policy once it is trained",
+    "final": "For the best score at the end",
+    "episodes_to_solve": "To solve it soonest",
+}
+_USUAL_AIM = "To earn most while learning"
+
+
+class Move(NamedTuple):
+    action: str
+    reason: str
+    to_be_sure: str = ""  # What to do as well, where the question is still open.
+
+    def __str__(self) -> str:
+        return f"{self.action}{self.to_be_sure}: {self.reason}"
+
+
+def challenger(decision: Decision, baseline: str) -> str:
+    """The best of the other arms, if there is one."""
+    return next((arm for arm in decision.ranking if arm != baseline), "")
+
+
+def move_for(decision: Decision, baseline: str, seeds: int, gap: Estimate) -> Move:
+    """`gap` is the challenger's from the baseline, and each arm has `seeds` so far."""
+    leader, rival = decision.ranking[0], challenger(decision, baseline)
+    others = listed([arm for arm in decision.best if arm not in (leader, baseline)])
+    if decision.kind == "nothing learned":
+        return Move("adopt none of these yet", "none is clearly better than random play")
+    if not rival:
+        return Move("add a second policy", f"there is nothing to compare {leader} with")
+    if baseline not in decision.ranking:
+        reason = f"it has no score, so it is not known whether {leader}, which leads, is better"
+        return Move(f"keep {baseline}", reason, " for now")
+    if baseline not in decision.best:
+        reason = f"it beats {baseline}, and {others} may be as good"
+        beaten = "every other policy" if decision.ranking[2:] else baseline
+        return Move(f"switch to {leader}", reason if others else f"it beats {beaten}")
+    if decision.kind == "winner":
+        beaten = "every other policy" if decision.ranking[2:] else rival
+        return Move(f"keep {baseline}", f"it beats {beaten}")
+    if decision.kind == "equal":
+        return Move(f"keep {baseline}", "no other policy is better by enough to matter")
+    # If the baseline leads, its closest rival is what has to be settled.
+    open_arm = rival if leader == baseline else baseline
+    doubt = f"{rival} is not shown to be {'worse' if leader == baseline else 'better'}"
+    needed = decision.seeds_to_settle.get(open_arm, decision.seeds_needed)
+    if open_arm in decision.needs_rows:
+        return Move(f"keep {baseline}", doubt, f" for now, and {_more_rows(gap, decision.margin)}")
+    if not 0 < needed < MOST_SEEDS or open_arm == decision.better_on_average:
+        return Move(f"keep {baseline}", f"{doubt}, and it may take many seeds to tell", " for now")
+    more_seeds = f" for now, and run about {needed} seeds in place of {seeds}"
+    return Move(f"keep {baseline}", doubt, more_seeds)
+
+
+def _more_rows(gap: Estimate, margin: float) -> str:
+    """Enough for a win or for equality, whichever is nearer. Errors fall as 1 / √rows."""
+    to_tell = max(abs(gap.centre), margin - abs(gap.centre))
+    times = (MARGINS_TO_TELL * (gap.high - gap.centre) / to_tell) ** 2 if to_tell else math.inf
+    if not times < MOST_TIMES_THE_ROWS:
+        return "gather far more rows"
+    return f"gather about {'twice' if times <= 2 else f'{math.ceil(times)} times'} as many rows"
+
+
+def advice_of(moves: Mapping[str, Move]) -> str:
+    """From each question's move, by its metric. The one that decides is first."""
+    first, *others = moves.values()
+    if all(
+        (m.action, bool(m.to_be_sure)) == (first.action, bool(first.to_be_sure)) for m in others
+    ):
+        return f"{str(first)[0].upper()}{str(first)[1:]}."
+    return " ".join(f"{_AIMS.get(name, _USUAL_AIM)}, {move}." for name, move in moves.items())

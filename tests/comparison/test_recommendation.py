@@ -1,0 +1,63 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import rl_dropout
+from rl_dropout.comparison.decision import decide
+from rl_dropout.comparison.report.recommendation import move_for
+from rl_dropout.comparison.statistics import Estimate
+
+SPREAD = np.linspace(-1, 1, 10)
+
+
+def advice(margin=0.01, **scores):
+    return rl_dropout.compare(scores=pd.DataFrame(scores), margin=margin, out="study").advice
+
+
+@pytest.mark.parametrize(
+    ("gaps", "margin", "expected"),
+    [
+        ([5], 0.01, "Switch to new: it beats today."),
+        ([-5], 0.01, "Keep today: it beats new."),
+        ([5, 4.9], 0.01, "Switch to new: it beats today, and newer may be as good."),
+        ([5], 20, "Keep today: no other policy is better by enough to matter."),
+        ([0.5], 0.01, "Keep today for now, and run about 28 seeds in place of 10: new is not"),
+        ([-0.5], 0.01, "Keep today for now, and run about 28 seeds in place of 10: new is not"),
+    ],
+)
+def test_the_advice_follows_the_decision(gaps, margin, expected):
+    others = {name: SPREAD + gap for name, gap in zip(["new", "newer"], gaps, strict=False)}
+    assert advice(margin, today=SPREAD, **others).startswith(expected)
+
+
+def test_questions_that_disagree_get_a_sentence_each():
+    rows = [
+        {"policy": policy, "seed": seed, "step": step, "score": score(step) + seed / 100}
+        for policy, score in {"today": lambda _: 6, "slow": lambda step: step / 10}.items()
+        for seed in range(5)
+        for step in range(1, 101)
+    ]
+    assert rl_dropout.compare(scores=pd.DataFrame(rows)).advice == (
+        "To earn most while learning, keep today: it beats slow. "
+        "For the best score at the end, switch to slow: it beats today."
+    )
+    by_the_end = rl_dropout.compare(scores=pd.DataFrame(rows), metric="final")
+    assert by_the_end.advice == "Switch to slow: it beats today."
+
+
+@pytest.mark.parametrize(("gap", "expected"), [(0.1, "8 times as many rows"), (5, "6 seeds")])
+def test_rows_are_asked_for_only_if_they_hide_the_gap_from_the_baseline(gap, expected):
+    seeds = np.arange(4) / 1000
+    scores = {"today": seeds, "new": seeds + gap, "alike": seeds + gap - 0.0005}
+    decision = decide(
+        {arm: each[None] for arm, each in scores.items()}, 0, (), "ranks", lambda *_: 0.1
+    )
+    assert "alike" in decision.needs_rows
+    move = move_for(decision, "today", 4, Estimate(gap, gap - 0.196, gap + 0.196))
+    assert expected in move.to_be_sure
+
+
+def test_gaps_have_one_precision():
+    scores = {"today": SPREAD, "near": SPREAD + 2, "far": SPREAD + 5000}
+    verdict = rl_dropout.compare(scores=pd.DataFrame(scores)).verdict
+    assert "today: +2.000 [" in verdict and "today: +5,000.000 [" in verdict
