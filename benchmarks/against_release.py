@@ -1,9 +1,11 @@
 """This checkout against another, such as the last release, in turns.
 
 Usage: python benchmarks/against_release.py FOLDER [--rounds N] [--part steps|study|compiling]
+       python benchmarks/against_release.py FOLDER --hillstrom FILE [--rounds N]
 """
 
 import argparse
+import json
 import os
 import statistics
 import subprocess
@@ -15,13 +17,20 @@ from pathlib import Path
 SETTINGS = {
     "`paper`, on Forage": {},
     "`general`, on CartPole": {"env": "CartPole-v1", "policy": "epsilon-greedy"},
+    "`count`, on CartPole": {"env": "CartPole-v1", "policy": "count"},
     "`general`, on MinAtar Breakout": {"env": "MinAtar/Breakout-v1", "policy": "epsilon-greedy"},
+    "a Q-model of one's own": {"env": "CartPole-v1", "q_model": "own_model:Gaussian"},
+    "a 28 × 28 picture": {"env": "timing:Pictures", "policy": "epsilon-greedy"},
 }
+TORCH_STEPS = {
+    "a Q-model of one's own": 1024,
+    "a 28 × 28 picture": 256,
+}  # In a round. Others take 5,120.
 ROUNDS_ON_REQUEST = """
 import contextlib, sys, time
 from timing import config_of, ours
 with contextlib.ExitStack() as closing:
-    play_round = ours(closing, config_of(**{settings!r}), 5000)
+    play_round = ours(closing, config_of(**{settings!r}), {steps})
     for _ in sys.stdin:
         started = time.perf_counter()
         play_round()
@@ -36,7 +45,7 @@ FIRST_RUN = ["--env", "CartPole-v1", "--policy", "epsilon-greedy", "--steps", "1
 
 
 def using(checkout: Path) -> dict[str, str]:
-    return os.environ | {"PYTHONPATH": f"{checkout}{os.pathsep}{checkout / 'benchmarks'}"}
+    return os.environ | {"PYTHONPATH": f"{checkout}{os.pathsep}{Path(__file__).resolve().parent}"}
 
 
 def report(name: str, seconds: list[list[float]]) -> None:
@@ -58,10 +67,16 @@ def steps(checkouts: list[Path], rounds: int) -> None:
         return float(run.stdout.readline())
 
     for name, settings in SETTINGS.items():
-        command = [sys.executable, "-P", "-c", ROUNDS_ON_REQUEST.format(settings=settings)]
+        count = TORCH_STEPS.get(name, 5120)
+        command = [
+            sys.executable,
+            "-P",
+            "-c",
+            ROUNDS_ON_REQUEST.format(settings=settings, steps=count),
+        ]
         runs = [subprocess.Popen(command, env=using(each), **pipes) for each in checkouts]
-        seconds = [list(map(time_round, runs)) for _ in range(1 + 4 * rounds)]
-        report(f"5,000 steps of {name}", seconds[1:])
+        seconds = [list(map(time_round, runs)) for _ in range(1 + rounds)]
+        report(f"{count:,} steps of {name}", seconds[1:])
         for run in runs:
             run.communicate()
 
@@ -88,6 +103,15 @@ def study(checkouts: list[Path], rounds: int) -> None:
     report("A study of Deep Sea", seconds[1:])
 
 
+def hillstrom(checkouts: list[Path], rounds: int, file: Path) -> None:
+    """The default study of Hillstrom's e-mail log, on four seeds."""
+    log = {"data": str(file.resolve()), "action": "segment", "reward": "visit"}
+    log |= {"propensity": "constant", "ignore": ["conversion", "spend"]}
+    flags = ["--env", "rl_dropout/Table-v0", "--env-kwargs", json.dumps(log), "--seeds", "4"]
+    seconds = [[time_command(each, "compare", flags) for each in checkouts] for _ in range(rounds)]
+    report("A study of Hillstrom's log", seconds)
+
+
 def compiling(checkouts: list[Path], rounds: int) -> None:
     def extra_when_cold(checkout: Path) -> float:
         warm = min(time_command(checkout, "train", FIRST_RUN) for _ in range(2))
@@ -100,8 +124,13 @@ if __name__ == "__main__":
     parts = {part.__name__: part for part in (steps, study, compiling)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--part", choices=parts)
+    parser.add_argument("--hillstrom", type=Path)
     parsed = parser.parse_args()
-    for name in [parsed.part] if parsed.part else parts:
-        parts[name]([parsed.folder.resolve(), Path(__file__).resolve().parents[1]], parsed.rounds)
+    both = [parsed.folder.resolve(), Path(__file__).resolve().parents[1]]
+    if parsed.hillstrom:
+        hillstrom(both, parsed.rounds, parsed.hillstrom)
+    else:
+        for name in [parsed.part] if parsed.part else parts:
+            parts[name](both, parsed.rounds)

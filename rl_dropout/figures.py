@@ -93,6 +93,9 @@ def _write(figure: "Figure", file: BinaryIO, kind: str, **options: Any) -> None:
     for text in figure.findobj(Text):
         if not text.get_text().isascii():
             text.set_fontfamily(_installed_fonts())
+    if layout := figure.get_layout_engine():  # savefig would draw all twice to do this.
+        layout.execute(figure)
+        figure.set_layout_engine(None)
     # Publishers refuse the Type 3 fonts that a PDF would otherwise have.
     with matplotlib.rc_context({"pdf.fonttype": 42, "svg.fonttype": "none"}):
         figure.savefig(file, format=kind, dpi=figure.dpi, **options)

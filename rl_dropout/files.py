@@ -1,11 +1,13 @@
 """Finding the files that ship with the project, reading TOML, and writing without loss."""
 
 import contextlib
+import logging
 import os
 import re
 import shlex
 import subprocess
 import tempfile
+import time
 import tomllib
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -18,6 +20,7 @@ from rl_dropout.errors import UserError, WriteFailed, unknown
 PathLike = str | os.PathLike[str]
 
 PARTIAL = ".rl-dropout-partial"
+_WAITS = (0.01, 0.05, 0.2, 0.5, 1.0)
 MAX_TOML_BYTES = 1_000_000
 MAX_DEPTH = 50
 TOO_DEEP = f"is nested more than {MAX_DEPTH} deep"
@@ -140,9 +143,30 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            partial.replace(path)
+            _replace(partial, path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _replace(partial: Path, path: Path) -> None:
+    """Windows refuses while any reader has the file open, as a virus scanner briefly does."""
+    for seconds in _WAITS:
+        with contextlib.suppress(PermissionError):
+            partial.replace(path)
+            return
+        time.sleep(seconds)
+    partial.replace(path)
+
+
+@contextlib.contextmanager
+def unless_held() -> Iterator[None]:
+    """For a file that will be written again. A reader that holds on to it must not end a run."""
+    try:
+        yield
+    except WriteFailed as error:
+        if not isinstance(error.__cause__, PermissionError):
+            raise
+        logging.getLogger(__name__).warning("%s The run goes on.", error)
 
 
 def write_text(path: Path, text: str) -> None:

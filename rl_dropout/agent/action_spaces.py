@@ -12,7 +12,8 @@ from rl_dropout.learning.types import Array
 
 Description = dict[str, Any]
 
-MAX_COMBINATIONS = 4096
+MAX_COMBINATIONS, MAX_ACTIONS = 4096, 1_000_000  # Of several choices, and of one.
+FEW_COMBINATIONS = 256  # Up to here, a Box of whole numbers offers them all.
 _NO_REAL_BOUND = 1e12  # Environments often write the largest float where they mean infinity.
 
 
@@ -85,12 +86,26 @@ def default_bins(dimensions: int) -> int:
     return 5 if dimensions == 1 else 3
 
 
+def _usual_bins(space: Description) -> list[int]:
+    """For each dimension of each Box."""
+    parts = [leaf for leaf, _ in leaves(space)]
+    spans = [
+        (high - low, np.dtype(leaf["dtype"]).kind != "f")
+        for leaf in parts
+        for low, high in zip(leaf.get("low", ()), leaf.get("high", ()), strict=True)
+    ]
+    coarse = [default_bins(len(spans))] * len(spans)
+    whole = [int(span) + 1 if is_whole else coarse[0] for span, is_whole in spans]
+    choices = [size for leaf in parts for size in leaf.get("sizes", ())]
+    combinations = math.prod(map(float, [*whole, *choices]))  # A huge integer would be slow.
+    return whole if combinations <= FEW_COMBINATIONS else coarse
+
+
 def levels_of(space: Description, bins: Sequence[int]) -> list[Array]:
     """The values that each dimension may take."""
     boxes = [leaf for leaf, _ in leaves(space) if leaf["kind"] == "box"]
     dimensions, given = sum(map(width, boxes)), list(bins)
-    if len(given) < 2:
-        given = (given or [default_bins(dimensions)]) * dimensions
+    given = given * dimensions if len(given) == 1 else given or _usual_bins(space)
     if dimensions and len(given) != dimensions:
         raise UserError(
             f"action_bins has {len(given)} numbers, but the actions have {dimensions} continuous "
@@ -99,6 +114,10 @@ def levels_of(space: Description, bins: Sequence[int]) -> list[Array]:
     levels, combinations = [], 1
     for values in _dimensions(space, iter(given)):
         combinations *= len(values)
+        if is_one_choice(space) and combinations > MAX_ACTIONS:
+            raise UserError(
+                f"There are {combinations:,} actions, and the limit is {MAX_ACTIONS:,}."
+            )
         if combinations > MAX_COMBINATIONS and not is_one_choice(space):
             fewer = "Lower action_bins, or offer" if max(given, default=0) > 3 else "Offer"
             raise UserError(

@@ -77,7 +77,7 @@ class Actions:
             is_float = np.dtype(leaf.get("dtype", int)).kind == "f"
             rows = np.vstack([rows, rows[0] - (np.nan if is_float else 1)])
             dtype = leaf["dtype"] if is_float else np.int64
-            batches.append(rows.reshape(-1, *leaf.get("shape", ())).astype(dtype))
+            batches.append(rows.reshape(len(rows), *leaf.get("shape", ())).astype(dtype))
         return batches
 
     def names(self) -> list[str]:

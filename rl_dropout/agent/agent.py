@@ -25,7 +25,7 @@ from rl_dropout.agent.dqn import Dqn, DqnWithoutCode
 from rl_dropout.agent.encoding import Encoder, describe, single_value
 from rl_dropout.agent.export import export
 from rl_dropout.agent.locks import new_lock
-from rl_dropout.agent.logs import transitions_of
+from rl_dropout.agent.logs import LOST_MASKS, transitions_of
 from rl_dropout.agent.module import GreedyModule
 from rl_dropout.agent.serving import Serving
 from rl_dropout.agent.table_logs import encoded_rows, is_table, logged_rows, with_limits_lifted
@@ -100,6 +100,7 @@ class Agent(Serving):
         self.config, self.encoder, self.problem = config, encoder, encoder.problem
         self._controller, self._seed = controller, seed
         self.steps, self.position, self.explores = 0, Position(), True
+        self._may_lack_masks = False  # In episodes that it has learned from.
         self._lock = new_lock()  # A network's passes share their buffers.
 
     def __getstate__(self) -> tuple[Any, ...]:
@@ -192,6 +193,8 @@ class Agent(Serving):
         is_known = position.inputs is not None and np.array_equal(inputs, position.inputs)
         if is_known and legal is None:
             legal = position.legal
+        if legal is not None and self._may_lack_masks:
+            raise UserError(LOST_MASKS)
         phase = position.phase
         position.phase, position.observation = CHOOSING, observation
         position.inputs, position.legal = inputs, legal
@@ -323,7 +326,10 @@ class Agent(Serving):
                 if (schema := self.encoder.schema).limits:
                     self.encoder.use_schema(with_limits_lifted(schema, cells, actions))
         else:
-            logged = transitions_of(episodes, self)
+            logged, may_lack_masks = transitions_of(episodes, self)
+            if may_lack_masks and self.position.legal is not None:
+                raise UserError(LOST_MASKS)
+            self._may_lack_masks |= may_lack_masks
         for episode in logged:
             with self._lock:  # Requests are answered between episodes.
                 self._controller.learn_from(episode, self.steps)
@@ -335,10 +341,7 @@ class Agent(Serving):
         encoder, fresh = new_parts(config, self.encoder.description)
         assert isinstance(controller, Dqn) and isinstance(fresh, Dqn)
         fresh.runner.load_state_dict(copy.deepcopy(controller.runner.state_dict()))
-        if config.init_from:
-            fresh.q.learner.load_state_dict(controller.q.learner.state_dict())
-            fresh.q.scales.load_state_dict(controller.q.scales.state_dict())
-            fresh.trainer.began_trained = True
+        fresh.trainer.inherit(controller.trainer)
         fresh.trainer.learn_whole(encoded_rows(encoder, cells), actions, rewards)
         agent = self.from_parts(config, encoder, fresh, self._seed)
         agent.steps = self.steps
@@ -395,10 +398,12 @@ class Agent(Serving):
         """All else that it takes to go on exactly. Its caller has the raw observation."""
         position = {name: getattr(self.position, name) for name in Position.__slots__}
         own = {"step": self.steps, "position": position | {"observation": None}}
+        own["may_lack_masks"] = self._may_lack_masks
         return own | self._controller.state_dict()
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.steps, self.position = state["step"], Position(**state["position"])
+        self._may_lack_masks = state.get("may_lack_masks", False)
         if self.position.action not in range(self.problem.n_actions):
             raise ValueError("the pending action is impossible")
         self._controller.load_state_dict(state)

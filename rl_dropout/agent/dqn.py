@@ -182,6 +182,7 @@ class Dqn(FrozenDqn):
         )
 
     def acting_state(self) -> dict[str, Any]:
+        self.trainer.catch_up()  # The scales count each step as it is stored.
         live = self.q.learner.state_dict()["weights"]
         if not all(tensor.isfinite().all() for tensor in live.values()):
             raise self._diverged("The weights became NaN or infinite")

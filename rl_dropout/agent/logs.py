@@ -1,7 +1,6 @@
 """Reading logged episodes, in the forms in which people keep them."""
 
-import logging
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from rl_dropout.agent import masks
@@ -13,22 +12,26 @@ from rl_dropout.learning.types import Transition
 
 FIELDS = ("observations", "actions", "rewards", "terminations", "truncations")
 
-logger = logging.getLogger(__name__)
+LOST_MASKS = (
+    "This environment has action masks, but Minari's episodes hold none, so they teach that "
+    "illegal actions are legal. Record them with record_infos=True, and start a new agent."
+)
 
 
-def transitions_of(episodes: Iterable[Any], agent: Any) -> list[list[Transition]]:
+def transitions_of(episodes: Iterable[Any], agent: Any) -> tuple[list[list[Transition]], bool]:
+    """And whether any masks may have been lost: Minari's default leaves no sign of them."""
     if isinstance(episodes, Mapping) or hasattr(episodes, "actions"):
         raise UserError("Give a list of episodes, or of a table's rows, even if there is only one.")
-    logged, losses = [], set[str]()
+    logged, may_lack_masks = [], False
     for number, episode in enumerate(episodes):
+        if _is_minaris(episode):
+            _require_true_pictures(episodes, agent.encoder)
+            may_lack_masks |= not (episode.infos or agent.encoder.reads_mask)
         try:
             logged.append(_followed(episode, agent.follower()))
         except (ValueError, TypeError, LookupError) as error:
             raise UserError(f"Episode {number} (counting from 0): {error}") from error
-        losses.update(_losses_in_minari(episodes, episode, agent.encoder))
-    for loss in sorted(losses):
-        logger.warning(loss)
-    return logged
+    return logged, may_lack_masks
 
 
 def _followed(episode: Any, follower: Any) -> list[Transition]:
@@ -77,21 +80,18 @@ def _steps_of(
     return (observations[0], legal[0]), later
 
 
-def _losses_in_minari(dataset: Any, episode: Any, encoder: Encoder) -> Iterator[str]:
-    """What Minari's default way of recording has done to an episode."""
-    if not type(episode).__module__.startswith("minari"):
-        return
+def _is_minaris(episode: Any) -> bool:
+    return type(episode).__module__.startswith("minari")
+
+
+def _require_true_pictures(dataset: Any, encoder: Encoder) -> None:
     parts = [part for part, _ in leaves(encoder.description["observations"])]
     has_picture = any(each.get("is_bytes") and min(each["bounds"].shape[:2]) > 31 for each in parts)
     if has_picture and getattr(getattr(dataset, "storage", None), "jpeg_encoding", True):
-        yield (
+        raise UserError(
             "By default Minari stores pictures as JPEG, which changes their values and ruins a "
-            "grid of codes. Record with jpeg_encoding=False."
-        )
-    if not (episode.infos or encoder.reads_mask or encoder.actions.grid):
-        yield (
-            "These episodes have no infos, so any action masks are lost, and illegal actions "
-            "count as legal. If there are masks, record with record_infos=True."
+            "grid of codes. Record with jpeg_encoding=False, and pass the dataset itself. If the "
+            "change does not matter, pass each episode as a dict."
         )
 
 

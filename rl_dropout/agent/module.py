@@ -144,8 +144,8 @@ class GreedyModule(nn.Module):
         dtype, given, known = self.means.dtype, [], []
         parts = zip(leaves(self._action_space, action), self.actions.buffers(), strict=True)
         for (_, part), batch in parts:
-            given.append(part.reshape(part.shape[0], 1, -1).to(batch.dtype).to(dtype))
-            known.append(batch[:-1].reshape(self._count, -1).to(dtype))
+            given.append(part.reshape(part.shape[0], 1, batch[0].numel()).to(batch.dtype).to(dtype))
+            known.append(batch[:-1].reshape(self._count, batch[0].numel()).to(dtype))
         row, rows = torch.cat(given, dim=2), torch.cat(known, dim=1)
         nearest = (row - rows).abs().sum(dim=2).argmin(dim=1, keepdim=True)
         is_action = ((row >= rows[0]) & (row <= rows[-1])).all(dim=2)

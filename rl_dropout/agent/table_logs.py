@@ -13,6 +13,8 @@ from rl_dropout.learning.types import Array
 from rl_dropout.tables.eligibility import allowed_in, require_allowed
 from rl_dropout.tables.schema import Schema
 
+ROWS_AT_ONCE = 1024
+
 
 def is_table(log: Any) -> bool:
     is_rows = isinstance(log, list) and log and isinstance(log[0], Mapping)
@@ -49,14 +51,15 @@ def logged_rows(log: Any, schema: Schema, action: str, reward: str) -> tuple[Arr
 def encoded_rows(encoder: Encoder, cells: Array) -> Array:
     assert encoder.schema
     inputs = np.empty((len(cells), *encoder.problem.input_shape), np.float32)
-    for at, row in enumerate(cells):
-        inputs[at] = encoder.encode(encoder.schema.observation(row))
+    for start in range(0, len(cells), ROWS_AT_ONCE):
+        observations = encoder.schema.observation(cells[start : start + ROWS_AT_ONCE])
+        inputs[start : start + ROWS_AT_ONCE] = list(map(encoder.encode, observations))
     return inputs
 
 
 def with_limits_lifted(schema: Schema, cells: Array, actions: Array) -> Schema:
     """Without those that these rows show to be none."""
-    observations, kept = np.array(list(map(schema.observation, cells))), []
+    observations, kept = schema.observation(cells), []
     for limit in schema.limits:
         took = actions == schema.actions.index(limit.action)
         values = observations[took, schema.features.index(limit.feature)]

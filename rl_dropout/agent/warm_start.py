@@ -20,7 +20,7 @@ from rl_dropout.learning.build import make_model
 from rl_dropout.learning.q_function import QFunction
 from rl_dropout.storage import checkpoint
 from rl_dropout.storage.run_folder import agent_file
-from rl_dropout.tables.cells import tidy
+from rl_dropout.tables.cells import MAX_CATEGORIES, tidy
 
 # These change what the weights mean, even where their shapes stay the same.
 _MEANING = {"memory", "memory_action_scale", "scale_observations", "scale_from", "scale_rewards"}
@@ -76,7 +76,8 @@ def with_action(
         raise UserError("Only an agent of a table that can learn takes a new action.")
     if not (isinstance(name, str | int) and (name := tidy(name))) or name in table["actions"]:
         raise UserError(f"{name!r} is no name, or is an action already.")
-    actions = [*table["actions"], name]
+    if len(actions := [*table["actions"], name]) > MAX_CATEGORIES:
+        raise UserError(f"An agent of a table has at most {MAX_CATEGORIES} actions.")
     saved.pop("members", None)
     saved["weights"] = _for_actions(saved, actions, before.q, config)
     saved["spaces"] = saved["spaces"] | {

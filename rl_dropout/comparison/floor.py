@@ -8,6 +8,8 @@ import numpy as np
 
 from rl_dropout.comparison.statistics import Doubles
 from rl_dropout.config.tree import RANDOM, Config
+from rl_dropout.envs.task import LOGGED
+from rl_dropout.envs.tasks import task_named
 from rl_dropout.storage.stored_run import StoredRun
 
 FEWEST_STEPS, STEPS, MOST_STEPS = 500, 20_000, 200_000  # Between the last two, a tenth of a run.
@@ -60,6 +62,8 @@ def random_steps(config: Config, runs: int, is_whole: bool) -> int:
     """Its length in a study of this many runs. `is_whole` makes it as long as one of them."""
     if is_whole:
         return config.steps
+    if LOGGED in task_named(config.env).references(config.env_kwargs):
+        return min(config.steps, FEWEST_STEPS)  # A log has no floor. This only shows its `info`.
     enough = min(max(STEPS, config.steps // 10), MOST_STEPS)
     return min(enough, max(int(SHARE * runs * config.steps), min(config.steps, FEWEST_STEPS)))
 

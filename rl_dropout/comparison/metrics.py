@@ -94,10 +94,7 @@ def episodes_to_solve(run: "StoredRun", scope: Scope) -> float:
     if "episodes_to_solve" not in run.summary:  # It was killed.
         return math.nan
     episodes = run.summary["episodes_to_solve"] or math.inf
-    length = run.steps / max(run.summary.get("episodes", 0), 1)
-    if episodes * length <= run.config.learns_from:  # Format 1 let luck solve a size.
-        return math.nan
-    return float(episodes) if episodes <= scope.last_episode else math.inf
+    return math.inf if episodes > scope.last_episode else float(episodes)
 
 
 @metric(
@@ -109,7 +106,7 @@ def episodes_to_solve(run: "StoredRun", scope: Scope) -> float:
 )
 def success(run: "StoredRun", scope: Scope) -> float:
     # Some environments speak of success only when it happens.
-    was_asked = "greedy_average_reward" in run.summary and run.records_success
+    was_asked = "greedy_average_reward" in run.summary and not run.summary.get("success_is_unknown")
     return float(run.summary.get("greedy_success", 0.0 if was_asked else math.nan))
 
 

@@ -23,6 +23,7 @@ from rl_dropout.training.evaluation import second_env
 from rl_dropout.training.loop import start_episode
 from rl_dropout.training.run import wants_gpu
 from rl_dropout.training.setup import world_and_agents
+from rl_dropout.training.wrapper_state import require_no_own_statistics
 
 _CHECKING = DigestsBeforeUse()
 
@@ -93,6 +94,7 @@ class Preflight:
             _require_fit(self._study, config, world.task)
             if config.monitoring.evaluation_steps:
                 second_env(config, world.env).close()
+            require_no_own_statistics(config, world.env)
             start_episode(world, [agent])
             if config.is_fixed:
                 agent.choose()

@@ -10,12 +10,15 @@ from types import FrameType
 from typing import Any
 
 from rl_dropout.config.user_modules import file_digest, is_installed, is_library
+from rl_dropout.files import bundled, expanded
 
 # Whoever is nearest on the stack decides. Above these is the environment,
 _THE_WORLD = ("rl_dropout.envs", "rl_dropout.training.environments", "rl_dropout.training.worlds")
 # and above these is work of our own.
 _OURS = ("rl_dropout.training", "rl_dropout.viewer", "rl_dropout.config", "importlib", "numba")
-_NOT_DATA = ("/proc", "/sys", "/dev", str(Path(__file__).parents[1]))
+# The bundled maps and tables have digests of their own, which their tasks give.
+_BUNDLED = [path for suffix in (".toml", ".csv") for path in bundled("envs", suffix).values()]
+_NOT_DATA = (*map(Path, ("/proc", "/sys", "/dev")), Path(__file__).parents[1], *_BUNDLED)
 
 _watching: list[tuple[dict[str, str], set[str]]] = []
 
@@ -44,15 +47,22 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
     path = Path(os.path.abspath(os.fsdecode(arguments[0])))  # noqa: PTH100 (a link may be moved)
     if is_installed(str(path)) or any(map(path.is_relative_to, _NOT_DATA)):
         return
-    # Relative to the working folder, so that a copy of the project checks its own files.
-    is_here = path.is_relative_to(Path.cwd())
-    name = f"./{path.relative_to(Path.cwd()).as_posix()}" if is_here else path.as_posix()
+    name = _portable(path)
     for read, written in _watching:
         if arguments[2] & (os.O_WRONLY | os.O_CREAT):
             written.add(name)
             read.pop(name, None)
         elif name not in read and name not in written and not path.is_dir():
             read[name] = file_digest(path)
+
+
+def _portable(path: Path) -> str:
+    """So a copy of the project checks its own files, and a shared run names no private folder."""
+    for start, folder in ((".", Path.cwd()), ("~", expanded("~"))):
+        if path.is_relative_to(folder):
+            return f"{start}/{path.relative_to(folder).as_posix()}"
+    is_nearby = path.parts[:2] == Path.cwd().parts[:2]
+    return (Path(os.path.relpath(path)) if is_nearby else path).as_posix()
 
 
 def _is_for_the_user(frame: FrameType | None) -> bool:

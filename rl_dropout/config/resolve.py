@@ -47,6 +47,11 @@ def resolve(file: ConfigFile, flags: Mapping[str, Any], arm: Arm | None = None) 
     given = Layer(Level.FLAGS, "a flag or keyword", flatten(flags), is_shared=arm is not None)
     arm = arm or _lone_arm(file, given.settings, Config())
     above = [*file.layers, *arm.layers, given]
+    for layer in above:  # A run's own config has it empty, beside its policy.
+        if isinstance(fixed := layer.settings.get("fixed"), str) and not (
+            fixed or "policy" in layer.settings
+        ):
+            raise UserError("fixed is empty. Name what to play, or leave it out.")
 
     chosen = _stacked(above)  # Its environment and its policy decide what lies beneath.
     task = task_named(chosen.env)

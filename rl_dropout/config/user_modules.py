@@ -12,6 +12,8 @@ from collections.abc import Iterable, Iterator
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 
+from rl_dropout.files import expanded
+
 _first_seen: dict[str, tuple[ModuleSpec, bytes]] = {}  # Reloading a module gives it a new spec.
 _imported_by_us: set[str] = set()
 _not_users: dict[str, object] = {}  # There are thousands, too many to look at each time.
@@ -72,7 +74,7 @@ def remember(spec: ModuleSpec, source: bytes) -> None:
 
 def source_digests(names: Iterable[str]) -> dict[str, str]:
     """Of modules, and of files, whose names have a slash."""
-    return {n: file_digest(Path(n)) if "/" in n else _digest(source_of(n)) for n in names}
+    return {n: file_digest(expanded(n)) if "/" in n else _digest(source_of(n)) for n in names}
 
 
 def file_digest(path: Path) -> str:

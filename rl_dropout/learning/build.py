@@ -211,7 +211,7 @@ def warm_up(learner: Learner) -> None:
     """Compile and load the kernels on scratch copies."""
     model = copy.deepcopy(learner.model)
     learning = dataclasses.replace(
-        model.spec.learning, replay_size=1, learning_starts=0, update_every=1
+        model.spec.learning, replay_size=1, learning_starts=0, update_every=1, block_steps=1
     )
     model.spec = dataclasses.replace(model.spec, learning=learning)
     q = make_q_function(make_learner(model, learner.device, learner.backend))

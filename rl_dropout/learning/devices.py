@@ -64,10 +64,18 @@ def upload(arrays: Sequence[Array], device: torch.device) -> list[Tensor]:
     tensors = [torch.from_numpy(np.ascontiguousarray(array)) for array in arrays]
     if device.type == "cpu":
         return tensors
+    if not all(map(_fits_floats, tensors)):
+        return [tensor.to(device) for tensor in tensors]
     packed, places = pack(tensors)
     if device.type == "cuda":  # Only pinned memory is known to outlive a copy that does not wait.
         return unpack(packed.pin_memory().to(device, non_blocking=True), places, tensors)
     return unpack(packed.to(device), places, tensors)
+
+
+def _fits_floats(tensor: Tensor) -> bool:
+    """Whole numbers above 2²⁴ do not, as a key for a user's noise may be."""
+    is_wide = not tensor.is_floating_point() and tensor.element_size() > 2
+    return not is_wide or torch.equal(tensor.float().to(tensor.dtype), tensor)
 
 
 def pack(tensors: list[Tensor]) -> tuple[Tensor, list[slice]]:

@@ -21,7 +21,7 @@ HALVING_STEPS, HALVING_EPISODES = 1000, 50  # Of the automatic ε, whichever com
 _FIXED_MASKS = {"dropout": 0.8, "dropout_layers": "last", "train_all_members": True}
 # Optimism about a far state must reach the start within a few episodes. So the targets move fast,
 # and hold no later action, which may have been another member's.
-_QUICK_LEARNER = {"n_step": 1, "update_every": 1, "target_update_every": 4}
+_QUICK_LEARNER = {"n_step": 1, "update_every": 1, "block_steps": 1, "target_update_every": 4}
 # What a built-in bonus needs where it is added to the reward. Beside scaled rewards it would be
 # too small for the tiniest cost, and RND's would fade before it had led anywhere.
 _SUMMED = _QUICK_LEARNER | {"scale_rewards": False}
@@ -253,7 +253,7 @@ class _PosteriorSampling(Policy):
     reads = ("hold_steps", "redraw_in_loops", "acting_members")
     defaults: ClassVar = {
         "hold_steps": 100,
-        "prior_scale": 2.0,
+        "prior_scale": 1.0,
         **_QUICK_LEARNER,
     }
 

@@ -91,6 +91,19 @@ class Scales:
         standardise(observations.ravel(), self._transform, scaled.ravel())
         return scaled
 
+    @property
+    def transform(self) -> Array:
+        return self._transform.copy()
+
+    def change_since(self, transform: Array, size: int) -> Array:
+        """The matrix that takes a row [inputs, 1] from that transform's scales to today's."""
+        matrix = np.eye(size + 1)
+        if self._size:
+            (old_shift, old_gain), (shift, gain) = transform, self._transform
+            ratios = np.divide(gain, old_gain, out=np.zeros(size), where=old_gain != 0)
+            matrix[:-1, :-1], matrix[-1, :-1] = np.diag(ratios), (old_shift - shift) * gain
+        return matrix
+
     def returns(self, values: Array, legal: Mask | None) -> Array:
         """The network's [..., actions] in the environment's units, with their true gaps."""
         if self.widening:

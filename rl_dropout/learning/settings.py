@@ -181,6 +181,9 @@ class Learning(Settings):
     learning_starts: int = setting(1000, "steps before the first update", at_least=0)
     update_every: int = setting(1, "steps between rounds of updates", at_least=1)
     updates_per_round: int = setting(1, "updates in each round", at_least=1, at_most=10_000)
+    block_steps: int = setting(
+        1, "the most steps to take before their updates run, together", at_least=1, at_most=10_000
+    )
     target_update_every: int = setting(
         0, "updates between copies to a target network; 0 is no target network", at_least=0
     )

@@ -1,7 +1,7 @@
 """Learning from transitions: storing them, fitting the scales, and updating on schedule."""
 
 import itertools
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,6 +16,14 @@ from rl_dropout.learning.tally import Loggable
 from rl_dropout.learning.types import Array, Batch, Stream, Transition, single_steps
 
 PASSES, FEWEST_UPDATES = 8, 500  # Over a whole log.
+# Early on, an agent leaves a place by learning that it is poor, and stale weights keep it there.
+STEPS_PER_BLOCK_STEP = 1024
+
+
+def block_length(step: int, longest: int) -> int:
+    """The largest power of two that is at most `longest`, and a small share of the steps so far."""
+    most = min((step - 1) // STEPS_PER_BLOCK_STEP, longest)
+    return 1 << (most.bit_length() - 1) if most else 1
 
 
 class Trainer(Loggable):
@@ -30,7 +38,8 @@ class Trainer(Loggable):
     ) -> None:
         """Without a `bonus_scale`, any bonus is an explorer's. It is only told of each step."""
         spec = q.learner.model.spec
-        self.learner, self.scales, self.replay, self.bonus = q.learner, q.scales, replay, bonus
+        self.learner, self.scales, self._replay, self.bonus = q.learner, q.scales, replay, bonus
+        self._waiting: list[Transition] = []  # This block's steps that are not stored yet.
         self._learning, self._update_key = spec.learning, Stream.UPDATES.key(spec.seed)
         self._average, self._bonus_scale = q.average, bonus_scale
         self._averages = self.can_average and spec.learning.average_weights
@@ -38,6 +47,24 @@ class Trainer(Loggable):
         if bonus is not None:
             vars(bonus)["_runs_cells"] = self.cells
         self.began_trained = False  # Its weights came without the replay that they learned from.
+
+    @property
+    def replay(self) -> Replay:
+        self.catch_up()
+        return self._replay
+
+    def catch_up(self) -> None:
+        """Store the steps that wait. Only updates read them, so this changes no result."""
+        waiting, self._waiting = self._waiting, []
+        for transition in waiting:
+            self._store(transition)
+
+    def inherit(self, other: Self) -> None:
+        """What came with its weights, if anything did, which no replay holds."""
+        if other.began_trained:
+            self.learner.load_state_dict(other.learner.state_dict())
+            self.scales.load_state_dict(other.scales.state_dict())
+            self.began_trained = True
 
     def start_episode(self) -> None:
         self.replay.start_episode()
@@ -49,7 +76,7 @@ class Trainer(Loggable):
         if self.bonus is not None:
             self.cells.observe(transition)
             bonus_weight = checked_weight(self.bonus, transition)
-        self.replay.add(transition, bonus_weight)
+        self._replay.add(transition, bonus_weight)
         if self.scales.is_active:
             self.scales.observe(transition)
 
@@ -65,15 +92,23 @@ class Trainer(Loggable):
                 self.learn()
 
     def observe(self, transition: Transition) -> None:
-        learning, scales, replay = self._learning, self.scales, self.replay
-        self._store(transition)
-        if replay.added % learning.update_every:
+        """Steps come in blocks. Acting, storing and updating each run faster in a loop alone."""
+        learning, steps = self._learning, self._replay.added + len(self._waiting) + 1
+        block = block_length(steps, learning.block_steps)
+        if self.bonus is None and block > 1:
+            self._waiting.append(transition)
+        else:  # An explorer acts on every step so far.
+            self._store(transition)
+        if steps % block:
             return
-        if scales.is_active:
+        if self._waiting:
+            self.catch_up()
+        before, every = steps - block, learning.update_every
+        if self.scales.is_active and steps // every > before // every:
             self._refit_scales()
-        if replay.added > learning.learning_starts:
-            for _ in range(learning.updates_per_round):
-                self.learn()
+        rounds = steps // every - max(before, learning.learning_starts) // every
+        for _ in range(rounds * learning.updates_per_round):
+            self.learn()
 
     def _refit_scales(self) -> None:
         model = self.learner.model
@@ -87,7 +122,7 @@ class Trainer(Loggable):
 
     def learn(self) -> None:
         draw = derive(self._update_key, self.learner.updates)
-        batch = self.scaled(self.replay.sample(draw))
+        batch = self.scaled(self._replay.sample(draw))
         if self.bonus is not None and self._bonus_scale is not None:
             bonuses = self._bonus_returns(self.bonus, self._bonus_scale)
             batch = batch._replace(rewards=batch.rewards + bonuses)
@@ -111,6 +146,7 @@ class Trainer(Loggable):
         return np.bincount(rows, discounts * rewards)
 
     def state_dict(self) -> dict[str, Any]:
+        self.catch_up()
         return {
             "began_trained": self.began_trained,
             "bonus": None if self.bonus is None else self.bonus.state_dict(),
@@ -122,6 +158,7 @@ class Trainer(Loggable):
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._waiting = []
         self.began_trained = state["began_trained"]
         if self.bonus is not None and state["bonus"] is not None:
             self.bonus.load_state_dict(state["bonus"])

@@ -8,14 +8,18 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import filelock
+import psutil
 
 from rl_dropout.errors import UserError
 from rl_dropout.files import PARTIAL, make_writable_folder, write_text
 
+_RESERVED_BY_WINDOWS = re.compile(r"con|prn|aux|nul|(com|lpt)[0-9¹²³]", re.IGNORECASE)
+
 
 def slug(text: str) -> str:
     """`text` as a name that is safe in a path on any system."""
-    return re.sub(r"[^\w.=+-]+", "-", text).strip(".-")[:60] or "run"
+    name = re.sub(r"[^\w.=+-]+", "-", text).strip(".-")[:60].rstrip(".") or "run"
+    return f"_{name}" if _RESERVED_BY_WINDOWS.fullmatch(name.partition(".")[0]) else name
 
 
 def numbered(name: str) -> Iterator[str]:
@@ -42,10 +46,10 @@ def locked(folder: Path) -> Iterator[None]:
     try:
         lock.acquire(blocking=False)
     except filelock.Timeout:
-        process = "Another process"
-        with contextlib.suppress(OSError, ValueError):
-            process += f" (id {int(holder.read_bytes())})"
-        raise UserError(f"{process} is writing to {folder}. Stop it or wait for it.") from None
+        raise _in_use(folder, _id_in(holder)) from None
+    except (NotImplementedError, OSError):  # This disk has no locks, so only the holder's id tells.
+        if (process := _id_in(holder)) and psutil.pid_exists(process):
+            raise _in_use(folder, process) from None
     try:
         for left_by_a_kill in folder.glob(f".*{PARTIAL}"):
             left_by_a_kill.unlink()
@@ -54,3 +58,14 @@ def locked(folder: Path) -> Iterator[None]:
     finally:
         holder.unlink(missing_ok=True)
         lock.release()
+
+
+def _id_in(holder: Path) -> int:
+    with contextlib.suppress(OSError, ValueError):
+        return int(holder.read_bytes())
+    return 0
+
+
+def _in_use(folder: Path, process: int) -> UserError:
+    who = f"Another process (id {process})" if process else "Another process"
+    return UserError(f"{who} is writing to {folder}. Stop it or wait for it.")

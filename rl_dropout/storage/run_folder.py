@@ -17,7 +17,16 @@ from rl_dropout.config.tree import CODE_SETTINGS, Config
 from rl_dropout.config.user_code import name_of, names_module
 from rl_dropout.config.user_modules import source_digests
 from rl_dropout.errors import Diverged, UserError, advice_for
-from rl_dropout.files import PathLike, decoded, find, quoted, replacing, write_text, writing_to
+from rl_dropout.files import (
+    PathLike,
+    decoded,
+    expanded,
+    find,
+    quoted,
+    replacing,
+    write_text,
+    writing_to,
+)
 from rl_dropout.storage import checkpoint
 from rl_dropout.storage.events import EVENT_FILES
 from rl_dropout.storage.logs import EPISODES, EVALUATIONS, METRICS, read_log
@@ -156,12 +165,16 @@ class RunFolder:
             if os.path.lexists(self.path / name):
                 raise UserError(f"{self.path} already holds a {name}. Choose another --out.")
 
-    def origin(self, config: Config) -> str:
+    def is_from_here(self, origin: str, config: Config) -> bool:
+        """Up to format 4, the host's name stood for the user. macOS changes it with the network."""
+        return origin in (self.origin(config), self.origin(config, platform.node()))
+
+    def origin(self, config: Config, user: str = "") -> str:
         """Tells a run that was made here, whose modules its user named, from a copied one."""
         values = [config.flat()[name] for name in CODE_SETTINGS]
         # Any other form would make strangers of the runs that exist.
         names = list(map(name_of, [*values[:3], *filter(names_module, values[3:])]))
-        place = platform.node(), self.path.stat().st_ino
+        place = user or str(expanded("~")), self.path.stat().st_ino
         return hashlib.sha256(repr((*place, names)).encode()).hexdigest()
 
     def writing(self) -> contextlib.AbstractContextManager[None]:

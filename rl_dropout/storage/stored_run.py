@@ -25,6 +25,7 @@ from rl_dropout.storage.logs import (
 from rl_dropout.storage.rows import GREEDY, REGRET, TRAINING, RowScores, read_rows
 from rl_dropout.storage.run_folder import CHECKPOINT, CONFIG, Failure, Provenance, RunFolder
 from rl_dropout.storage.study_folder import UNREPORTED
+from rl_dropout.storage.upgrades import upgraded_summary
 from rl_dropout.storage.visits import Visits
 
 _GROUP, _BLOCKS = 10, 20
@@ -48,7 +49,7 @@ class StoredRun:
         provenance = folder.read_provenance() if folder.has_begun else Provenance({})
         if failure := folder.read_failure():
             return cls(config, path, provenance, failure)
-        summary = folder.read_summary()
+        summary = upgraded_summary(folder.read_summary(), config.learns_from)
         metrics = _on_every_step(path / METRICS, int(summary.get("steps", 0)))
         if metrics["step"].max(initial=0) < LOG_EVERY and not summary.get("finished"):
             failure = Failure("failed", "It stopped before its first logged step.")
@@ -67,11 +68,6 @@ class StoredRun:
     @property
     def has_episodes(self) -> bool:
         return "episodes" in self.summary or bool(np.isfinite(self.metrics["episode_return"]).any())
-
-    @property
-    def records_success(self) -> bool:
-        """Format 1 did not. Nor did it count coverage, as every later run does."""
-        return "coverage" in self.summary
 
     @property
     def lost_steps(self) -> NDArray[np.float64]:
@@ -165,7 +161,7 @@ class StoredRun:
             rates = np.diff([0, *self.heights(column)]) / np.diff([0, *self.metrics["step"]])
             within = (self.metrics["step"] > first) & (self.metrics["step"] <= last)
             return np.compress(within & np.isfinite(rates), rates)
-        if column == "success" and not self.records_success:
+        if column == "success" and self.summary.get("success_is_unknown"):
             return np.empty(0)
         ends = self.episodes["step"]
         unsaid = np.zeros(len(ends))  # Some speak of success only when it happens.

@@ -28,7 +28,7 @@ _ADDED_SETTINGS: Table = {"action_masks": False, "preprocess": False, "plan": Fa
         *("redraw_in_loops", "train_all_members", "layer_norm", "noisy_per_row", "scale_from"),
         *("scale_rewards", "evaluation_share", "evaluation_env_kwargs", "init_from", "history"),
         *("explorer", "average_weights", "pictures", "fixed", "track"),
-        *("explorer_kwargs", "action_bins", "learner", "learner_kwargs"),
+        *("explorer_kwargs", "action_bins", "learner", "learner_kwargs", "block_steps"),
     )
 }
 
@@ -44,6 +44,16 @@ def upgraded(kind: str, content: Table, path: Path) -> Table:
     for step in _STEPS[kind][found - 1 :]:
         content = step(content)
     return content
+
+
+def upgraded_summary(summary: Table, learns_from: int) -> Table:
+    """It has no number of its own. Only that of format 1 lacks the coverage."""
+    if "coverage" in summary or "steps" not in summary:
+        return summary
+    episode_length = summary["steps"] / max(summary.get("episodes", 0), 1)
+    if (summary.get("episodes_to_solve") or math.inf) * episode_length <= learns_from:
+        summary = summary | {"episodes_to_solve": math.nan}  # It let luck solve a size.
+    return summary | {"success_is_unknown": True}
 
 
 def read_config(source: PathLike | Config | None) -> ConfigFile:
@@ -224,6 +234,8 @@ def _study_to_4(content: Table) -> Table:
 def _checkpoint_to_5(content: Table) -> Table:
     content["config"] = _renamed(_settings(content["config"]))
     holders = [content, content.get("fixed_agent") or {}]
+    for holder in filter(None, holders):
+        holder["config"] = _with_old_grid(flatten(holder["config"]), holder["spaces"]["actions"])
     if training := content.get("training"):
         holders.append(training["agent"])
         graph, training["agent"]["cells"] = training["agent"].pop("graph", None), None
@@ -239,6 +251,19 @@ def _checkpoint_to_5(content: Table) -> Table:
         if "scales" in holder:
             holder["scales"] |= {"returns": (0.0, 0.0, 0.0), "least_unit": 0.0}
     return content
+
+
+def _with_old_grid(settings: Table, actions: Table) -> Table:
+    """A Box of whole numbers had 5 levels if it was the only dimension, and otherwise 3."""
+
+    def boxes(space: Table) -> list[Table]:
+        parts = [box for part in space.get("parts", {}).values() for box in boxes(part)]
+        return [space] if space["kind"] == "box" else parts
+
+    is_whole = [np.dtype(box["dtype"]).kind != "f" for box in boxes(actions) for _ in box["low"]]
+    if settings.get("action_bins") or not any(is_whole):
+        return settings
+    return settings | {"action_bins": [5 if len(is_whole) == 1 else 3]}
 
 
 def _explorer_to_5(explorer: Table, graph: Table, rewards_ahead: Table) -> Table:

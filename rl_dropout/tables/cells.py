@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from decimal import Decimal
 from numbers import Real
 
+MAX_CATEGORIES = 500
 TEXT_GAPS = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null", "<na>", "\\n"})
 GAPS = TEXT_GAPS | {"none", "-"}  # Among categories, those two may well be meant.
 TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}

@@ -21,12 +21,11 @@ from pandas.api.types import union_categoricals
 
 from rl_dropout.errors import UserError, import_extra, unknown
 from rl_dropout.files import decoded, expanded
-from rl_dropout.tables.cells import DECIMALS, decimal_shown, number
+from rl_dropout.tables.cells import DECIMALS, MAX_CATEGORIES, decimal_shown, number
 from rl_dropout.tables.layout import Layout
 from rl_dropout.tables.sheet import Name, Sheet, named
 from rl_dropout.tables.workbook import read_workbook
 
-MAX_CATEGORIES = 500
 FEWEST_TERMS = 10  # With fewer numbers above it, a row may be their sum by chance.
 CELLS_AT_ONCE = 500_000
 _SEPARATOR = "\x1f"

@@ -183,24 +183,23 @@ class Schema:
         return cells
 
     @functools.cached_property
-    def _arrays(self) -> tuple[Floats, NDArray[np.bool_], NDArray[np.int64]]:
+    def _arrays(self) -> tuple[NDArray[Any], ...]:
+        """The amounts' medians, those with a flag for gaps, and each category's input and code."""
         medians = np.array([each.median for each in self.amounts], np.float32)
-        flagged = np.array([each.has_gaps for each in self.amounts], bool)
-        sizes = [len(medians) + flagged.sum(), *(len(each.categories) for each in self.choices)]
-        return medians, flagged, np.cumsum(sizes)[:-1]
+        flagged = np.flatnonzero([each.has_gaps for each in self.amounts])
+        sizes = [len(each.categories) for each in self.choices]
+        inputs = len(medians) + np.repeat(np.arange(len(sizes)), np.array(sizes, int))
+        return medians, flagged, inputs, np.concatenate([[], *map(np.arange, sizes)])
 
     def observation(self, cells: Floats) -> Floats:
-        medians, flagged, starts = self._arrays
-        count, is_gap = len(medians), np.isnan(cells)
-        observation = np.zeros(len(self.features), np.float32)
-        observation[:count], codes = cells[:count], cells[count:]
-        if np.count_nonzero(is_gap):
-            flags, is_known = is_gap[:count][flagged], ~is_gap[count:]
-            np.copyto(observation[:count], medians, where=is_gap[:count])
-            observation[count : count + len(flags)] = flags
-            starts, codes = starts[is_known], codes[is_known]
-        observation[starts + codes.astype(int)] = 1
-        return observation
+        """Of one row, or of [rows, inputs]."""
+        if not self.inputs:
+            return np.zeros((*cells.shape[:-1], 1), np.float32)
+        medians, flagged, inputs, codes = self._arrays
+        amounts = cells[..., : len(medians)]
+        is_gap = np.isnan(amounts)
+        numbers, one_hots = np.where(is_gap, medians, amounts), cells.take(inputs, -1) == codes
+        return np.concatenate([numbers, is_gap.take(flagged, -1), one_hots], -1, dtype=np.float32)
 
 
 def _first(names: list[str]) -> str:

@@ -151,6 +151,11 @@ def make_env(config: Config, rendered: bool = False) -> Env:
             "place of make_vec. A study runs its seeds in parallel by itself."
         )
     if not isinstance(env, gymnasium.Env):
+        if hasattr(env, "possible_agents"):
+            raise UserError(
+                f"{type(env).__name__} has several agents, as PettingZoo's games do, and a run has "
+                "one. Write a gymnasium.Env around it that plays the others."
+            )
         if hasattr(env, "step"):
             raise UserError(f"{type(env).__name__} is not a gymnasium.Env. {OLD_API}")
         raise UserError(f"The env function returned {env!r}, which is not a gymnasium.Env.")

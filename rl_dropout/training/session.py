@@ -11,7 +11,7 @@ from rl_dropout.agent.predictor import Predictor
 from rl_dropout.config.tree import CODE_SETTINGS
 from rl_dropout.config.user_code import is_object
 from rl_dropout.errors import Diverged, UserError, WriteFailed
-from rl_dropout.files import quoted
+from rl_dropout.files import quoted, unless_held
 from rl_dropout.learning.types import Transition
 from rl_dropout.storage.run_folder import Failure
 from rl_dropout.training.interrupts import Interrupted, StopRequest
@@ -64,7 +64,8 @@ class Session:
             now = clock()
             self.seconds += now - evaluator.seconds - started
             if now > save_at:
-                self.save()
+                with unless_held():
+                    self.save()
                 save_at = clock() + period
             elif now > flush_at:
                 for run in self.runs:

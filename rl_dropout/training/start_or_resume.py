@@ -32,6 +32,7 @@ from rl_dropout.training.run import Run
 from rl_dropout.training.session import Session
 from rl_dropout.training.setup import world_and_agents
 from rl_dropout.training.worlds import World
+from rl_dropout.training.wrapper_state import require_no_own_statistics
 
 _TRAINING = DigestsBeforeUse()
 
@@ -59,6 +60,8 @@ def start(
             if planned and not source.items() <= planned.digests.items():
                 raise UserError("init_from is not as it was when the study began. Run it again.")
             code.digests = code.digests | source
+        if not planned:  # A study has checked already.
+            require_no_own_statistics(configs[0], world.env)
         for chosen in filter(None, paths):
             RunFolder(chosen).require_no_run()
         # Before any folder is made, as only an observation shows how large the replay will be.
@@ -163,7 +166,7 @@ def _continued(
     if state.get("world") is None:
         what = "one side of a race" if "world" in state else "an agent without a run"
         raise UserError(f"{folder.path} is {what}, and cannot be resumed alone.")
-    if not trust and state["origin"] != folder.origin(before):
+    if not trust and not folder.is_from_here(state["origin"], before):
         refuse_imports(before, file.settings | settings)
     config = resolve_resumed(before, file, settings)
     for name, (earlier, given) in conflicts(before, config).items():

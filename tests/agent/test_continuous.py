@@ -156,7 +156,7 @@ def test_logged_actions_go_to_the_nearest_bin():
         "truncations": [0] * 4,
     }
     agent = Agent(SEEN, CAR, action_bins=3)
-    assert [step.action for step in transitions_of([episode], agent)[0]] == [0, 4, 8, 8]
+    assert [step.action for step in transitions_of([episode], agent)[0][0]] == [0, 4, 8, 8]
     for misfit in (np.nan, 90):
         pedals[1] = misfit
         with pytest.raises(UserError, match="Its action at step 1"):

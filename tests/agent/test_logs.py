@@ -95,11 +95,19 @@ def test_too_few_masks_and_parts_that_the_agent_never_saw_are_named():
         Agent(SPACE["x"], spaces.Discrete(2, start=1), **QUICK).learn_from([episode()])
 
 
-def test_what_minari_loses_by_default_is_named(caplog):
+def test_what_minari_loses_by_default_is_refused():
     episode_data = type("EpisodeData", (), {"__module__": "minari.dataset.episode_data"})
     episode = episode_data()
     vars(episode).update(observations=np.zeros((2, 32, 32, 3), np.uint8), actions=[0], infos=None)
     vars(episode).update(rewards=[0], terminations=[1], truncations=[0])
     agent = Agent(spaces.Box(0, 255, (32, 32, 3), np.uint8), spaces.Discrete(2))
-    agent.learn_from([episode])
-    assert "jpeg_encoding=False" in caplog.text and "record_infos=True" in caplog.text
+    with pytest.raises(UserError, match="jpeg_encoding=False"):
+        agent.learn_from([episode])
+    assert agent.steps == 0
+
+    episode.observations = np.zeros((2, 1), np.float32)
+    agent = Agent(spaces.Box(0, 1, (1,)), spaces.Discrete(2))
+    agent.learn_from([episode])  # Nothing shows yet that there are masks.
+    agent.act(episode.observations[0])
+    with pytest.raises(UserError, match="record_infos=True"):
+        agent.act(episode.observations[0], mask=[0, 1])

@@ -86,7 +86,10 @@ def test_a_verdict_says_where_the_graph_or_the_learner_differs(over):
     arms = {"count": {}, "blind": {"policy": "count", "plan": False}, "deep-thompson": {}}
     study = compare(arms=arms, steps=400, **over)
     assert "A gap from blind, with no graph, may be the graph's doing" in study.verdict
-    assert "deep-thompson has its own n_step, target_update_every and update_every" in study.verdict
+    assert (
+        "deep-thompson has its own block_steps, n_step, target_update_every and update_every"
+        in study.verdict
+    )
     assert {row[0]: row[-1] for row in study.summary}["blind"] == "0% by graph"
 
 

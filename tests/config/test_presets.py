@@ -92,7 +92,7 @@ def test_explain_gives_each_source_and_trains_nothing(command, policy, capsys):
     assert {
         'optimizer = "whitened-adam" # the base general',
         "gamma = 0.9 # the task MiniGrid",
-        "prior_scale = 2.0 # _PosteriorSampling.defaults",
+        "prior_scale = 1.0 # _PosteriorSampling.defaults",
         "n_step = 2 # mine.toml",
         "members = 3 # the arm bootstrap",
         "seed = 4 # a flag or keyword",
@@ -127,7 +127,7 @@ def test_a_policys_defaults_add_to_its_parents_and_give_way_to_the_users():
         defaults = {"members": 5, "dropout": 0.3}  # noqa: RUF012
 
     model = config_of(policy=Mine, dropout=0.1).model
-    assert (model.members, model.dropout, model.prior_scale) == (5, 0.1, 2.0)
+    assert (model.members, model.dropout, model.prior_scale) == (5, 0.1, 1.0)
     Mine.defaults = {"gama": 1}
     with pytest.raises(UserError, match=r"Mine\.defaults: Unknown setting 'gama'"):
         config_of(policy=Mine)

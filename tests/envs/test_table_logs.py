@@ -30,6 +30,20 @@ def train(table, **settings):
     return rl_dropout.train(env=TABLE, env_kwargs=table, progress=False, **settings)
 
 
+@pytest.mark.parametrize("policy", ["linear-ucb", "linear-thompson"])
+def test_a_linear_policy_keeps_what_its_source_knew(policy):
+    """The new log has only the old, so it says nothing of the young."""
+    log = drawn(odds=(0.5, 0.5))
+    log["age"] = 25 + 40 * log.pop("old") + np.arange(len(log)) % 5
+    later = log[log.age > 50]
+    source = train({"data": log} | LOG, policy=policy, steps=500)
+    both = train({"data": later} | LOG, policy=policy, steps=1500, init_from=source.folder)
+    alone = train({"data": later} | LOG, policy=policy, steps=1500)
+    values = [rl_dropout.load_agent(run).q_values({"age": 27}).mean for run in (both, alone)]
+    assert values[0] == pytest.approx([0.6, 0.1], abs=0.05)
+    assert values[1] != pytest.approx([0.6, 0.1], abs=0.1)
+
+
 def by_age(observation):
     return "b" if observation[0] else "a"
 
@@ -132,7 +146,7 @@ def test_the_best_single_action_stands_beside_the_arms_on_every_held_out_row(sta
     held_out = frame.y[TableEnv(**table).cases.split.held_out]
     scores = [row["greedy"] for row in study.results if row["arm"] == "best-action"]
     assert scores == [(held_out == "no").mean()] * 2
-    assert "best-action always takes 'no'." in study.notes[-1] + study.notes[-2]
+    assert "best-action always takes 'no'." in " ".join(study.notes)
 
 
 @pytest.mark.parametrize("stop", [40, 150])

@@ -4,10 +4,13 @@ import logging
 import os
 import socket
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
+
+import torch
 
 from rl_dropout.comparison.workers.jobs import Job, carry_out_packed
 from rl_dropout.errors import UserError, import_extra
@@ -35,12 +38,18 @@ def _on_node(payload: bytes, files: Files) -> Iterator[float | Files | Failure]:
             yield failure
 
 
+def _sees_cuda() -> bool:
+    return torch.cuda.is_available()
+
+
 class RayPool:
     def __init__(self, address: str, workers: int | None) -> None:
         os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
         self._ray = ray = import_extra("ray", "ray")
-        if address.startswith("ray://"):
-            raise UserError("Give the head node's host:port, or auto, and not a ray:// address.")
+        meant = os.environ.get("RAY_ADDRESS", address) if address == "auto" else address
+        if meant.startswith("ray://"):
+            source = "--ray" if meant == address else "RAY_ADDRESS"
+            raise UserError(f"Give the head node's host:port in {source}, not a ray:// address.")
         self._owns_connection = not ray.is_initialized()
         if self._owns_connection:
             _require_listener(address)
@@ -55,13 +64,24 @@ class RayPool:
         # A worker keeps its GPU's memory until it exits, and `options` cannot set max_calls.
         self._gpu_task = ray.remote(num_cpus=1, num_gpus=1, max_calls=1, max_retries=0)(_on_node)
         self._streams: list[Any] = []
-        self._is_closed = False
+        self._is_closed, self._asking = False, threading.Lock()
+        self._has_cuda: bool | None = None
+
+    def _has_usable_gpu(self) -> bool:
+        """Ray also counts GPUs that are not CUDA's, as on Apple silicon."""
+        with self._asking:
+            if self._has_cuda is None and self._ray.cluster_resources().get("GPU"):
+                asked = self._ray.remote(num_cpus=0, num_gpus=1, max_calls=1)(_sees_cuda)
+                self._has_cuda = self._ray.get(asked.remote())
+        return bool(self._has_cuda)
 
     def run(self, job: Job, report: Callable[[float], None]) -> Failure | None:
-        has_gpu = self._ray.cluster_resources().get("GPU")
+        has_gpu = job.plan.wants_gpu and self._has_usable_gpu()
         if job.config.device == "cuda" and not has_gpu:
-            return Failure("failed", "The Ray cluster has no GPU. Use --device cpu.")
-        task = self._gpu_task if job.plan.wants_gpu and has_gpu else self._task
+            return Failure(
+                "failed", "The Ray cluster has no GPU that torch can use. Use --device cpu."
+            )
+        task = self._gpu_task if has_gpu else self._task
         failure = None
         for _ in range(ATTEMPTS):
             if self._is_closed:

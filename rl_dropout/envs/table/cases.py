@@ -13,9 +13,9 @@ from rl_dropout.envs.table.payments import Array, Labels, Payments, Rewards
 from rl_dropout.envs.table.roles import Role, Roles, find_roles, ranks_in_time, units_of
 from rl_dropout.envs.table.split import Split, split_rows
 from rl_dropout.errors import UserError
-from rl_dropout.tables.cells import GAPS, TEXT_GAPS, spelling
+from rl_dropout.tables.cells import GAPS, MAX_CATEGORIES, TEXT_GAPS, spelling
 from rl_dropout.tables.eligibility import allowed_in, columns_for, require_allowed
-from rl_dropout.tables.reading import MAX_CATEGORIES, read_sheet
+from rl_dropout.tables.reading import read_sheet
 from rl_dropout.tables.schema import Amount, Categories, Floats, Schema, say_once
 from rl_dropout.tables.sheet import Column, Name, Sheet
 

@@ -17,7 +17,7 @@ from rl_dropout.envs.table.roles import Role
 from rl_dropout.envs.task import BEST_ACTION, LOGGED, Info
 from rl_dropout.errors import UserError
 from rl_dropout.files import bundled, expanded
-from rl_dropout.tables.reading import MAX_CATEGORIES
+from rl_dropout.tables.cells import MAX_CATEGORIES
 from rl_dropout.tables.schema import RowSpace, Schema
 from rl_dropout.tables.sheet import Name
 
@@ -94,6 +94,7 @@ class TableEnv(gymnasium.Env[Any, Any]):
         self.log = cases.payments if isinstance(cases.payments, Log) else None
         self.action_space = spaces.Discrete(len(self.actions))
         self.observation_space = RowSpace(cases.schema)
+        self._shown: tuple[int, Observation] = -1, np.empty(0, np.float32)
 
     def read_by(self, schema: Schema) -> None:
         self._use(self.cases.read_by(schema))
@@ -142,7 +143,11 @@ class TableEnv(gymnasium.Env[Any, Any]):
         return observation, {"action_mask": np.arange(len(self.actions)) == action}
 
     def _observe(self) -> Observation:
-        return self.cases.schema.observation(self.cases.cells[self.dealer.row])
+        """A step shows its row again, which is not worth working out twice."""
+        if self._shown[0] != self.dealer.row:
+            row = self.dealer.row
+            self._shown = row, self.cases.schema.observation(self.cases.cells[row])
+        return self._shown[1].copy()
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, Info]:
         if action not in range(len(self.actions)):

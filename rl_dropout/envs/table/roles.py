@@ -10,8 +10,7 @@ from pandas.tseries.api import guess_datetime_format
 
 from rl_dropout.envs.table.payments import Array
 from rl_dropout.errors import UserError
-from rl_dropout.tables.cells import TEXT_GAPS
-from rl_dropout.tables.reading import MAX_CATEGORIES
+from rl_dropout.tables.cells import MAX_CATEGORIES, TEXT_GAPS
 from rl_dropout.tables.sheet import Name, Sheet
 
 Role = Name | Literal[False] | None  # A column; that there is none; or that it is to be found.

@@ -27,6 +27,7 @@ class TableTask(Task):
         "burn_in": 20,
         "learning_starts": 20,
         "update_every": 1,
+        "block_steps": 1,
         "batch_size": 64,
         "epsilon_end": 0.01,
         "epsilon_decay_steps": 100,

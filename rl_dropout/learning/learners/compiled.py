@@ -95,7 +95,8 @@ class CompiledLearner:
         self._loss += self._td_gradient(*arguments)
         network.finish_gradient(self._gradient)
         self.updates += 1
-        self._whitening.apply(self._whitened, self.updates)
+        if self._whitened:
+            self._whitening.apply(self._whitened, self.updates)
         rate, largest_norm = learning.learning_rate, learning.max_grad_norm
         self._optimise(self._store, self._decay, rate, largest_norm, self.updates)
         network.refresh(self._online)

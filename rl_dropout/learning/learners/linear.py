@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -11,7 +11,7 @@ from rl_dropout.kernels.draws import MEAN
 from rl_dropout.learning.learners.protocol import Learner
 from rl_dropout.learning.learners.reference import as_floats
 from rl_dropout.learning.models.base import QModel
-from rl_dropout.learning.models.linear import LinearModel, NeuralLinearModel
+from rl_dropout.learning.models.linear import LinearModel, NeuralLinearModel, Sums
 from rl_dropout.learning.trainer import Trainer
 from rl_dropout.learning.types import Array, Batch, Transition, dense
 
@@ -63,12 +63,15 @@ class LinearLearner:
         features, actions, targets = self._regression(batch)
         self._model.posterior.add(features[0], int(actions[0]), float(targets[0]))
 
-    def fit(self, batches: Iterator[Batch]) -> None:
+    def sums(self) -> Sums:
+        return self._model.posterior.sums()
+
+    def fit(self, batches: Iterator[Batch], earlier: Sums | None) -> None:
         if isinstance(self._model, NeuralLinearModel):
             assert self.inner
             weights = self.inner.state_dict()["weights"]
             self._model.still.load_state_dict(_within(weights, "network."))
-        self._model.posterior.fit(map(self._regression, batches))
+        self._model.posterior.fit(map(self._regression, batches), earlier)
 
     def _regression(self, batch: Batch) -> tuple[Array, Array, Array]:
         """Features, actions and TD targets."""
@@ -134,23 +137,45 @@ def _within(weights: dict[str, Any], prefix: str) -> dict[str, Any]:
 class LinearTrainer(Trainer):
     learner: LinearLearner
     can_average = False  # A posterior holds only for the features that it was fitted to.
+    # What came with its weights, with the scales of then. Every fit starts from that.
+    _inherited: tuple[Sums, Array, float] | None = None
+
+    def _keep_inherited(self) -> None:
+        """Before it learns anything. Moving features or targets would put the sums out of date."""
+        is_lasting = not (self.learner.inner or self._learning.gamma)
+        if self.began_trained and is_lasting and not self._inherited:
+            self._inherited = self.learner.sums(), self.scales.transform, self.scales.reward
+
+    def _fit(self, batches: Iterator[Batch]) -> None:
+        earlier = None
+        if self._inherited:
+            sums, old_transform, old_unit = self._inherited
+            change = self.scales.change_since(old_transform, sums.moments.shape[1] - 1)
+            earlier = sums.rescaled(change, old_unit / self.scales.reward)
+        self.learner.fit(map(self.scaled, batches), earlier)
+
+    def inherit(self, other: Self) -> None:
+        super().inherit(other)
+        self._inherited = other._inherited
 
     def observe(self, transition: Transition) -> None:
+        self._keep_inherited()
         before = self.scales.version()
         super().observe(transition)
-        # Fitting afresh would forget all that came with its weights, while the replay is empty.
-        may_fit = not self.began_trained or self.replay.added > LATEST
+        # Fitting afresh would forget what came with its weights, while the replay is empty.
+        may_fit = self._inherited or not self.began_trained or self.replay.added > LATEST
         if may_fit and (self.scales.version() != before or self._is_due(transition)):
-            self.learner.fit(map(self.scaled, self.replay.every_row()))
+            self._fit(self.replay.every_row())
         else:
             self.learner.add(self.scaled(self._as_batch(transition)))
 
     def learn_whole(self, inputs: Array, actions: Array, rewards: Array) -> None:
+        self._keep_inherited()
         super().learn_whole(inputs, actions, rewards)
         parts = np.array_split(np.arange(len(actions)), 1 + len(actions) // LATEST)
         nothing_follows = np.zeros(0), np.empty((0, 0), bool)
         batches = (Batch(inputs[at], actions[at], rewards[at], *nothing_follows) for at in parts)
-        self.learner.fit(map(self.scaled, batches))
+        self._fit(batches)
 
     def _is_due(self, transition: Transition) -> bool:
         """Only moving features, TD targets and steps that the replay has dropped go out of date."""
@@ -174,3 +199,12 @@ class LinearTrainer(Trainer):
             super().learn()
         else:
             self.learner.updates += 1  # The scales settle once there has been one.
+
+    def state_dict(self) -> dict[str, Any]:
+        inherited = self._inherited and (tuple(self._inherited[0]), *self._inherited[1:])
+        return super().state_dict() | {"inherited": inherited}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        inherited = state.get("inherited")
+        self._inherited = inherited and (Sums(*inherited[0]), *inherited[1:])

@@ -59,14 +59,16 @@ class TorchLearner:
 
     @functools.cached_property  # Making one takes a second, which a loaded agent need not pay.
     def _optimizer(self) -> torch.optim.Optimizer:
+        decay = self.learning.weight_decay
         weights: list[Tensor] = []
         others: list[Tensor] = []
         for name, parameter in self._trained.items():
-            (weights if decays(name, parameter) else others).append(parameter)
+            (weights if decay and decays(name, parameter) else others).append(parameter)
         groups: list[dict[str, Any]] = [
-            {"params": weights, "weight_decay": self.learning.weight_decay},
+            {"params": weights, "weight_decay": decay},
             {"params": others},
         ]
+        groups = [group for group in groups if group["params"]]  # Each costs time at every step.
         rate, fused = self.learning.learning_rate, self.device.type in ("cpu", "cuda", "mps")
         if self.learning.optimizer == "sgd":
             return torch.optim.SGD(groups, rate, fused=fused)
@@ -76,7 +78,9 @@ class TorchLearner:
     def values(self, inputs: Array, draw: int, count: int) -> Array:
         noise = [] if draw == MEAN else [self.model.draw_noise(draw, count)]
         row, *uploaded = upload([inputs[None], *noise], self.device)
-        rows = as_floats(row).repeat(count, *[1] * inputs.ndim)
+        rows = as_floats(row.clone())  # The model may write to it.
+        if count > 1:
+            rows = rows.repeat(count, *[1] * inputs.ndim)
         return self._pass(self.model.forward, rows, draw, next(iter(uploaded), None)).cpu().numpy()
 
     def _pass(self, method: Pass, inputs: Tensor, draw: int, noise: Tensor | None) -> Tensor:

@@ -15,6 +15,7 @@ from torch import Tensor
 
 MOST_INPUTS = 128  # A wider layer is left as it is, as the cost grows with the cube.
 SAMPLE_EVERY, REFIT_EVERY = 2, 64  # Updates.
+EARLY, LATER_TIMES = 1024, 4  # After so many updates directions change slowly, and both are rarer.
 KEPT = 0.5  # Of the sum, at each refit.
 FLOOR = 1e-3  # Of the largest variance. So no direction gains more than 32 times on another.
 
@@ -39,10 +40,11 @@ class Whitening:
 
     def apply(self, layers: Mapping[str, Any], updates: int) -> None:
         """In place, on tensors or on NumPy's arrays. `updates` counts this one."""
+        times = 1 if updates <= EARLY else LATER_TIMES
         for name, gradient in layers.items():
-            if updates % SAMPLE_EVERY == 0:
+            if updates % (times * SAMPLE_EVERY) == 0:
                 self._sums[name] = gradient @ gradient.mT + self._sums.get(name, 0)
-            if updates % REFIT_EVERY == 0:
+            if updates % (times * REFIT_EVERY) == 0:
                 self._factors[name] = _like(gradient, _factor(torch.as_tensor(self._sums[name])))
                 self._sums[name] *= KEPT
             if name in self._factors:

@@ -129,10 +129,9 @@ class Mlp(nn.Module):
 
     def features(self, inputs: Tensor, masks: Mapping[int, Tensor] | None = None) -> Tensor:
         """The last hidden layer's outputs."""
-        *hidden, _ = self.layers
         values: Tensor = self.torso(inputs)
-        for index, layer in enumerate(hidden):
-            values = self.norms[index](layer(values)).relu()
+        for index, (norm, layer) in enumerate(zip(self.norms, self.layers, strict=False)):
+            values = norm(layer(values)).relu()
             if masks and index in masks:
                 values = values * masks[index]
         return values

@@ -7,6 +7,7 @@ features it is the Bayesian DQN of Azizzadenesheli et al. (2018).
 import copy
 import math
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 import scipy
@@ -20,6 +21,20 @@ from rl_dropout.learning.types import Array
 
 MAX_NUMBERS = 50_000_000  # In all actions' covariances together.
 NOISE_SHAPE, NOISE_SCALE = 3.0, 0.5  # The prior of the noise's variance, whose mean is 1 / 4.
+
+
+class Sums(NamedTuple):
+    """By action, over its rows of features x and targets y: all that a regression needs of them."""
+
+    products: Array  # Σ x xᵀ
+    moments: Array  # Σ x y
+    squares: Array  # Σ y²
+    counts: Array
+
+    def rescaled(self, matrix: Array, factor: float) -> "Sums":
+        """As if each x had been x @ matrix, and each y had been y × factor."""
+        products, moments = matrix.T @ self.products @ matrix, factor * self.moments @ matrix
+        return Sums(products, moments, factor**2 * self.squares, self.counts)
 
 
 class Posterior(nn.Module):
@@ -51,12 +66,25 @@ class Posterior(nn.Module):
     def _arrays(self) -> list[Array]:
         return [buffer.numpy() for buffer in self._buffers.values() if buffer is not None]
 
-    def fit(self, batches: Iterable[tuple[Array, Array, Array]]) -> None:
+    def sums(self) -> Sums:
+        """Of all the rows that it has learned from."""
+        mean, root, shape, scale = self._arrays()
+        inverse = np.linalg.inv(root)
+        precisions = inverse.mT @ inverse
+        moments = (precisions @ mean[..., None])[..., 0]
+        squares = 2 * (scale - NOISE_SCALE) + (mean * moments).sum(axis=1)
+        products = precisions - self._precision * np.eye(mean.shape[1])
+        return Sums(products, moments, squares, 2 * (shape - NOISE_SHAPE))
+
+    def fit(
+        self, batches: Iterable[tuple[Array, Array, Array]], earlier: Sums | None = None
+    ) -> None:
         """Start again from the prior, with batches of features, actions and targets."""
         mean, root, shape, scale = self._arrays()
         identity = np.eye(mean.shape[1])
-        precisions = np.tile(self._precision * identity, (len(mean), 1, 1))
-        moments, squares, counts = np.zeros_like(mean), np.zeros_like(scale), np.zeros_like(shape)
+        sums = map(np.copy, earlier) if earlier else map(np.zeros_like, (root, mean, scale, shape))
+        precisions, moments, squares, counts = sums
+        precisions += self._precision * identity
         for features, actions, targets in batches:
             for action in np.unique(actions):
                 x, y = features[actions == action], targets[actions == action]

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from rl_dropout.agent.agent import Agent
+from rl_dropout.files import unless_held
 from rl_dropout.kernels.bits import derive
 from rl_dropout.learning.types import Stream, Transition
 from rl_dropout.storage.logs import Logs
@@ -40,8 +41,9 @@ class Evaluator:
             # An agent of a table goes on learning as it serves, and without its rows would forget.
             agent = self._agent
             state = agent.whole_state() if agent.encoder.schema else agent.acting_state()
-            self._folder.write_best(state | {"score": tuple(score)})
-            self._best = step, score
+            with unless_held():
+                self._folder.write_best(state | {"score": tuple(score)})
+                self._best = step, score
 
     def _timed(self, stream: Stream, after_steps: int) -> Score:
         started = time.perf_counter()

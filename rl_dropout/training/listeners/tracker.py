@@ -43,12 +43,12 @@ class Tracker:
         self.counters = dict.fromkeys(task.counters, 0)
         self.episodes_to_solve: int | None = None
         self.rewards: deque[float] = deque(maxlen=WINDOW)
-        self._sources: deque[Sequence[float]] = deque(maxlen=WINDOW)  # Each reward's parts.
+        self._sources = array.array("d")  # The latest rewards' parts, end to end.
         # For each recent episode: the step at which it ended, its return and any success.
         self.returns: deque[tuple[int, float, bool | None]] = deque()
         self.regret: float | None = None  # The total, if the environment gives any.
         self.has_cost = False  # Whether any reward was negative.
-        self.said_success: bool | None = None  # This episode's latest info["is_success"].
+        self.said_success: bool | None = None  # This episode's latest word on it.
         self.knows_success = self.reports_returns = False
         self._expects_reports = counts_whole_games(task.env)
         self.ended: dict[str, float] | None = None  # The episode that the last step ended.
@@ -72,9 +72,11 @@ class Tracker:
         if reward < 0:
             self.has_cost = True
         if self.task.reward_sources and "reward_sources" in info:
-            self._sources.append(info["reward_sources"])
+            self._sources.extend(info["reward_sources"])
         if "is_success" in info:
             self.said_success = bool(info["is_success"])
+        elif "success" in info and np.size(said := info["success"]) == 1 and said in (0, 1):
+            self.said_success = bool(said)
         if "regret" in info and (regret := self._number(info, "regret")) is not None:
             self.regret = (self.regret or 0.0) + regret
         if self._has_rows and "row" in info:
@@ -144,8 +146,12 @@ class Tracker:
     @property
     def reward_by_source(self) -> dict[str, float]:
         """The parts of `average_reward`, if the task names any."""
-        means = [sum(column) / len(column) for column in zip(*self._sources, strict=True)]
-        return dict(zip(self.task.reward_sources, means, strict=False))
+        if not self._sources:
+            return {}
+        names = self.task.reward_sources
+        del self._sources[: -WINDOW * len(names)]
+        means = np.array(self._sources).reshape(-1, len(names)).mean(axis=0)
+        return dict(zip(names, means.tolist(), strict=True))
 
     @property
     def usual_length(self) -> float:
@@ -199,12 +205,13 @@ class Tracker:
 
     def state_dict(self) -> dict[str, Any]:
         state = {name: getattr(self, name) for name in (*_SAVED, "counters")}
-        state |= {"rows": np.array(self._rows), "sources": np.array(self._sources)}
+        sources = self._sources[-WINDOW * len(self.task.reward_sources) :]
+        state |= {"rows": np.array(self._rows), "sources": np.array(sources)}
         return state | {"rewards": list(self.rewards), "returns": list(self.returns)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         vars(self).update({name: state[name] for name in _SAVED})
         self._rows = array.array("d", state["rows"])
-        self._sources = deque(state["sources"].tolist(), WINDOW)
+        self._sources = array.array("d", state["sources"])
         self.counters = {name: state["counters"][name] for name in self.counters}
         self.rewards, self.returns = deque(state["rewards"], WINDOW), deque(state["returns"])
