@@ -173,8 +173,9 @@ def test_an_old_study_compares_and_is_kept_whole_when_it_is_trained_again(versio
     ]
 
 
-def test_a_study_of_format_4_gives_its_fixed_policy_and_its_best_agent():
-    shutil.copytree(FIXTURES / "format-4/study", "study")
+@pytest.mark.parametrize("version", ["format-4", "format-5"])
+def test_a_study_gives_its_fixed_policy_and_its_best_agent(version):
+    shutil.copytree(FIXTURES / version / "study", "study")
     study = rl_dropout.compare(runs=["study"], out="again")
     scores = {row["arm"]: row["greedy"] for row in study.results}
     assert scores == {
