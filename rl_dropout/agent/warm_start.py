@@ -86,7 +86,7 @@ def with_action(
     }
     encoder, after = saved_parts(saved, config, CODE_SETTINGS, seed)
     assert isinstance(after, Dqn)
-    after.trainer.replay.load_state_dict(before.trainer.replay.state_dict())
+    after.trainer.take_over(before.trainer)
     return encoder, after
 
 

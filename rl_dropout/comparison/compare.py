@@ -164,7 +164,7 @@ def plan_study(
         planned = with_tracked(planned, tracked_key(study.metric))
         if "size" in flags.get("env_kwargs", {}):
             study = dataclasses.replace(study, sizes=())
-        recipe = recipe_for_runs(file, chosen, tasks, asked, flags)
+        recipe = recipe_for_runs(file, chosen, planned, tasks, asked, flags)
         plans[task] = StudyPlan(planned, study, Preflight(study, is_local), notes, recipe)
     return plans
 

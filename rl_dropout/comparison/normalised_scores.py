@@ -1,5 +1,6 @@
 """One answer over several tasks, from normalised scores (Agarwal et al. 2021)."""
 
+import dataclasses
 import functools
 import math
 from collections.abc import Mapping
@@ -7,9 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rl_dropout.comparison.decision import Decision, Kind, decide, merit
+from rl_dropout.comparison.decision import MOST_SEEDS, Decision, Kind, decide, merit
 from rl_dropout.comparison.question import USUAL_MARGIN, Question
 from rl_dropout.comparison.statistics import MAX_EXACT_TEST, Doubles
+
+COUNTED_SEEDS = MAX_EXACT_TEST // 2  # Of each task, at most.
 
 
 class Scale(NamedTuple):
@@ -39,7 +42,7 @@ class NormalisedScores:
     def scores(self, arm: str) -> Doubles:
         """[tasks, seeds]. Later seeds were added or not for their results, so they cannot count."""
         first_looks = [question.study.looks[0] for question in self.tasks.values()]
-        seeds = min(*first_looks, MAX_EXACT_TEST // 2)
+        seeds = min(*first_looks, COUNTED_SEEDS)
         scores = np.full((len(self.scales), seeds), np.nan)
         for row, task in zip(scores, self.scales, strict=True):
             known = self.normalised(task, arm)[:seeds]
@@ -79,9 +82,11 @@ class NormalisedScores:
         scores = {arm: self.scores(arm) for arm in self.arms if arm not in self.left_out}
         judge = next(iter(self.tasks.values())).study.judge
         shares_seeds = all(question.shares_seeds for question in self.tasks.values())
-        return decide(
-            scores, min([USUAL_MARGIN, *margins]), (), judge, self.row_error, shares_seeds
-        )
+        margin = min([USUAL_MARGIN, *margins])
+        decision = decide(scores, margin, (), judge, self.row_error, shares_seeds)
+        needed = decision.seeds_to_settle.items()
+        within_reach = {arm: n if n <= COUNTED_SEEDS else MOST_SEEDS for arm, n in needed}
+        return dataclasses.replace(decision, seeds_to_settle=within_reach)
 
     def row_error(self, *arms: str) -> float:
         """Of the sum over the tasks."""

@@ -11,11 +11,12 @@ from typing import Any
 import tomli_w
 
 from rl_dropout.comparison.learner_tuning import USUALLY_TUNED
+from rl_dropout.comparison.plan import PlannedArm
 from rl_dropout.comparison.report.blocks import Code, Section, Text
 from rl_dropout.comparison.settings import STUDY_KEYS, Study
 from rl_dropout.config.files import Arm, ConfigFile
 from rl_dropout.config.layers import Table, merged
-from rl_dropout.config.tree import CODE_SETTINGS, flatten
+from rl_dropout.config.tree import CODE_SETTINGS, TABLES, flatten
 from rl_dropout.config.user_code import is_object, leaves, name_of, names_module, recorded
 from rl_dropout.files import quoted, write_text
 from rl_dropout.storage.study_folder import RECIPE
@@ -32,13 +33,15 @@ _PACKAGES = ("rl-dropout", "gymnasium", "torch", "numba", "numpy", "scipy")
 class Recipe:
     command: str
     tables: Table  # Only what was chosen. The defaults are those of these versions.
+    caveats: Sequence[str] = ()
 
     @property
     def _has_objects(self) -> bool:
         return any(map(is_object, leaves(self.tables)))
 
     def toml(self) -> str:
-        comments = [_HEADER, f"#   {self.command}", *[f"# {_OBJECTS}"] * self._has_objects]
+        caveats = [*self.caveats, *[_OBJECTS] * self._has_objects]
+        comments = [_HEADER, f"#   {self.command}", *(f"# {text}" for text in caveats)]
         return "\n".join([*comments, "", tomli_w.dumps(self.tables)])
 
     def write(self, out: Path) -> None:
@@ -62,20 +65,30 @@ class Recipe:
 
 
 def recipe_for_runs(
-    file: ConfigFile, arms: Mapping[str, Arm], envs: Mapping[str, Table], asked: Table, flags: Table
+    file: ConfigFile,
+    arms: Mapping[str, Arm],
+    planned: Sequence[PlannedArm],
+    envs: Mapping[str, Table],
+    asked: Table,
+    flags: Table,
 ) -> Recipe:
     """One file in place of a config, any that it extends, and the flags that override them all."""
 
     def under_flags(settings: Table) -> Table:
-        return {name: value for name, value in merged(settings, flags).items() if name in settings}
+        """Arguments go with their owner, as those at the top are only for the owner there."""
+        own = [*settings, *(table for table, owner in TABLES.items() if owner in settings)]
+        return {name: value for name, value in merged(settings, flags).items() if name in own}
 
     study = {name: value for name, value in (file.study | asked).items() if value is not None}
-    if study.get("baseline") not in arms and "baseline" not in asked:
+    if study.get("baseline") not in [arm.name for arm in planned]:
         study.pop("baseline", None)
     if "size" in flags.get("env_kwargs", {}):
         study.pop("sizes", None)
     tables: Table = {"extends": file.base} if file.base else {}
     tables |= _written(merged(file.settings, flags)) | {"study": study, "envs": {}, "arms": {}}
+    if "evaluation_steps" in tables:  # From a bundled config, it left a study's share as it was.
+        share = planned[0].config.monitoring.evaluation_share
+        tables |= {"evaluation_share": share} if share and file.bundled_name else {}
     for name, table in envs.items():
         own = flatten({key: value for key, value in table.items() if key not in STUDY_KEYS})
         of_the_study = {key: table[key] for key in table if key in STUDY_KEYS - asked.keys()}
@@ -92,7 +105,19 @@ def recipe_for_runs(
     tuned = flatten(study.get("sweep", {})) or (USUALLY_TUNED if study.get("tune_learner") else ())
     pinned = [_flag(name, flags[name]) for name in tuned if name in flags]
     command = " ".join([f"compare-agents --config {RECIPE}", *pinned])
-    return Recipe(command, recorded({name: each for name, each in tables.items() if each != {}}))
+    written = recorded({name: each for name, each in tables.items() if each != {}})
+    return Recipe(command, written, _of_swept_policies(file, arms))
+
+
+def _of_swept_policies(file: ConfigFile, arms: Mapping[str, Arm]) -> list[str]:
+    """A swept policy takes the settings of the config's arm of its name, and those have changed."""
+    again = dataclasses.replace(file, arms=dict(arms))
+    return [
+        f"The sweep's {name_of(policy)} had the settings {recorded(first)}. Here it will not."
+        for arm in arms.values()
+        for policy in arm.sweep.get("policy", ())
+        if (first := file.arm_for(policy).settings) != again.arm_for(policy).settings
+    ]
 
 
 def recipe_for_existing(paths: Sequence[Path], tag: str, study: Study) -> Recipe:

@@ -21,8 +21,8 @@ from rl_dropout.comparison.report.blocks import (
     Text,
     opening,
 )
-from rl_dropout.comparison.report.curves import style
-from rl_dropout.comparison.report.markup import listed, write_csv
+from rl_dropout.comparison.report.markup import write_csv
+from rl_dropout.comparison.report.panels import style
 from rl_dropout.comparison.report.publish import Comparison
 from rl_dropout.comparison.report.render import write_report
 from rl_dropout.comparison.report.tables import censored_median
@@ -61,6 +61,11 @@ def climb(
         analysis, rung = dataclasses.replace(runner, study=study).run(
             [at_size(arm, size) for arm in arms], out / f"size-{size}", [], f"size {size}"
         )
+        if not analyses or (arms[1:] and rung.decision != "nothing learned"):
+            first = analyses[0].baseline if analyses else analysis.baseline
+            is_out = analysis.baseline != first
+            advice = f"{first} drops out earlier. Of the rest, at" if is_out else "At"
+            advice += f" size {size}: {rung.advice}"
         analyses.append(analysis)
         results += [{"size": size} | row for row in rung.results]
         notes += [f"Size {size}: {note}" for note in rung.notes]
@@ -89,14 +94,13 @@ def climb(
     )
     lines = [f"{verdict}.", *attribution(analyses)]
     _draw(env, episodes, solved, sizes, analyses[0], out)
-    advice = _what_to_do(solved)
     about = (
         "Medians over seeds, with how many seeds solved the size. A policy is dropped after the "
         "first size that it does not solve on most seeds."
     )
     picture = Picture(out / CURVES, "Episodes to solve against size.")
     sections = [
-        opening(advice, lines[:1], lines[1:], notes),
+        opening(advice, lines[:1], [], lines[1:], notes),
         Section("Results", [picture, Text(about), Table(table)]),
         Section("Each size", [Items([*verdicts], links=verdicts)]),
         runner.recipe.section(),
@@ -107,13 +111,6 @@ def climb(
     found: dict[str, Any] = {"verdict": "\n".join(lines), "table": table, "summary": table}
     found |= {"advice": advice, "report": report}
     return dataclasses.replace(rung, folder=out, results=results, notes=notes, **found)
-
-
-def _what_to_do(solved: dict[str, dict[int, float]]) -> str:
-    if not (largest := max((size for medians in solved.values() for size in medians), default=0)):
-        return "Adopt none of these yet: none solved the smallest size on most seeds."
-    names = [name for name, medians in solved.items() if largest in medians]
-    return f"Use {listed(names, 'or')}: no policy solved a size above {largest} on most seeds."
 
 
 def _draw(

@@ -38,6 +38,12 @@ class SeededEpisodes(gymnasium.Wrapper[Any, Any, Any, Any]):
         return outcome
 
 
+class CartPoleTask(Task):
+    id_prefixes = ("CartPole-",)
+    modules = ("gymnasium.envs.classic_control.cartpole",)
+    action_names = ("push left", "push right")
+
+
 class ReachingTask(Task):
     """Gymnasium's tasks that terminate only at their goal."""
 
@@ -55,6 +61,7 @@ class ReachingTask(Task):
 class MountainCarTask(ReachingTask):
     id_prefixes = ("MountainCar-",)
     modules = ("gymnasium.envs.classic_control.mountain_car",)
+    action_names = ("push left", "do nothing", "push right")
 
     def usual_chart(self) -> Chart:
         car: Any = self.env.unwrapped
@@ -70,6 +77,7 @@ class MountainCarTask(ReachingTask):
 class FrozenLakeTask(Task):
     id_prefixes = ("FrozenLake",)
     modules = ("gymnasium.envs.toy_text.frozen_lake",)
+    action_names = ("left", "down", "right", "up")
 
     def is_success(self, reward: float, terminated: bool, info: Info) -> bool:
         lake: Any = self.env.unwrapped
@@ -106,6 +114,7 @@ def _grid_axes(columns: int, rows: int) -> tuple[Axis, Axis]:
 class MiniGridTask(Task):
     id_prefixes = ("MiniGrid-", "BabyAI-")
     modules = ("minigrid",)
+    action_names = ("turn left", "turn right", "forward", "pick up", "drop", "toggle", "done")
     # At γ = 0.99 an action that does nothing looks almost as good as the best, and greedy loops.
     defaults: ClassVar = _GRID_LEARNER | {"gamma": 0.9}
 

@@ -6,6 +6,7 @@ from rl_dropout.envs.atari import AtariTask, OlderAtariIdTask
 from rl_dropout.envs.deep_sea import DeepSeaTask
 from rl_dropout.envs.forage.task import ForageTask
 from rl_dropout.envs.suites import (
+    CartPoleTask,
     FrozenLakeTask,
     MinAtarTask,
     MiniGridTask,
@@ -21,6 +22,7 @@ TASKS: tuple[type[Task], ...] = (
     DeepSeaTask,
     SwingupTask,
     TableTask,
+    CartPoleTask,
     ReachingTask,
     MountainCarTask,
     FrozenLakeTask,

@@ -139,12 +139,13 @@ class Cells:
         return not (were_exact and self.are_exact)
 
     def _recur(self) -> bool:
-        replay, distinct = self._replay, set[int]()
-        is_whole = not self._spec.has_pictures
-        for steps in self._steps(len(replay)):
+        stored, distinct = len(self._replay), set[int]()
+        are_whole = (not (steps.observations % 1).any() for steps in self._steps(stored))
+        if not self._spec.has_pictures and all(are_whole):
+            return True
+        for steps in self._steps(stored):
             distinct.update(keys_of(steps.observations).tolist())
-            is_whole = is_whole and not (steps.observations % 1).any()
-        return is_whole or RECURRENCE * len(distinct) <= len(replay)
+        return RECURRENCE * len(distinct) <= stored
 
     def _find_signal(self) -> Signal:
         size = count_features(self._spec)

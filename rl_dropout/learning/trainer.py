@@ -66,6 +66,10 @@ class Trainer(Loggable):
             self.scales.load_state_dict(other.scales.state_dict())
             self.began_trained = True
 
+    def take_over(self, other: Self) -> None:
+        """From one with an action fewer, whose weights it has."""
+        self.replay.load_state_dict(other.replay.state_dict())
+
     def start_episode(self) -> None:
         self.replay.start_episode()
         if self.bonus is not None:

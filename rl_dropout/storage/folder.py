@@ -48,8 +48,8 @@ def locked(folder: Path) -> Iterator[None]:
     except filelock.Timeout:
         raise _in_use(folder, _id_in(holder)) from None
     except (NotImplementedError, OSError):  # This disk has no locks, so only the holder's id tells.
-        if (process := _id_in(holder)) and psutil.pid_exists(process):
-            raise _in_use(folder, process) from None
+        if _is_held(holder):
+            raise _in_use(folder, _id_in(holder)) from None
     try:
         for left_by_a_kill in folder.glob(f".*{PARTIAL}"):
             left_by_a_kill.unlink()
@@ -64,6 +64,15 @@ def _id_in(holder: Path) -> int:
     with contextlib.suppress(OSError, ValueError):
         return int(holder.read_bytes())
     return 0
+
+
+def _is_held(holder: Path) -> bool:
+    """A process that began later only has the same id, as in a container that was restarted."""
+    with contextlib.suppress(OSError, ValueError, psutil.Error):
+        return bool(
+            psutil.Process(int(holder.read_bytes())).create_time() <= holder.stat().st_mtime
+        )
+    return False
 
 
 def _in_use(folder: Path, process: int) -> UserError:

@@ -85,8 +85,15 @@ def action_names(task: Task, agent: Agent) -> Sequence[str]:
     actions = agent.encoder.actions
     if isinstance(actions, Unlisted):
         return ()
-    own = [str(name) for name in getattr(task.env.unwrapped, "action_names", task.action_names)]
-    return own if len(set(own)) == len(own) == actions.count else actions.names()
+    own = getattr(task.env.unwrapped, "action_names", task.action_names)
+    names = list(map(str, own)) if isinstance(own, list | tuple) else []
+    is_fit = len(set(names)) == len(names) == actions.count
+    # A wrapper with actions of its own may have put them in another order.
+    return (
+        names
+        if is_fit and task.env.action_space is task.env.unwrapped.action_space
+        else actions.names()
+    )
 
 
 def most_steps(monitoring: Monitoring, after: int, trained: int, time_limit: int) -> int:

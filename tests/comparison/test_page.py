@@ -18,6 +18,9 @@ from support import Toy, assert_same_run, compare
 
 import rl_dropout
 from rl_dropout.cli.compare import main
+from rl_dropout.comparison.compare import plan_study
+from rl_dropout.files import bundled
+from rl_dropout.storage.upgrades import read_config
 
 pytestmark = pytest.mark.usefixtures("started")
 
@@ -180,6 +183,35 @@ def test_a_flag_that_kept_a_setting_from_being_tuned_is_in_the_command():
     compare(policies=["greedy"], env="CartPole-v1", seeds=1, tuning_seeds=1, sweep=sweep, gamma=0.8)
     pd.testing.assert_frame_equal(*repeated())
     assert_same_run("study/greedy/seed-0", "again/greedy/seed-0")
+
+
+def plans_of(config, envs=None, **settings):
+    plans = plan_study(read_config(config), None, None, (), (), envs, {}, settings, True)
+    return plans, {
+        task: (each.study, [arm.configs for arm in each.arms]) for task, each in plans.items()
+    }
+
+
+@pytest.mark.parametrize("name", bundled("configs", ".toml"))
+def test_the_recipe_of_a_bundled_config_plans_the_same_study(name):
+    envs = (
+        ["SixArms", "RiverSwim 12"]
+        if name in ("hard", "sensors")
+        else ["CartPole"] * (name == "breadth")
+    )
+    plans, first = plans_of(name, envs or None)
+    next(iter(plans.values())).recipe.write(Path())
+    assert plans_of("study.toml")[1] == first
+
+
+def test_a_recipe_keeps_a_flag_s_arguments_and_an_added_baseline():
+    Path("mine.toml").write_text(
+        'env = "CartPole-v1"\n[study]\nbaseline = "placebo"\n'
+        '[arms.count]\nbonus = "rl_dropout.learning.bonuses.count:CountBonus"'
+    )
+    plans, first = plans_of("mine.toml", ["Acrobot-v1"], env_kwargs={"max_episode_steps": 50})
+    plans["Acrobot-v1"].recipe.write(Path())
+    assert plans_of("study.toml")[1] == first and first["Acrobot-v1"][0].baseline == "placebo"
 
 
 def test_objects_are_named_by_their_modules_where_they_have_one():

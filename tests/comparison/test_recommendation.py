@@ -57,6 +57,11 @@ def test_rows_are_asked_for_only_if_they_hide_the_gap_from_the_baseline(gap, exp
     assert expected in move.to_be_sure
 
 
+def test_an_open_question_is_of_the_arm_that_is_open():
+    scores = {"today": 100 + SPREAD / 10, "alike": 101 + SPREAD / 10, "wild": 90 + 90 * SPREAD}
+    assert advice(5, **scores).endswith(": wild is not shown to be worse.")
+
+
 def test_gaps_have_one_precision():
     scores = {"today": SPREAD, "near": SPREAD + 2, "far": SPREAD + 5000}
     verdict = rl_dropout.compare(scores=pd.DataFrame(scores)).verdict

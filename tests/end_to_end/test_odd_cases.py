@@ -182,6 +182,9 @@ def test_a_disk_without_locks_still_has_one_writer(monkeypatch):
     assert train("run").summary["finished"]
     with locked(Path("run")), pytest.raises(UserError, match=f"id {os.getpid()}"):
         resume("run", steps=999)
+    Path("run/.lock-holder").write_text(str(os.getpid()))
+    os.utime("run/.lock-holder", (0, 0))  # An earlier process had this id.
+    assert resume("run", steps=210).summary["steps"] == 210
 
 
 def test_a_run_resumes_after_the_host_is_renamed(monkeypatch):

@@ -44,6 +44,19 @@ def test_a_linear_policy_keeps_what_its_source_knew(policy):
     assert values[1] != pytest.approx([0.6, 0.1], abs=0.1)
 
 
+@pytest.mark.parametrize("inherits", [False, True])
+def test_a_new_action_leaves_each_row_counted_once(inherits):
+    log, start = drawn(1000, odds=(0.5, 0.5)), {}
+    if inherits:
+        start = {"init_from": train({"data": log} | LOG, policy="linear-ucb", steps=50).folder}
+    agent = rl_dropout.load_agent(
+        train({"data": log} | LOG, policy="linear-ucb", steps=50, **start)
+    )
+    agent.add_action("c")
+    agent.learn_from(log[:200].assign(bought=log.bought[:200] * 100))  # The scale must change.
+    assert agent._controller.q.learner.sums().counts.sum() == 800 * (1 + inherits) + 200
+
+
 def by_age(observation):
     return "b" if observation[0] else "a"
 

@@ -56,7 +56,13 @@ class Report:
 
 
 def opening(
-    advice: str, gains: Sequence[str], findings: Sequence[str], cautions: Sequence[str]
+    advice: str,
+    gains: Sequence[str],
+    answers: Sequence[str],
+    qualifiers: Sequence[str],
+    cautions: Sequence[str],
 ) -> Section:
+    """Of its lists, each adds more to the advice than the one before."""
     texts = [Text(advice, is_lead=True), *(Text(gain) for gain in gains if gain)]
-    return Section("What to do", [*texts, Items(findings), Items(cautions, are_cautions=True)])
+    lists = [Items(answers), Items(qualifiers), Items(cautions, are_cautions=True)]
+    return Section("What to do", [*texts, *lists])

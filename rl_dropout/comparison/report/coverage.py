@@ -9,7 +9,7 @@ import numpy as np
 
 from rl_dropout import figures
 from rl_dropout.comparison.analysis import Analysis
-from rl_dropout.comparison.report.curves import draw_bands, panel_rows
+from rl_dropout.comparison.report.panels import draw_bands, panel_rows
 from rl_dropout.comparison.statistics import Doubles
 from rl_dropout.storage.study_folder import COVERAGE
 from rl_dropout.storage.visits import Visits

@@ -9,7 +9,7 @@ import numpy as np
 from rl_dropout import figures
 from rl_dropout.comparison.analysis import Analysis
 from rl_dropout.comparison.report.attribution import marked
-from rl_dropout.comparison.report.curves import style
+from rl_dropout.comparison.report.panels import style
 from rl_dropout.comparison.statistics import Doubles
 from rl_dropout.envs.tasks import task_named
 from rl_dropout.storage.logs import ACTION, CORE_COLUMNS, INFO, SOURCE, Columns

@@ -1,21 +1,18 @@
 """The report of a study over several tasks."""
 
 import math
-import textwrap
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from rl_dropout import figures
 from rl_dropout.comparison.analysis import Analysis
 from rl_dropout.comparison.decision import merit
 from rl_dropout.comparison.evidence import Evidence
 from rl_dropout.comparison.normalised_scores import NormalisedScores
 from rl_dropout.comparison.question import Question
 from rl_dropout.comparison.recipe import Recipe
-from rl_dropout.comparison.report.attribution import attribution, marked, with_explorers
+from rl_dropout.comparison.report.attribution import attribution, with_explorers
 from rl_dropout.comparison.report.blocks import (
     Block,
     Items,
@@ -30,6 +27,7 @@ from rl_dropout.comparison.report.blocks import (
 from rl_dropout.comparison.report.curves import write_curves_by_task
 from rl_dropout.comparison.report.latex import latex
 from rl_dropout.comparison.report.markup import listed, write_csv
+from rl_dropout.comparison.report.overview_figure import Column, draw_overview
 from rl_dropout.comparison.report.publish import Answer, Comparison, seeds_in_words
 from rl_dropout.comparison.report.recommendation import advice_of, challenger, move_for
 from rl_dropout.comparison.report.render import write_report
@@ -43,10 +41,8 @@ from rl_dropout.comparison.report.verdict import (
 )
 from rl_dropout.comparison.statistics import Doubles, Estimate, stratified_interval, widened
 from rl_dropout.files import write_text
-from rl_dropout.palette import COLOURS
 from rl_dropout.storage.study_folder import GAPS, OVERVIEW, PAPER_TABLE, REPORT, RESULTS
 
-PANELS_IN_A_ROW = 7
 _NO_DECISION = "No decision"
 _LABELS = {
     "exploring": WHILE_LEARNING,
@@ -70,12 +66,6 @@ def _estimate(tasks: Doubles, limits: tuple[float, float]) -> Estimate:
     known, centre = [scores[~np.isnan(scores)] for scores in tasks], merit(tasks)[0]
     ends = np.clip(stratified_interval(known), *limits).tolist()
     return Estimate(centre if math.isfinite(centre) else math.nan, *ends)
-
-
-class Column(NamedTuple):
-    title: str
-    estimates: dict[str, Estimate]  # By arm, with the overall leader first.
-    best: list[str]
 
 
 def _overall_questions(
@@ -121,7 +111,7 @@ def publish_overview(
         summary.append([arm, *(with_interval(each, 2) if each else "n/a" for each in known)])
     tasks = list(analyses.values())
     of_runs = [each for each in tasks if isinstance(each, Analysis)]
-    found, summary = found + attribution(of_runs), with_explorers(summary, tasks)
+    credits, summary = attribution(of_runs), with_explorers(summary, tasks)
     by_task = {task: each.verdict.splitlines()[0] for task, each in comparisons.items()}
     notes = [*notes, *_cautions(overall)]
     notes += [f"{task}: {note}" for task, each in comparisons.items() for note in each.notes]
@@ -136,10 +126,10 @@ def publish_overview(
         f"This rests on {len(overall.scales)} of {len(tasks)} tasks, with {seeds_in_words(*tasks)} "
         "of each policy. Random play scores 0, and a good policy 1."
     )
-    _draw(columns, tasks[0], out / OVERVIEW)
+    draw_overview(columns, tasks[0], out / OVERVIEW)
     by_each_task: list[Block] = [Items([*each_task], links=each_task), Table(_transposed(table))]
     sections = [
-        opening(advice, gains, found, notes),
+        opening(advice, gains, found, credits, notes),
         Section("Results", [Table(summary), Picture(out / OVERVIEW, "Normalised scores.")]),
         Section("Each task", [*by_each_task, *write_curves_by_task(analyses, out)]),
         Section("Scales", [Table(_scales(overall, analyses))], is_folded=True),
@@ -150,7 +140,7 @@ def publish_overview(
     write_report(report, out)
     write_text(out / PAPER_TABLE, latex(_for_a_paper(table), _METHOD))
     write_csv(out / RESULTS, results)
-    verdict = "\n".join([*found, *(f"{task}: {line}" for task, line in by_task.items())])
+    verdict = "\n".join([*found, *credits, *(f"{task}: {line}" for task, line in by_task.items())])
     answers = {name: Answer(q.decision.kind, q.decision.best) for name, q in questions.items()}
     gaps = [{"env": task} | row for task, each in comparisons.items() for row in each.gaps]
     write_csv(out / GAPS, gaps, ("env", *GAP_COLUMNS))
@@ -273,39 +263,3 @@ def _scales(overall: NormalisedScores, analyses: Mapping[str, Evidence]) -> Rows
         )
         rows.append([task, metric, *ends, "the best policy's" if is_best_arm else "the reference"])
     return rows
-
-
-def _draw(columns: list[Column], analysis: Evidence, path: Path) -> None:
-    if not columns:
-        axes = figures.new_axes("No task could be normalised: see the report", "", "")
-        axes.set_axis_off()
-        figures.save_with_legend(axes, path)
-        return
-    arms, across = list(columns[0].estimates), min(len(columns), PANELS_IN_A_ROW)
-    rows = math.ceil(len(columns) / across)
-    figure = figures.new_figure(max(7.5, 1.6 + 1.6 * across), 0.7 + rows * (0.8 + 0.28 * len(arms)))
-    panels = list(figure.subplots(rows, across, sharey=True, squeeze=False).flat)
-    for axes in panels[len(columns) :]:
-        axes.remove()
-    for axes, column in zip(panels, columns, strict=False):
-        figures.tidy(axes)
-        title = figures.plain(textwrap.fill(column.title.rpartition("/")[2], 16))
-        axes.set_title(title, fontweight="bold" if column is columns[0] else "normal")
-        axes.axvspan(0, 1, color="0.95", zorder=0)
-        for row, (arm, (centre, low, high)) in enumerate(column.estimates.items()):
-            colour = COLOURS[0] if arm in column.best else "0.45"
-            axes.plot([low, high], [row, row], color=colour)
-            fill = colour if arm in column.best else "white"
-            axes.plot(centre, row, "o", color=colour, markerfacecolor=fill)
-        # The interval of two or three seeds can be so wide that it would squash the rest.
-        centres = [0, 1, *(each.centre for each in column.estimates.values())]
-        left, right = np.nanmin(centres), np.nanmax(centres)
-        axes.set_xlim(left - 0.2 * (right - left), right + 0.2 * (right - left))
-    panels[0].set_yticks(range(len(arms)), [figures.plain(marked(a, analysis)) for a in arms])
-    panels[0].set_ylim(len(arms) - 0.5, -0.5)
-    figure.supxlabel(
-        "Score with its 95% interval: 0 is random play, and 1 the reference or else the best.\n"
-        "A filled dot is the best, or cannot be told from it.",
-        fontsize="medium",
-    )
-    figures.save(figure, path)

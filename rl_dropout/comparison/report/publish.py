@@ -164,7 +164,7 @@ def leading_sections(
     gains = [gain(analysis), f"{basis} Brackets are 95% intervals."]
     curves = write_curves(analysis, env, comparison.folder)
     return [
-        opening(comparison.advice, gains, [*found.answers, *found.qualifiers], notes),
+        opening(comparison.advice, gains, found.answers, found.qualifiers, notes),
         Section("Results", [curves, Table(comparison.summary), Items([*found.gaps.values()])]),
     ]
 

@@ -53,10 +53,15 @@ def move_for(decision: Decision, baseline: str, seeds: int, gap: Estimate) -> Mo
         return Move(f"keep {baseline}", f"it beats {beaten}")
     if decision.kind == "equal":
         return Move(f"keep {baseline}", "no other policy is better by enough to matter")
-    # If the baseline leads, its closest rival is what has to be settled.
-    open_arm = rival if leader == baseline else baseline
-    doubt = f"{rival} is not shown to be {'worse' if leader == baseline else 'better'}"
-    needed = decision.seeds_to_settle.get(open_arm, decision.seeds_needed)
+    # What has to be settled is the baseline, or else the best arm that might yet beat it.
+    unsettled = list(decision.seeds_to_settle)
+    open_arm = baseline if baseline in unsettled else next(iter(unsettled), rival)
+    doubt = (
+        f"{rival} is not shown to be better"
+        if open_arm == baseline
+        else f"{open_arm} is not shown to be worse"
+    )
+    needed = decision.seeds_to_settle.get(open_arm, 0)
     if open_arm in decision.needs_rows:
         return Move(f"keep {baseline}", doubt, f" for now, and {_more_rows(gap, decision.margin)}")
     if not 0 < needed < MOST_SEEDS or open_arm == decision.better_on_average:

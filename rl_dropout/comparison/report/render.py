@@ -19,6 +19,7 @@ from rl_dropout.files import write_text
 from rl_dropout.storage.study_folder import PAGE, REPORT
 
 SCREEN_LINES = 20
+WEBP_SIDE = 16_383  # The most pixels that the format allows.
 KEPT_COLUMNS = 4  # The names, the runs and both answers.
 
 
@@ -89,6 +90,7 @@ def _as_webp(path: Path) -> bytes:
         return path.read_bytes()
     file = io.BytesIO()
     with Image.open(path) as picture:
+        picture.thumbnail((WEBP_SIDE, WEBP_SIDE))
         picture.save(file, "WEBP", quality=70, method=2)
     return file.getvalue()
 
@@ -104,8 +106,7 @@ def terminal(report: Report, console: rich.console.Console, page: Path, next_ste
     table = next(block for block in results if isinstance(block, Table))
     lines += ["", *_table_lines(table, console), ""]
 
-    lists = [block for block in opening if isinstance(block, Items)]
-    lists.sort(key=lambda items: not items.are_cautions)
+    lists = [block for block in reversed(opening) if isinstance(block, Items)]
     unshown = 0
     for items in lists:
         for text in items.texts:

@@ -158,6 +158,19 @@ class LinearTrainer(Trainer):
         super().inherit(other)
         self._inherited = other._inherited
 
+    def take_over(self, other: Self) -> None:
+        """Its weights hold the replay's rows too, so only what the other inherited is kept."""
+        super().take_over(other)
+        other._keep_inherited()
+        self._keep_inherited()
+        if self._inherited:
+            sums = Sums(*map(np.zeros_like, self._inherited[0]))
+            for ours, theirs in zip(
+                sums, other._inherited[0] if other._inherited else (), strict=False
+            ):
+                ours[: len(theirs)] = theirs
+            self._inherited = sums, *(other._inherited or self._inherited)[1:]
+
     def observe(self, transition: Transition) -> None:
         self._keep_inherited()
         before = self.scales.version()
