@@ -156,6 +156,8 @@ def _transposed(table: Rows) -> Rows:
 def _for_a_paper(table: Rows) -> Rows:
     """The ends of the overall interval get a row each, so that more arms fit side by side."""
     header, *body = _transposed(table)
+    if body and body[-1][0] == "Explorer":
+        body[-1] = ["Explorer's steps by graph", *(text.partition(" ")[0] for text in body[-1][1:])]
     if not (body and all("[" in text for text in body[0][1:])):
         return [header, *body]
     parts = [text.rstrip("]").replace(" [", ", ").split(", ") for text in body[0][1:]]
