@@ -21,7 +21,7 @@ from rl_dropout.learning.policy_runner import BestKnown, PolicyRunner
 from rl_dropout.learning.q_function import QFunction
 from rl_dropout.learning.tally import Tally
 from rl_dropout.learning.trainer import Trainer
-from rl_dropout.learning.types import Array, Stream, Transition
+from rl_dropout.learning.types import Array, Mask, Stream, Transition
 from rl_dropout.storage.checkpoint import require_savable
 
 VALUE_EVERY = 23  # Steps between looks at the Q-values. A prime keeps out of step with episodes.
@@ -98,15 +98,30 @@ class Dqn(FrozenDqn):
 
     def act(self, position: Position, step: int) -> int:
         inputs, legal = position.inputs, position.legal
-        if not self.explorer or step < self.runner.burn_in:
-            return self.runner.act(inputs, legal, step)
-        if (action := self.explorer.act(inputs, legal)) is not None:
-            return action
-        action = self.runner.act(inputs, legal, step)
-        way_out = self.explorer.loops.ways_out(inputs, legal)
-        if way_out[action]:
-            return action
-        return int(np.where(way_out, self.q.values(inputs, MEAN, 1)[0], -np.inf).argmax())
+        explorer = self.explorer if step >= self.runner.burn_in else None
+        action, means = explorer.act(inputs, legal) if explorer else None, None
+        if action is None:
+            action, means = self.runner.act(inputs, legal, step), self.runner.means
+            if explorer and not (way_out := explorer.loops.ways_out(inputs, legal))[action]:
+                action = int(np.argmax(self._means(inputs, way_out)))
+        self._cut_returns_unless_greedy(action, inputs, legal, means)
+        return action
+
+    def _cut_returns_unless_greedy(
+        self, action: int, inputs: Array, legal: Mask | None, means: list[float] | None = None
+    ) -> None:
+        """Otherwise the values would be those of the exploring policy (Watkins 1989)."""
+        if self._config.learning.n_step > 1:
+            means = means or self._means(inputs, legal)
+            if means[action] < max(means):
+                self.trainer.replay.cut_returns()
+
+    def _means(self, inputs: Array, allowed: Mask | None) -> list[float]:
+        values = self.q.values(inputs, MEAN, 1)[0]
+        if allowed is not None:
+            values = np.where(allowed, values, -np.inf)
+        means: list[float] = values.tolist()
+        return means
 
     def start_episode(self) -> None:
         self.runner.start_episode()
@@ -133,8 +148,11 @@ class Dqn(FrozenDqn):
 
     def learn_from(self, episode: list[Transition], step: int) -> None:
         self.trainer.start_episode()
+        legal = None
         for count, transition in enumerate(episode, step + 1):
+            self._cut_returns_unless_greedy(transition.action, transition.observation, legal)
             self.observe(transition, count)
+            legal = transition.next_legal
         self.trainer.replay.start_episode()
 
     def warm_up(self) -> None:

@@ -26,7 +26,7 @@ class ExplorationValues(Protocol):
 
 
 class GraphValues:
-    """By value iteration. An action that was never taken in a cell goes first."""
+    """By value iteration. An action that is untried in a cell goes first."""
 
     stretch = 1
 
@@ -40,7 +40,8 @@ class GraphValues:
         self._novelty[:] = self._most_novelty[:] = 0
 
     def at(self, observation: Array) -> Array:
-        return self._plan.at(self._cells.of_one(observation), untried=np.inf)
+        node = self._graph.nodes_of([self._cells.of_one(observation)]).item()
+        return np.where(self._graph.is_untried(node), np.inf, self._plan.values[node])
 
     def learn(self, steps: Steps, novelty: Array) -> None:
         graph, nodes = self._graph, len(self._graph)

@@ -131,7 +131,7 @@ class Explorer(Loggable):
         if self._rng.random() < RETURN_EPSILON:
             return random_action(legal, self._rng)
         cell = self._cells.of_one(observation)
-        values = np.where(legal, self._rewards_ahead.at(cell, untried=-np.inf), -np.inf)
+        values = np.where(legal, self._rewards_ahead.at(cell), -np.inf)
         return best_action(values, self._rng) if values.max() > -np.inf else None
 
     def observe(self, step: Transition) -> None:

@@ -45,10 +45,19 @@ class Graph:
         kernels.look_up(self._slots, nodes := np.array(cells, np.int64))
         return nodes
 
+    def is_untried(self, nodes: int | slice) -> Mask:
+        """For each of their actions. One try is not enough if it ended the episode.
+
+        Where another action leads on, that may have been a slip, which would bar the way for good.
+        """
+        led_nowhere = self.edges["target"][self.first_edges[nodes]] == OUTSIDE
+        may_have_slipped = led_nowhere & ~led_nowhere.all(axis=-1, keepdims=True)
+        return np.asarray(self.tries[nodes] <= may_have_slipped)
+
     def has_untried(self) -> Mask:
-        """For each node: whether a legal action has never been taken there."""
+        """For each node: whether a legal action is untried there."""
         nodes = slice(len(self))
-        return np.asarray(~np.logical_or(self.tries[nodes], self._is_illegal[nodes]).all(axis=1))
+        return np.asarray((self.is_untried(nodes) & (self._is_illegal[nodes] == 0)).any(axis=1))
 
     def add(
         self,
@@ -133,10 +142,10 @@ class Plan:
             first_edges, self._swept_at = graph.first_edges[: len(graph)], graph.steps
             sweep(first_edges, graph.edges, rewards, least, gamma, sweeps, self.values, self.best)
 
-    def at(self, cell: int, untried: float) -> Array:
-        """[actions], where one that was never taken there is worth `untried`."""
+    def at(self, cell: int) -> Array:
+        """[actions], where one that was never taken there is the worst."""
         node = self._graph.nodes_of([cell]).item()
-        return np.where(self._graph.tries[node] > 0, self.values[node], untried)
+        return np.where(self._graph.tries[node] > 0, self.values[node], -np.inf)
 
     def state_dict(self) -> dict[str, Any]:
         nodes = len(self._graph)

@@ -29,6 +29,7 @@ class View:
         self.observation: Array = np.empty(0)
         self.mask: Mask | None = None
         self.was_asked = False  # For any Q-value.
+        self.means: list[float] | None = None
         self._q, self.every_action = q, np.broadcast_to(True, q.n_actions)
         self._fresh_key, self._held_key = Stream.ACTING.key(seed), Stream.HOLDING.key(seed)
 
@@ -46,6 +47,7 @@ class View:
 
     def mean(self) -> Array:
         values: Array = self._values(MEAN, 1)[0]
+        self.means = values.tolist()
         return values
 
     def sample(self) -> Array:
@@ -114,6 +116,11 @@ class PolicyRunner:
         is_users = type(self.policy).act.__module__ != Policy.__module__
         return is_users and not self._view.was_asked
 
+    @property
+    def means(self) -> list[float] | None:
+        """The mean Q-values behind the latest action, if the policy asked for them."""
+        return self._view.means
+
     def observe(self, transition: Transition) -> None:
         tally = self.since_reward
         if tally.steps or transition.reward:
@@ -138,15 +145,16 @@ class PolicyRunner:
         self._seen_while_held.add(checksum)
 
     def act(self, observation: Array, legal: Mask | None, step: int) -> int:
+        view = self._view
+        view.means = None
         if step < self.burn_in:
-            return random_action(self._view.every_action if legal is None else legal, self._rng)
+            return random_action(view.every_action if legal is None else legal, self._rng)
         settings = self.policy.settings
         if self._steps_held >= settings.hold_steps:
             self._redraw_held()
         if settings.redraw_in_loops and settings.plan and not settings.explorer:
             self._leave_any_loop(observation)
         self._steps_held += 1
-        view = self._view
         view.observation, view.mask = observation, legal
         action = self.policy.act(view, step, self._rng)
         if action not in self._actions:

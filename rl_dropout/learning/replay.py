@@ -77,6 +77,10 @@ class Replay:
         """The next transition does not follow from the last."""
         self._growing[:] = self._latest = NONE
 
+    def cut_returns(self) -> None:
+        """The next transition follows from the last, but joins no earlier step's return."""
+        self._growing[:] = NONE
+
     def add(self, transition: Transition, bonus_weight: float = 1.0) -> None:
         observation, action, reward, following, terminated, truncated, _, legal = transition
         if self._latest == NONE:

@@ -22,6 +22,7 @@ from rl_dropout.cli.compare import main as compare_agents
 from rl_dropout.cli.watch import main as watch_agent
 from rl_dropout.config.tree import flatten
 from rl_dropout.config.user_code import recorded
+from rl_dropout.learning.replay import Replay
 from rl_dropout.storage.logs import read_log
 from rl_dropout.storage.run_folder import RunFolder
 from rl_dropout.training.environments import make_env
@@ -109,7 +110,8 @@ def test_a_run_exports_its_frozen_values(name):
 
 
 @pytest.mark.parametrize("name", RUNS)
-def test_a_run_is_watched_compares_and_resumes(name):
+def test_a_run_is_watched_compares_and_resumes(name, monkeypatch):
+    monkeypatch.setattr(Replay, "cut_returns", lambda self: None)  # As when its log was frozen.
     require_its_environment(name)
     shutil.copytree(FIXTURES / name, "run")
     steps = VALUES[f"{name}/checkpoint.pt"]["steps"]
@@ -150,7 +152,7 @@ def test_an_old_run_resumes_with_a_caution_and_is_not_pooled_with_new_ones(caplo
     result = rl_dropout.compare(runs=["runs"], out="overlay")
     assert len({row["arm"] for row in result.results}) == 3
     assert "different revisions of the learner" in str(result.notes)
-    assert "| learner_revision | \\#5 | \\#3 | \\#3+" in Path("overlay/report.md").read_text()
+    assert "| learner_revision | \\#6 | \\#3 | \\#3+" in Path("overlay/report.md").read_text()
 
 
 @pytest.mark.parametrize("version", ["format-1", "format-2", "format-3"])

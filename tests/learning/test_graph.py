@@ -86,6 +86,18 @@ def test_values_by_graph_lead_to_an_untried_action_and_then_to_the_most_novelty(
     assert learn([1, 0, 0, 0]) == [0, 0]
 
 
+def test_an_action_that_ended_the_episode_on_its_only_try_is_tried_again():
+    graph = Graph(2, True)
+    values = GraphValues(graph, SimpleNamespace(of_one=lambda row: row[0]), 0.9)
+    graph.add(0, 0, 0, 0, False)
+    graph.add(0, 1, 0, 1, True)
+    assert np.isinf(values.at([0])).tolist() == [False, True]
+    assert graph.has_untried()[1]
+    graph.add(0, 1, 0, 1, True)
+    assert not np.isinf(values.at([0])).any()
+    assert not graph.has_untried()[1]
+
+
 def test_a_prize_is_kept_where_most_rewards_are_tiny_costs():
     settings = {"policy": "count", "steps": 40_000, "seed": 102, "evaluate_every": 0}
     run = rl_dropout.train(env="rl_dropout.envs.hard:locked_rooms", progress=False, **settings)

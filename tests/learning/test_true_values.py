@@ -122,3 +122,47 @@ def test_it_does_not_count_on_an_action_that_is_seldom_legal(gives_masks_late):
             agent.observe(0, 1, False, False, mask=None if gives_masks_late else mask)
             agent.observe(agent.act(1, mask=mask), 1, True, False)
     assert agent.q_values(0).mean == pytest.approx([0.5, 0.2], abs=0.1)
+
+
+class Ledge(gymnasium.Env):
+    """The ledge pays 1, and a false step on it costs 10. The long way round pays 0.5."""
+
+    observation_space, action_space = Discrete(2), Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.is_on_ledge = False
+        return 0, {}
+
+    def step(self, action):
+        if self.is_on_ledge:
+            return 1, -10.0 if action else 1.0, True, False, {}
+        self.is_on_ledge = action == 0
+        return 1, 0.5 * action, not self.is_on_ledge, False, {}
+
+
+class OwnDither(rl_dropout.Policy):
+    def act(self, q, step, rng):
+        values = q.mean()
+        values += 1000 * rng.random(2) * (rng.random() < 0.4)
+        return values.argmax()
+
+
+@pytest.mark.parametrize("policy", [*POLICIES, OwnDither])
+def test_what_exploring_costs_is_no_part_of_the_greedy_values(policy):
+    settings = {"policy": policy, "steps": 5000, "epsilon_end": 0.4, "evaluate_every": 0}
+    run = rl_dropout.train(env=Ledge, progress=False, **settings)
+    assert rl_dropout.load_agent(run).q_values(0).mean == pytest.approx([0.99, 0.5], abs=0.2)
+
+
+def test_nor_is_what_a_logged_policy_lost():
+    def episode(actions, rewards):
+        ends = [False] * (len(actions) - 1) + [True]
+        steps = {"actions": actions, "rewards": rewards, "observations": [0] + [1] * len(actions)}
+        return steps | {"terminations": ends, "truncations": [False] * len(actions)}
+
+    agent = rl_dropout.Agent(Ledge.observation_space, Ledge.action_space, policy="greedy")
+    agent.learn_from(
+        [episode([0, 0], [0, 1]), episode([0, 1], [0, -10]), episode([1], [0.5])] * 999
+    )
+    assert agent.q_values(0).mean == pytest.approx([0.99, 0.5], abs=0.3)
