@@ -1,4 +1,13 @@
-"""The UCI regression benchmark, with tuning that never sees a test row."""
+"""The UCI regression benchmark, with tuning that never sees a test row.
+
+The network has 50 ReLU units (Protein: 100), with dropout before both layers, and learns
+standardised data by Adam in batches of 128. In each of 20 given splits (Protein: 5), a fifth of the
+training rows choose among 12 given pairs of dropout and τ, and the best is refitted on all.
+
+The learning rate starts at 0.1 / the epoch multiplier, between 0.001 and 0.01, and falls linearly
+to 0.001. Year Prediction MSD has its standard split, 100 units, 4 epochs times the multiplier, and
+our own grid: τ of 0.01, 0.0125 and 0.015.
+"""
 
 import itertools
 import math

@@ -24,7 +24,9 @@ class SwingupEnv(DrawnEnv):
     Observation: x / 3, its speed / 3, sin θ, cos θ, θ's speed, the share of the 10 seconds gone,
         and ±1 for whether each of x and θ's speed is small enough to be paid.
     Actions: push left, do nothing, push right.
-    Reward: −0.1 for a push, and 1 while the pole is up and slow and the cart is central.
+    Reward: −0.1 for a push, and 1 while cos θ > level / 20, θ turns at under 1 rad/s, and
+        abs(x) < 1 − level / 20.
+    End: after 1,000 steps of 0.01 s (bsuite takes one more), or at abs(x) > 3.
 
     Args:
         level: from 0 to 19. Each asks for a higher pole and a more central cart.

@@ -113,7 +113,7 @@ class Model(Settings):
     )
     scale_observations: bool = setting(False, "bring each feature to a size near 1")
     scale_from: Literal["bounds", "data"] = setting(
-        "bounds", "divide by a declared bound, or standardise by what has been seen"
+        "bounds", "divide by a declared bound below 1 or above 32, or standardise by what is seen"
     )
     preprocess: bool = setting(True, "apply the usual preprocessing of a known suite")
     pictures: Literal["auto", "channels-first", "channels-last"] = setting(
@@ -169,11 +169,13 @@ class Learning(Settings):
     )
     learning_rate: float = setting(0.001, "the optimiser's step size", above=0)
     weight_decay: float = setting(
-        0.01 / 64, "this times a weight is added to its gradient; biases are exempt", at_least=0
+        0.01 / 64, "this times a weight joins its clipped gradient; biases are exempt", at_least=0
     )
     loss: Literal["squared", "huber"] = setting("squared", "the loss on the TD error")
     max_grad_norm: float = setting(0.0, "clip the gradient to this norm; 0 is off", at_least=0)
-    batch_size: int = setting(64, "transitions in an update", at_least=1, at_most=65_536)
+    batch_size: int = setting(
+        64, "transitions in an update, drawn with replacement", at_least=1, at_most=65_536
+    )
     replay_size: int = setting(30_000, "transitions that the replay holds", at_least=1)
     replay_eviction: Literal["random", "oldest"] = setting(
         "random", "which transition a full replay drops"

@@ -42,7 +42,16 @@ def predict(
     `x` is a tensor, an array, a tuple or mapping of the model's arguments, or a `DataLoader`.
     `tau` adds observation noise to the variance. A `seed` repeats the result. With `shared_masks`,
     a pass is one function for all rows. `class_axis` is where the model's output has its classes.
-    A model with no active noise raises `UserError`.
+
+    - A model with no active noise raises `UserError`, a `ValueError`. Noise that never reaches the
+      output gives a warning.
+    - Normalisation, and branches for training such as an auxiliary head, stay in evaluation mode.
+    - The model and torch's generators change during the call, so keep other threads off them.
+    - A seed holds for the same shapes and device, and not for noise from outside torch.
+    - `shared_masks` is refused for such noise, for a model that mixes its rows, and for rows that
+      differ in shape.
+    - Passes run under `torch.vmap`, in chunks of 8 MiB (512 MiB on an accelerator), or else one at
+      a time. Rows are never split.
     """
     if not isinstance(model, nn.Module):
         raise UserError(f"predict needs a torch.nn.Module, not a {type(model).__name__}.")

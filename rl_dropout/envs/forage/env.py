@@ -29,7 +29,8 @@ class ForageEnv(DrawnEnv):
 
     Args:
         map: the name of a map in `envs/`, or the path of a TOML file.
-        respawn: whether old items vanish and new ones appear.
+        respawn: every 100 steps, an item older than 5,000 vanishes with probability 0.1. Every
+            10, a missing one returns with probability 0.25.
         proximity: "doubled" restores the original's bug, which pays for facing into a wall.
     """
 
