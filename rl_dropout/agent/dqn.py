@@ -104,16 +104,20 @@ class Dqn(FrozenDqn):
             action, means = self.runner.act(inputs, legal, step), self.runner.means
             if explorer and not (way_out := explorer.loops.ways_out(inputs, legal))[action]:
                 action = int(np.argmax(self._means(inputs, way_out)))
-        self._cut_returns_unless_greedy(action, inputs, legal, means)
+        self._cut_returns_if_costly(action, inputs, legal, means)
         return action
 
-    def _cut_returns_unless_greedy(
+    def _cut_returns_if_costly(
         self, action: int, inputs: Array, legal: Mask | None, means: list[float] | None = None
     ) -> None:
-        """Otherwise the values would be those of the exploring policy (Watkins 1989)."""
+        """Otherwise the values would hold what exploring costs.
+
+        Watkins (1989) cuts at any action but the best. That leaves too few long returns to carry
+        a far prize back, so a loss of less than a typical reward is let through.
+        """
         if self._config.learning.n_step > 1:
             means = means or self._means(inputs, legal)
-            if means[action] < max(means):
+            if max(means) - means[action] > self.q.scales.reward:
                 self.trainer.replay.cut_returns()
 
     def _means(self, inputs: Array, allowed: Mask | None) -> list[float]:
@@ -150,7 +154,7 @@ class Dqn(FrozenDqn):
         self.trainer.start_episode()
         legal = None
         for count, transition in enumerate(episode, step + 1):
-            self._cut_returns_unless_greedy(transition.action, transition.observation, legal)
+            self._cut_returns_if_costly(transition.action, transition.observation, legal)
             self.observe(transition, count)
             legal = transition.next_legal
         self.trainer.replay.start_episode()

@@ -155,14 +155,22 @@ def test_what_exploring_costs_is_no_part_of_the_greedy_values(policy):
     assert rl_dropout.load_agent(run).q_values(0).mean == pytest.approx([0.99, 0.5], abs=0.2)
 
 
-def test_nor_is_what_a_logged_policy_lost():
+def logged_on_the_ledge(false_step):
     def episode(actions, rewards):
         ends = [False] * (len(actions) - 1) + [True]
         steps = {"actions": actions, "rewards": rewards, "observations": [0] + [1] * len(actions)}
         return steps | {"terminations": ends, "truncations": [False] * len(actions)}
 
     agent = rl_dropout.Agent(Ledge.observation_space, Ledge.action_space, policy="greedy")
-    agent.learn_from(
-        [episode([0, 0], [0, 1]), episode([0, 1], [0, -10]), episode([1], [0.5])] * 999
-    )
-    assert agent.q_values(0).mean == pytest.approx([0.99, 0.5], abs=0.3)
+    ways = [episode([0, 0], [0, 1]), episode([0, 1], [0, false_step]), episode([1], [0.5])]
+    agent.learn_from(ways * 999)
+    return agent
+
+
+def test_nor_is_what_a_logged_policy_lost():
+    assert logged_on_the_ledge(-10).q_values(0).mean == pytest.approx([0.99, 0.5], abs=0.3)
+
+
+def test_a_small_loss_leaves_a_return_whole():
+    *_, newest = logged_on_the_ledge(0.8)._controller.trainer.replay.every_row()
+    assert not newest.discounts.any()
