@@ -122,7 +122,7 @@ def test_the_defaults_swim_the_river(policy):
 
 
 def test_the_defaults_pass_a_decoy_and_cross_a_slippery_chain():
-    assert score(decoy_maze, "count", 30_000, "greedy_episode_return") == 1
+    assert score(decoy_maze, "count", 15_000, "greedy_episode_return") == 1
     assert score(SlipperyChain, "count", 8000) > 3
 
 
