@@ -21,11 +21,14 @@ SETTINGS = {
     "`general`, on MinAtar Breakout": {"env": "MinAtar/Breakout-v1", "policy": "epsilon-greedy"},
     "a Q-model of one's own": {"env": "CartPole-v1", "q_model": "own_model:Gaussian"},
     "a 28 × 28 picture": {"env": "timing:Pictures", "policy": "epsilon-greedy"},
+    "an 84 × 84 picture": {
+        "env": "timing:Pictures",
+        "env_kwargs": {"shape": [84, 84, 4]},
+        "policy": "epsilon-greedy",
+    },
 }
-TORCH_STEPS = {
-    "a Q-model of one's own": 1024,
-    "a 28 × 28 picture": 256,
-}  # In a round. Others take 5,120.
+# In a round. Others take 5,120.
+TORCH_STEPS = {"a Q-model of one's own": 1024, "a 28 × 28 picture": 256, "an 84 × 84 picture": 64}
 ROUNDS_ON_REQUEST = """
 import contextlib, sys, time
 from timing import config_of, ours

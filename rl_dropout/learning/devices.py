@@ -59,6 +59,11 @@ def require_device(device: str) -> None:
         raise UserError(f"{reason}. Install a build for this GPU, or use --device cpu.")
 
 
+def has_bfloat16(device: torch.device) -> bool:
+    """In a processor's own instructions. Without them it is slower than float32."""
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
 def upload(arrays: Sequence[Array], device: torch.device) -> list[Tensor]:
     """In one transfer. With CUDA, it does not wait for the work that is queued."""
     tensors = [torch.from_numpy(np.ascontiguousarray(array)) for array in arrays]

@@ -11,10 +11,11 @@ from torch import Tensor, nn
 
 from rl_dropout.kernels.draws import MEAN, pass_draws
 from rl_dropout.kernels.optimisers import ADAM_BETAS, ADAM_EPSILON
-from rl_dropout.learning.devices import upload
+from rl_dropout.learning.devices import has_bfloat16, upload
 from rl_dropout.learning.learners.protocol import decays, target_rule
 from rl_dropout.learning.learners.whitening import Whitening, layers_of
 from rl_dropout.learning.models.base import QModel
+from rl_dropout.learning.models.layers import Convolutions, in_bfloat16
 from rl_dropout.learning.models.own_network import learning_pass, trained_in_eval_mode
 from rl_dropout.learning.types import Array, Batch, dense, regression
 from rl_dropout.uncertainty.sampling import seeded
@@ -53,6 +54,8 @@ class TorchLearner:
             # Once it has freed so large a block, glibc keeps smaller ones for reuse (mallopt(3)).
             # Otherwise every batch's tensors are new pages, which the kernel must zero.
             np.empty(30 << 20, np.uint8)
+        parts = [*self.model.modules(), *self.target.modules()] if has_bfloat16(device) else []
+        self._rounded_in_updates = [part for part in parts if isinstance(part, Convolutions)]
         # The built-in models switch their own networks' modes.
         is_built_in = type(model).__module__.startswith("rl_dropout.")
         self._left_in_eval_mode = nn.ModuleList([] if is_built_in else trained_in_eval_mode(model))
@@ -109,7 +112,8 @@ class TorchLearner:
         noises = dict(zip(noise, uploaded, strict=True))
 
         def values_of(network: QModel, inputs: Tensor, draw: int) -> Tensor:
-            return self._pass(network.training_values, inputs, draw, noises.get(draw))
+            with in_bfloat16(self._rounded_in_updates):
+                return self._pass(network.training_values, inputs, draw, noises.get(draw))
 
         if len(next_inputs):
             with torch.no_grad():

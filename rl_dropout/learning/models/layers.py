@@ -1,8 +1,9 @@
 """The pieces that the Q-models are built from."""
 
+import contextlib
 import itertools
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import torch
@@ -25,12 +26,28 @@ def make_torso(spec: NetworkSpec) -> tuple[nn.Module, int]:
     return _convolutions(*spec.input_shape)
 
 
-class _ChannelsLast(nn.Sequential):
-    """In this layout, a convolution's gradient takes about half the time."""
+class Convolutions(nn.Sequential):
+    """The channels go last, where a gradient takes about half the time."""
+
+    is_in_bfloat16 = False
 
     def forward(self, pictures: Tensor) -> Tensor:
         relaid = pictures.permute(0, 2, 3, 1).contiguous().permute(0, 3, 1, 2)
-        return super().forward(relaid)  # type: ignore[no-any-return,no-untyped-call]
+        with torch.autocast("cpu") if self.is_in_bfloat16 else contextlib.nullcontext():
+            features: Tensor = super().forward(relaid)  # type: ignore[no-untyped-call]
+        return features.float()
+
+
+@contextlib.contextmanager
+def in_bfloat16(parts: list[Convolutions]) -> Iterator[None]:
+    """Their weights stay in float32. The layers after them do too, as Q-values need the digits."""
+    for part in parts:
+        part.is_in_bfloat16 = True
+    try:
+        yield
+    finally:
+        for part in parts:
+            part.is_in_bfloat16 = False
 
 
 def _convolutions(channels: int, height: int, width: int) -> tuple[nn.Module, int]:
@@ -40,7 +57,7 @@ def _convolutions(channels: int, height: int, width: int) -> tuple[nn.Module, in
         filters = 32 if layers else 16
         layers += [nn.Conv2d(channels, filters, 3, stride, padding=1), nn.ReLU(inplace=True)]
         channels, height, width = filters, math.ceil(height / stride), math.ceil(width / stride)
-    return _ChannelsLast(*layers, nn.Flatten()), channels * height * width
+    return Convolutions(*layers, nn.Flatten()), channels * height * width
 
 
 class PicturesAndNumbers(nn.Module):
