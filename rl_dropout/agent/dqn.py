@@ -21,7 +21,7 @@ from rl_dropout.learning.policy_runner import BestKnown, PolicyRunner
 from rl_dropout.learning.q_function import QFunction
 from rl_dropout.learning.tally import Tally
 from rl_dropout.learning.trainer import Trainer
-from rl_dropout.learning.types import Array, Mask, Stream, Transition
+from rl_dropout.learning.types import Array, Stream, Transition
 from rl_dropout.storage.checkpoint import require_savable
 
 VALUE_EVERY = 23  # Steps between looks at the Q-values. A prime keeps out of step with episodes.
@@ -103,29 +103,10 @@ class Dqn(FrozenDqn):
         if action is None:
             action, means = self.runner.act(inputs, legal, step), self.runner.means
             if explorer and not (way_out := explorer.loops.ways_out(inputs, legal))[action]:
-                action = int(np.argmax(self._means(inputs, way_out)))
-        self._cut_returns_if_costly(action, inputs, legal, means)
+                values = self.q.values(inputs, MEAN, 1)[0]
+                action = int(np.argmax(np.where(way_out, values, -np.inf)))
+        self.trainer.note_choice(inputs, legal, action, means)
         return action
-
-    def _cut_returns_if_costly(
-        self, action: int, inputs: Array, legal: Mask | None, means: list[float] | None = None
-    ) -> None:
-        """Otherwise the values would hold what exploring costs.
-
-        Watkins (1989) cuts at any action but the best. That leaves too few long returns to carry
-        a far prize back, so a loss of less than a typical reward is let through.
-        """
-        if self._config.learning.n_step > 1:
-            means = means or self._means(inputs, legal)
-            if max(means) - means[action] > self.q.scales.reward:
-                self.trainer.replay.cut_returns()
-
-    def _means(self, inputs: Array, allowed: Mask | None) -> list[float]:
-        values = self.q.values(inputs, MEAN, 1)[0]
-        if allowed is not None:
-            values = np.where(allowed, values, -np.inf)
-        means: list[float] = values.tolist()
-        return means
 
     def start_episode(self) -> None:
         self.runner.start_episode()
@@ -154,7 +135,7 @@ class Dqn(FrozenDqn):
         self.trainer.start_episode()
         legal = None
         for count, transition in enumerate(episode, step + 1):
-            self._cut_returns_if_costly(transition.action, transition.observation, legal)
+            self.trainer.note_choice(transition.observation, legal, transition.action)
             self.observe(transition, count)
             legal = transition.next_legal
         self.trainer.replay.start_episode()

@@ -2,9 +2,12 @@
 
 from typing import Any
 
+import numpy as np
+
 from rl_dropout.kernels.draws import MEAN
 from rl_dropout.learning.averaging import Average
 from rl_dropout.learning.learners.protocol import Learner
+from rl_dropout.learning.learners.reference import TorchLearner
 from rl_dropout.learning.scales import Scales
 from rl_dropout.learning.types import Array, Mask
 
@@ -22,6 +25,13 @@ class QFunction:
     def values(self, inputs: Array, draw: int, count: int, legal: Mask | None = None) -> Array:
         values = self.learner.values(self.scales.inputs(inputs), draw, count)
         return self.scales.returns(values, legal)
+
+    def means(self, rows: list[Array]) -> list[Array]:
+        """For each row, [actions]. A pass of torch takes about as long for many rows as for one."""
+        if not isinstance(self.learner, TorchLearner):
+            return [self.values(row, MEAN, 1)[0] for row in rows]
+        values = self.learner.means(self.scales.inputs(np.stack(rows)))
+        return list(self.scales.returns(values, None))
 
     def greedy_values(self, inputs: Array, legal: Mask | None = None) -> Array:
         """[actions]: what the greedy policy ranks."""

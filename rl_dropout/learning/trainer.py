@@ -13,7 +13,7 @@ from rl_dropout.learning.learners.protocol import multiply
 from rl_dropout.learning.q_function import QFunction
 from rl_dropout.learning.replay import Replay
 from rl_dropout.learning.tally import Loggable
-from rl_dropout.learning.types import Array, Batch, Stream, Transition, single_steps
+from rl_dropout.learning.types import Array, Batch, Mask, Stream, Transition, single_steps
 
 PASSES, FEWEST_UPDATES = 8, 500  # Over a whole log.
 # Early on, an agent leaves a place by learning that it is poor, and stale weights keep it there.
@@ -40,6 +40,8 @@ class Trainer(Loggable):
         spec = q.learner.model.spec
         self.learner, self.scales, self._replay, self.bonus = q.learner, q.scales, replay, bonus
         self._waiting: list[Transition] = []  # This block's steps that are not stored yet.
+        self._unvalued: dict[int, tuple[Array, Mask | None, int]] = {}  # Choices, by their place.
+        self._q = q
         self._learning, self._update_key = spec.learning, Stream.UPDATES.key(spec.seed)
         self._average, self._bonus_scale = q.average, bonus_scale
         self._averages = self.can_average and spec.learning.average_weights
@@ -56,8 +58,43 @@ class Trainer(Loggable):
     def catch_up(self) -> None:
         """Store the steps that wait. Only updates read them, so this changes no result."""
         waiting, self._waiting = self._waiting, []
-        for transition in waiting:
+        costly = self._take_costly_places() if self._unvalued else ()
+        for place, transition in enumerate(waiting):
+            if place in costly:
+                self._replay.cut_returns()
             self._store(transition)
+        if len(waiting) in costly:  # Its outcome is still to come.
+            self._replay.cut_returns()
+
+    def note_choice(
+        self, inputs: Array, legal: Mask | None, action: int, means: list[float] | None = None
+    ) -> None:
+        """Returns stop before a costly action, or the values would hold what exploring costs.
+
+        Without the `means` of the legal actions, it is valued with the rest of its block.
+        """
+        if self._learning.n_step == 1:
+            return
+        if means is None:
+            self._unvalued[len(self._waiting)] = inputs, legal, action
+        elif self._is_costly(action, means):
+            self.replay.cut_returns()
+
+    def _is_costly(self, action: int, means: list[float]) -> bool:
+        """Watkins (1989) cuts at any action but the best. That leaves too few long returns to
+        carry a far prize back, so a loss of less than a typical reward is let through.
+        """
+        return max(means) - means[action] > self.scales.reward
+
+    def _take_costly_places(self) -> list[int]:
+        choices, self._unvalued = self._unvalued, {}
+        every_means = self._q.means([inputs for inputs, _, _ in choices.values()])
+        places = []
+        for (place, (_, legal, action)), means in zip(choices.items(), every_means, strict=True):
+            allowed = means if legal is None else np.where(legal, means, -np.inf)
+            if self._is_costly(action, allowed.tolist()):
+                places.append(place)
+        return places
 
     def inherit(self, other: Self) -> None:
         """What came with its weights, if anything did, which no replay holds."""
@@ -99,14 +136,12 @@ class Trainer(Loggable):
         """Steps come in blocks. Acting, storing and updating each run faster in a loop alone."""
         learning, steps = self._learning, self._replay.added + len(self._waiting) + 1
         block = block_length(steps, learning.block_steps)
-        if self.bonus is None and block > 1:
-            self._waiting.append(transition)
-        else:  # An explorer acts on every step so far.
-            self._store(transition)
-        if steps % block:
-            return
-        if self._waiting:
+        self._waiting.append(transition)
+        is_block_over = steps % block == 0
+        if is_block_over or self.bonus is not None:  # An explorer acts on every step so far.
             self.catch_up()
+        if not is_block_over:
+            return
         before, every = steps - block, learning.update_every
         if self.scales.is_active and steps // every > before // every:
             self._refit_scales()
@@ -162,7 +197,7 @@ class Trainer(Loggable):
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._waiting = []
+        self._waiting, self._unvalued = [], {}
         self.began_trained = state["began_trained"]
         if self.bonus is not None and state["bonus"] is not None:
             self.bonus.load_state_dict(state["bonus"])

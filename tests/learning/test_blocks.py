@@ -6,6 +6,7 @@ from support import assert_same_run, bare_agent, config_of, train
 
 import rl_dropout
 from rl_dropout.learning import trainer
+from rl_dropout.learning.trainer import Trainer
 
 CARTPOLE = {"env": "CartPole-v1", "policy": "epsilon-greedy"}
 
@@ -61,3 +62,22 @@ def test_a_mask_that_comes_with_act_reaches_the_step_that_waits(long_blocks):
         agent.observe(1.0, np.ones(2, np.float32), False, False)
     agent.act(np.ones(2, np.float32), mask=[0, 1])
     assert agent.state_dict()["replay"]["legal"].tolist() == [[True, True]] * 40 + [[False, True]]
+
+
+@pytest.mark.parametrize("backend", ["compiled", "torch"])
+def test_choices_valued_with_their_block_stop_the_same_returns(backend, long_blocks, monkeypatch):
+    settings = CARTPOLE | {"steps": 400, "learning_starts": 10, "backend": backend}
+    monkeypatch.setattr(Trainer, "_is_costly", lambda _, action, means: means[action] < max(means))
+    train("together", **settings)
+    note_choice = Trainer.note_choice
+
+    def value_at_once(self, inputs, legal, action, means=None):
+        note_choice(self, inputs, legal, action, self._q.means([inputs])[0].tolist())
+
+    monkeypatch.setattr(Trainer, "note_choice", value_at_once)
+    train("singly", **settings)
+    assert_same_run("together", "singly")
+    monkeypatch.setattr(Trainer, "note_choice", lambda *_: None)
+    train("never", **settings)
+    with pytest.raises(AssertionError):
+        assert_same_run("together", "never")

@@ -86,6 +86,13 @@ class TorchLearner:
             rows = rows.repeat(count, *[1] * inputs.ndim)
         return self._pass(self.model.forward, rows, draw, next(iter(uploaded), None)).cpu().numpy()
 
+    @torch.no_grad()
+    def means(self, inputs: Array) -> Array:
+        """[rows, actions], for a batch."""
+        [rows] = upload([inputs], self.device)
+        with self.model.unlogged():  # A checkpoint may split a block, and must change no log.
+            return self.model.forward(as_floats(rows), None).cpu().numpy()
+
     def _pass(self, method: Pass, inputs: Tensor, draw: int, noise: Tensor | None) -> Tensor:
         if draw == MEAN:
             return method(inputs, None)
