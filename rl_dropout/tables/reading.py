@@ -2,16 +2,15 @@
 
 import array
 import bz2
-import contextlib
 import csv
 import gzip
 import io
+import json
 import lzma
 import os
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -85,25 +84,24 @@ def _of_frame(frame: pd.DataFrame, decimal: str | None) -> Sheet:
 
 def _parquet(path: Path, limits: Limits) -> pd.DataFrame:
     parquet = import_extra("pyarrow.parquet", "tables")
-    with _as_unreadable():
+    try:
         limits.require(path, parquet.read_metadata(path).num_rows, path.stat().st_size)
         return pd.read_parquet(path)
-
-
-def _json_lines(path: Path, limits: Limits) -> pd.DataFrame:
-    text = io.StringIO(_text(path, limits))
-    with _as_unreadable():
-        return pd.read_json(text, lines=True, dtype=False, convert_dates=False, precise_float=True)
-
-
-@contextlib.contextmanager
-def _as_unreadable() -> Iterator[None]:
-    try:
-        yield
     except UserError:
         raise
     except ValueError as error:
         raise OSError(str(error).partition("\n")[0][:200]) from error
+
+
+def _json_lines(path: Path, limits: Limits) -> pd.DataFrame:
+    rows = []
+    for place, line in enumerate(_text(path, limits).split("\n"), 1):
+        try:
+            if line.strip():
+                rows.append({**json.loads(line)})
+        except (TypeError, ValueError):
+            raise OSError(f"line {place:,} is not one JSON object") from None
+    return pd.DataFrame(rows)
 
 
 def _text(path: Path, limits: Limits) -> str:

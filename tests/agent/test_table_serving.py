@@ -3,6 +3,7 @@
 import os
 import signal
 import threading
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -104,6 +105,13 @@ def test_a_typed_file_gives_what_was_written(name, write):
     write(pd.DataFrame({"plan": plans, "dose": doses, "y": ["a", "b"] * 6}), name)
     cases = TableEnv(name, label="y", decimal="comma").cases
     assert cases.cells.T.tolist() == [doses, [0] * 6 + [1] * 6]
+
+
+@pytest.mark.parametrize("line", ["3", '["ab"]', '{"x": '])
+def test_a_line_that_is_no_json_object_is_named(line):
+    Path("t.jsonl").write_text('{"x": 1, "y": "a"}\n\n' + line)
+    with pytest.raises(UserError, match="line 3 is not one JSON object"):
+        TableEnv("t.jsonl", label="y")
 
 
 def workbook(cell, style="General"):

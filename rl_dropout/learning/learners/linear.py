@@ -194,7 +194,8 @@ class LinearTrainer(Trainer):
         """Only moving features, TD targets and steps that the replay has dropped go out of date."""
         steps = self.replay.added
         kept = len(self.replay)
-        period = min(max(2 ** kept.bit_length() // (2 * FITS_PER_DOUBLING), SOONEST), LATEST)
+        last_doubling = 1 << (kept.bit_length() - 1)
+        period = min(max(last_doubling // FITS_PER_DOUBLING, SOONEST), LATEST)
         looks_ahead = self._learning.gamma > 0 and not transition.terminated
         return steps % period == 0 and (
             self.learner.inner is not None or looks_ahead or kept < steps
