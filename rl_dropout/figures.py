@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 CURVE_LABELS = {
     "average_reward": "Average reward (last 1,000 steps)",
-    "episode_return": "Episode return",
+    "episode_return": "Episode return (trailing mean)",
     "score": "Score",
     "regret": "Cumulative regret",
     "coverage": "Cells visited",

@@ -111,6 +111,6 @@ def _compare(parsed: argparse.Namespace) -> int:
     if any("steps" in row for row in comparison.results):  # Scores from elsewhere have no runs.
         next_steps = f"Next: tensorboard --logdir {folder}"
     if (comparison.folder / BEST).exists() and comparison.decision != "nothing learned":
-        next_steps += f", or export-agent {folder} agent.pt2"
+        next_steps += f", or export-agent {folder} agent.pt2 for {comparison.best_agent}"
     print(terminal(comparison.report, console, comparison.folder / PAGE, next_steps))
     return int(any(row["status"] == "failed" for row in comparison.results))

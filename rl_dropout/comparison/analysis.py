@@ -213,8 +213,9 @@ class Analysis(Evidence):
         return float(min(filter(math.isfinite, known), default=0))
 
     def bands_of(self, column: str) -> dict[str, Band]:
+        limits = self._extreme_rewards if column == self.curve else (0, math.inf)
         return {
-            name: _band(runs, column, self._new_rows)
+            name: _band(runs, column, self._new_rows, limits)
             for name, runs in self.whole.items()
             if runs and all(run.can_judge(is_evaluated=False) for run in runs)
         }
@@ -368,7 +369,7 @@ def _shorter(runs: list[StoredRun]) -> list[StoredRun]:
     ]
 
 
-def _band(runs: list[StoredRun], curve: str, last: float) -> Band:
+def _band(runs: list[StoredRun], curve: str, last: float, limits: tuple[float, float]) -> Band:
     """An arm's curve, as far as its shortest run goes."""
     steps = min((run.metrics["step"] for run in runs), key=len)
     steps = steps[steps <= max(last, LOG_EVERY)]
@@ -376,4 +377,4 @@ def _band(runs: list[StoredRun], curve: str, last: float) -> Band:
     if len(steps):
         spread = np.geomspace(1, len(steps), 250), np.linspace(1, len(steps), 100)
         rows = np.unique(np.concatenate(spread).round().astype(int)) - 1
-    return Band.of(steps[rows], np.array([run.heights(curve)[rows] for run in runs]))
+    return Band.of(steps[rows], np.array([run.heights(curve)[rows] for run in runs]), limits)

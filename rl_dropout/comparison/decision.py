@@ -54,6 +54,8 @@ class Decision:
     is_level: bool = False  # The first two have the same figure, so neither leads.
     better_on_average: str = ""  # An unsettled arm whose mean is ahead of the leader's.
     needs_rows: Sequence[str] = ()  # The arms that no number of seeds would settle.
+    # Whether one arm beats another, allowing for all the arms that could have.
+    beats: Callable[[str, str], bool] = field(default=lambda *_: False, compare=False, repr=False)
 
     @property
     def seeds_needed(self) -> int:
@@ -163,6 +165,10 @@ def decide(
     def standing(arm: str) -> tuple[float, ...]:
         return arm in left, *judge.standing(scores[arm])
 
+    def beats(ours: str, theirs: str) -> bool:
+        p_value = _p_of_better(scores[ours], scores[theirs], judge, shared(ours, theirs))
+        return (len(scores) - 1) * p_value <= judge.level
+
     leader, *others = ranking = sorted(scores, key=standing, reverse=True)
     equals = [
         arm
@@ -175,7 +181,7 @@ def decide(
     is_level = bool(others) and standing(leader)[:2] == standing(others[0])[:2]
     if not unsettled:
         kind: Kind = "equal" if equals else "winner"
-        return Decision(kind, ranking, left, best, margin, p_value, is_level=is_level)
+        return Decision(kind, ranking, left, best, margin, p_value, is_level=is_level, beats=beats)
     needed = {
         arm: _seeds_to_settle(scores[leader], scores[arm], margin, judge) for arm in unsettled
     }
@@ -188,7 +194,7 @@ def decide(
         )
     ]
     advice = needed, is_level, steadier, needs_rows
-    return Decision("undecided", ranking, left, best, margin, p_value, *advice)
+    return Decision("undecided", ranking, left, best, margin, p_value, *advice, beats)
 
 
 def _is_hidden_by(error: float, tasks: Tasks, margin: float, level: float) -> bool:

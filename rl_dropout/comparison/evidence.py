@@ -20,13 +20,13 @@ class Band:
     seeds: Doubles  # [seeds, steps]
 
     @classmethod
-    def of(cls, steps: Doubles, curves: Doubles) -> "Band":
-        """Where all the seeds' curves are known. Its interval is cut at their range."""
+    def of(cls, steps: Doubles, curves: Doubles, limits: tuple[float, float]) -> "Band":
+        """Where all the seeds' curves are known. Its interval is cut at the `limits`."""
         known = np.isfinite(curves).all(axis=0)
         steps, curves = steps[known], curves[:, known]
         if not known.any():
             return cls(steps, steps, steps, steps, curves)
-        low, high = np.clip(interval(curves), curves.min(axis=0), curves.max(axis=0))
+        low, high = np.clip(interval(curves), *limits)
         return cls(steps, interquartile_mean(curves), low, high, curves)
 
 

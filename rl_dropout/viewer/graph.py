@@ -25,7 +25,8 @@ def _round_above(value: float) -> float:
 def draw_graph(canvas: Canvas, area: pygame.Rect, scene: Scene, metric: str) -> None:
     last = _last_step(scene)
     is_partial = metric == "episode_return" and not any(s.tracker.episodes for s in scene.seats)
-    canvas.text(CURVE_LABELS[metric] + (" so far" if is_partial else ""), topleft=area.topleft)
+    label = CURVE_LABELS[metric]
+    canvas.text(f"{label.partition(' (')[0]} so far" if is_partial else label, topleft=area.topleft)
     plot = pygame.Rect(area.left + 52, area.top + 26, area.width - 78, area.height - 46)
     # The first points are means of a few steps, and their swings would squash the rest.
     curves = [[p for p in seat.curves[metric] if p[0] >= last / 100] for seat in scene.seats]

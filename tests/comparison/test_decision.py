@@ -24,7 +24,8 @@ def test_the_three_answers_differ():
     )
     # b wins 68 of 100 pairings: (1.96 + 0.84)² / (6 × 0.18²) = 40.4, but the margin gives no less.
     assert headline(undecided, 10) == (
-        "Undecided: b leads, but cannot be told from a. About 31 more seeds would tell: --seeds 41."
+        "Undecided: b leads, but cannot be told from a. "
+        "About 31 more seeds would tell which is best: --seeds 41."
     )
 
 

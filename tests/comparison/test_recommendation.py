@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -19,7 +21,7 @@ def advice(margin=0.01, **scores):
     [
         ([5], 0.01, "Switch to new: it beats today."),
         ([-5], 0.01, "Keep today: it beats new."),
-        ([5, 4.9], 0.01, "Switch to new: it beats today, and newer may be as good."),
+        ([5, 4.9], 0.01, "Switch to new: it beats today, though newer may be as good."),
         ([5], 20, "Keep today: no other policy is better by enough to matter."),
         ([0.5], 0.01, "Keep today for now, and run about 28 seeds in place of 10: new is not"),
         ([-0.5], 0.01, "Keep today for now, and run about 28 seeds in place of 10: new is not"),
@@ -60,6 +62,32 @@ def test_rows_are_asked_for_only_if_they_hide_the_gap_from_the_baseline(gap, exp
 def test_an_open_question_is_of_the_arm_that_is_open():
     scores = {"today": 100 + SPREAD / 10, "alike": 101 + SPREAD / 10, "wild": 90 + 90 * SPREAD}
     assert advice(5, **scores).endswith(": wild is not shown to be worse.")
+
+
+def test_a_steady_arm_that_beats_the_baseline_is_advised_though_a_wild_one_leads():
+    assert advice(today=SPREAD, wild=4 + 30 * SPREAD, steady=3 + SPREAD) == (
+        "Switch to steady: it beats today, though wild may be as good."
+    )
+
+
+def test_the_more_arms_might_beat_the_baseline_the_clearer_one_must():
+    few = {"today": SPREAD[:5], "wild": 4 + 90 * SPREAD[1::2], "steady": 3 + SPREAD[:5]}
+    assert advice(**few).startswith("Switch to steady")
+    many = few | {f"other{n}": SPREAD[:5] for n in range(6)}
+    assert advice(**many).startswith("Keep today for now")
+
+
+def test_a_tie_at_the_end_goes_to_the_arm_that_learns_best():
+    firsts = {"today": math.inf, "slow": 50, "quick": 10}
+    rows = [
+        {"policy": policy, "seed": seed, "step": step, "score": float(step > first + seed)}
+        for policy, first in firsts.items()
+        for seed in range(5)
+        for step in range(1, 101)
+    ]
+    assert rl_dropout.compare(scores=pd.DataFrame(rows)).advice == (
+        "Switch to quick: it beats every other policy."
+    )
 
 
 def test_gaps_have_one_precision():

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from rl_dropout.comparison.decision import decide
+from rl_dropout.comparison.evidence import Band
 from rl_dropout.comparison.statistics import (
     gap_interval,
     interquartile_mean,
@@ -86,3 +87,9 @@ def test_the_order_of_two_arms_does_not_matter(ours, theirs):
     assert p_value(ours, theirs) == pytest.approx(p_value(theirs, ours))
     both = probability_of_improvement(ours, theirs) + probability_of_improvement(theirs, ours)
     assert both == pytest.approx(1)
+
+
+def test_a_band_of_few_seeds_holds_the_truth_as_often_as_it_says():
+    curves = np.random.default_rng(0).normal(size=(4, 1000))
+    band = Band.of(np.arange(1000.0), curves, (curves.min(), curves.max()))
+    assert np.mean((band.low < 0) & (band.high > 0)) > 0.94

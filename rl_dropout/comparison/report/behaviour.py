@@ -20,7 +20,7 @@ def behaviour(analysis: Analysis, out: Path, may_play: bool) -> list[Section]:
     """Where the baseline leads, this is of the best other arm. No section if there is none."""
     (out / RECORDING).unlink(missing_ok=True)
     question, baseline = analysis.of_agents or analysis.deciding, analysis.baseline
-    arm = challenger(question.decision, baseline)
+    arm = challenger(question.decision, baseline, analysis.deciding.decision)
     if not (arm and analysis.whole[arm] and analysis.whole[baseline]):
         return []
     blocks = [*_actions(analysis, arm), *_tracked(analysis, arm), *_sources(analysis)]

@@ -164,17 +164,20 @@ def _still_rising(analysis: Analysis) -> str:
 
 
 def _below_random_play(analysis: Analysis) -> str:
-    if not (floor := analysis.floor_under(analysis.metric)):
-        return ""
-    scores = {arm: analysis.deciding.scores(arm) for arm in analysis.arms}
-    below = [
-        arm for arm in scores if len(scores[arm]) and np.mean(scores[arm] < floor.least) > 0.75
-    ]
-    if not below:
-        return ""
-    tips = advice(analysis, below) if analysis.deciding.learned else ""  # Or the verdict has it.
-    level = number(analysis.metric.direction * floor.level)
-    return f"Below random play ({level}): {', '.join(below)}. {tips}".strip()
+    notes: list[str] = []
+    hopeless: list[str] = []
+    for question in analysis.questions.values():
+        if not (floor := analysis.floor_under(question.metric)):
+            continue
+        scores = {arm: question.scores(arm) for arm in analysis.arms}
+        below = [a for a in scores if len(scores[a]) and np.mean(scores[a] < floor.least) > 0.75]
+        if below:
+            level = number(question.metric.direction * floor.level)
+            words = analysis.scope.fill(question.metric.in_words)
+            notes.append(f"Below random play ({level}) in {words}: {', '.join(below)}.")
+        hopeless += [arm for arm in below if arm not in {*question.learned, *hopeless}]
+    tips = advice(analysis, hopeless) if analysis.deciding.learned else ""  # Or the verdict has.
+    return " ".join([*notes, tips]).strip()
 
 
 def _of_the_cells(analysis: Analysis) -> str:

@@ -28,7 +28,9 @@ from rl_dropout.comparison.report.panels import (
 from rl_dropout.comparison.report.tables import RANDOM_PLAY
 from rl_dropout.files import writing_to
 from rl_dropout.storage.events import Board, tag_of
+from rl_dropout.storage.logs import WINDOW
 from rl_dropout.storage.study_folder import CURVE_POINTS, CURVES, PAPER_CURVES, arm_folders
+from rl_dropout.training.listeners.tracker import FEWEST_EPISODES
 
 COLUMN_INCHES, PAGE_INCHES, PHONE_INCHES = 3.3, 6.75, 4.6
 TASKS_IN_A_ROW = 3
@@ -38,6 +40,10 @@ _IN_PRINT: dict[Any, Any] = {
     "figure.labelsize": 7,
     "lines.linewidth": 1.1,
     "lines.markersize": 4,
+}
+_LAGS = {
+    "episode_return": f" Curves lag, as a point is the mean of the last {WINDOW:,} steps' "
+    f"episodes, and of at least {FEWEST_EPISODES}."
 }
 _POINT_COLUMNS = ("arm", "step", "interquartile_mean", "low", "high")
 
@@ -80,7 +86,7 @@ def write_curves(analysis: Evidence, env: str, out: Path) -> Picture:
         draw_scores(figure.subplots(), analysis, final)
         panels.append(figures.svg(figure))
     caption = "A shaded band is a 95% interval. A dot or a thin line is one seed."
-    return Picture(out / CURVES, caption, panels)
+    return Picture(out / CURVES, caption + _LAGS.get(curve, ""), panels)
 
 
 def _narrow_curves(analysis: Evidence, title: str = "") -> bytes:
@@ -126,7 +132,8 @@ def write_curves_by_task(analyses: Mapping[str, Evidence], out: Path) -> list[Pi
         for name in (PAPER_CURVES, CURVES):
             figures.save(figure, out / name)
     panels = [_narrow_curves(analysis, textwrap.fill(task, 44)) for task, analysis in drawn.items()]
-    return [Picture(out / CURVES, "Training: interquartile means, with 95% bands.", panels)]
+    caption = "Training: interquartile means, with 95% bands." + _LAGS.get(_curve_of(first), "")
+    return [Picture(out / CURVES, caption, panels)]
 
 
 def _draw_both(parts: Any, analysis: Evidence, curve: str, final: Question | None) -> None:

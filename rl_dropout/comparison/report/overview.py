@@ -144,7 +144,9 @@ def publish_overview(
     answers = {name: Answer(q.decision.kind, q.decision.best) for name, q in questions.items()}
     gaps = [{"env": task} | row for task, each in comparisons.items() for row in each.gaps]
     write_csv(out / GAPS, gaps, ("env", *GAP_COLUMNS))
-    return Comparison(out, verdict, table, results, notes, summary, answers, gaps, advice, report)
+    return Comparison(
+        out, verdict, table, results, notes, summary, answers, gaps, advice, report=report
+    )
 
 
 def _transposed(table: Rows) -> Rows:
@@ -170,17 +172,18 @@ def _what_to_do(
 ) -> tuple[str, list[str]]:
     """The advice, and the gaps behind it."""
     baseline, moves, gains = first.baseline, {}, []
+    deciding = next(iter(questions.values())).decision
     for name, overall in list(questions.items())[: None if first.study.metric == "auto" else 1]:
         decision = overall.decision
         if _answer(overall).startswith(_NO_DECISION):
             continue
-        arm, gap = challenger(decision, baseline), Estimate(math.nan)
+        arm, gap = challenger(decision, baseline, deciding), Estimate(math.nan)
         if overall.scales and arm and baseline in decision.ranking:
             gap = _gap(overall, arm, baseline)
             when = _LABELS.get(name, "Overall")
             gains.append(f"{when}, {arm} against {baseline}: {with_interval(gap, 2, sign='+')}.")
         seeds = overall.scores(decision.ranking[0]).shape[1]
-        moves[name] = move_for(decision, baseline, seeds, gap)
+        moves[name] = move_for(decision, baseline, seeds, gap, deciding)
     if not moves:
         return f"Keep {baseline} for now: these tasks give no overall answer.", []
     return advice_of(moves), [" ".join(gains)]

@@ -30,6 +30,7 @@ from rl_dropout.comparison.report.diagnostics import write_diagnostics
 from rl_dropout.comparison.report.latex import latex
 from rl_dropout.comparison.report.markup import one_line, write_csv
 from rl_dropout.comparison.report.periods import drift
+from rl_dropout.comparison.report.recommendation import successor
 from rl_dropout.comparison.report.render import notebook, write_report
 from rl_dropout.comparison.report.verdict import (
     Verdict,
@@ -87,6 +88,7 @@ class Comparison:
     answers: dict[str, Answer] = field(default_factory=dict)
     gaps: list[dict[str, Any]] = field(default_factory=list)  # As in gaps.csv.
     advice: str = ""  # What to do, in a sentence or two.
+    best_agent: str = ""  # The arm and the seed of the agent that was kept, if one was.
     report: Report = field(default=Report("", ()), repr=False, compare=False)
 
     @property
@@ -110,7 +112,8 @@ def publish(
     may_play: bool,
 ) -> Comparison:
     """`tuning` holds tables by their headings. `may_play` allows running the environment."""
-    found = verdict(analysis, keep_best_agent(analysis, out, may_play))
+    best = keep_best_agent(analysis, out, may_play)
+    found = verdict(analysis, best)
     summary, table = tables.answers_table(analysis), tables.full_table(analysis)
     tracked = [analysis.ask(metric) for metric in analysis.metrics.values() if metric.key]
     gaps = tables.gap_rows(analysis, [*analysis.questions.values(), *tracked])
@@ -142,6 +145,7 @@ def publish(
         summary,
         gaps=gaps,
         advice=advice,
+        best_agent=f"{best.arm}, seed {best.seed}" if best else "",
     )
     found = found._replace(qualifiers=[*found.qualifiers, *facts(analysis)])
     sections = [
@@ -234,16 +238,19 @@ def _environment(analysis: Analysis) -> str:
 
 def _write_winner(analysis: Analysis, path: Path) -> None:
     decision = analysis.deciding.decision
-    leader = decision.ranking[0]
+    leader = successor(decision, analysis.baseline) or decision.ranking[0]
     if not analysis.whole[leader]:
         path.unlink(missing_ok=True)
         return
     config = analysis.whole[leader][0].config
-    comments = [f"The leader, {leader}. Train it with: train-agent --config {WINNER}"]
+    comments = [f"The settings of {leader}. Train it with: train-agent --config {WINNER}"]
     if config.is_fixed:
-        comments = [f"The leader, {leader}, is fixed, so there is nothing to train."]
+        comments = [f"{leader} is fixed, so there is nothing to train."]
     if decision.kind != "winner":
-        comments += ["Its lead is not significant.", answer(analysis, analysis.deciding)]
+        comments += [
+            "It is not shown to beat every other policy.",
+            answer(analysis, analysis.deciding),
+        ]
     if objects := [f"{name}=..." for name, value in config.flat().items() if is_object(value)]:
         call = f'rl_dropout.train("{WINNER}", {", ".join(objects)})'
         comments.append(f"A file cannot hold Python objects, so pass them again: {call}")

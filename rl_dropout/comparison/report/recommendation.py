@@ -28,15 +28,33 @@ class Move(NamedTuple):
         return f"{self.action}{self.to_be_sure}: {self.reason}"
 
 
-def challenger(decision: Decision, baseline: str) -> str:
-    """The best of the other arms, if there is one."""
-    return next((arm for arm in decision.ranking if arm != baseline), "")
+def successor(decision: Decision, baseline: str, deciding: Decision | None = None) -> str:
+    """The arm to switch to, if any. A steady one may beat the baseline where the leader does not.
+
+    That of the `deciding` question is kept if it will do, so that the advice names one arm.
+    """
+    if decision.kind == "nothing learned" or baseline not in decision.ranking:
+        return ""
+    is_beaten = baseline not in decision.best
+    if not (is_beaten or baseline in decision.seeds_to_settle):
+        return ""
+    ahead = [decision.ranking[0]] if is_beaten else []
+    ahead += [arm for arm in decision.best if decision.beats(arm, baseline)]
+    chosen = successor(deciding, baseline) if deciding else ""
+    return chosen if chosen in ahead else next(iter(ahead), "")
 
 
-def move_for(decision: Decision, baseline: str, seeds: int, gap: Estimate) -> Move:
+def challenger(decision: Decision, baseline: str, deciding: Decision | None = None) -> str:
+    """The successor, or else the best of the other arms, if there is one."""
+    others = (arm for arm in decision.ranking if arm != baseline)
+    return successor(decision, baseline, deciding) or next(others, "")
+
+
+def move_for(
+    decision: Decision, baseline: str, seeds: int, gap: Estimate, deciding: Decision | None = None
+) -> Move:
     """`gap` is the challenger's from the baseline, and each arm has `seeds` so far."""
-    leader, rival = decision.ranking[0], challenger(decision, baseline)
-    others = listed([arm for arm in decision.best if arm not in (leader, baseline)])
+    leader, rival = decision.ranking[0], challenger(decision, baseline, deciding)
     if decision.kind == "nothing learned":
         return Move("adopt none of these yet", "none is clearly better than random play")
     if not rival:
@@ -44,10 +62,11 @@ def move_for(decision: Decision, baseline: str, seeds: int, gap: Estimate) -> Mo
     if baseline not in decision.ranking:
         reason = f"it has no score, so it is not known whether {leader}, which leads, is better"
         return Move(f"keep {baseline}", reason, " for now")
-    if baseline not in decision.best:
-        reason = f"it beats {baseline}, and {others} may be as good"
+    if successor(decision, baseline):
+        others = listed([arm for arm in decision.best if arm not in (rival, baseline)])
+        reason = f"it beats {baseline}, though {others} may be as good"
         beaten = "every other policy" if decision.ranking[2:] else baseline
-        return Move(f"switch to {leader}", reason if others else f"it beats {beaten}")
+        return Move(f"switch to {rival}", reason if others else f"it beats {beaten}")
     if decision.kind == "winner":
         beaten = "every other policy" if decision.ranking[2:] else rival
         return Move(f"keep {baseline}", f"it beats {beaten}")

@@ -68,11 +68,12 @@ def verdict(analysis: Analysis, best: BestAgent | None) -> Verdict:
 def what_to_do(analysis: Evidence) -> str:
     if unscored := analysis.deciding.unscored:
         return f"Mend {listed(unscored)} first: no run has a score. The notes say why."
-    baseline, moves = analysis.baseline, {}
+    baseline, deciding, moves = analysis.baseline, analysis.deciding.decision, {}
     for name, question in _advising(analysis).items():
         decision = question.decision
-        gap = question.gap(challenger(decision, baseline) or baseline, baseline)
-        moves[name] = move_for(decision, baseline, analysis.runs_of(decision.ranking[0])[1], gap)
+        gap = question.gap(challenger(decision, baseline, deciding) or baseline, baseline)
+        _, seeds = analysis.runs_of(decision.ranking[0])
+        moves[name] = move_for(decision, baseline, seeds, gap, deciding)
     return advice_of(moves)
 
 
@@ -81,7 +82,7 @@ def gain(analysis: Evidence) -> str:
     baseline, parts = analysis.baseline, defaultdict(list)
     gaps = _gaps(analysis)
     for question in _advising(analysis).values():
-        arm = challenger(question.decision, baseline)
+        arm = challenger(question.decision, baseline, analysis.deciding.decision)
         if question.learned and (gap := gaps.get((arm, question.metric.name))):
             parts[arm].append(gap)
     each = [f"{arm} has {listed(parts[arm])}" for arm in parts]
@@ -149,7 +150,7 @@ def headline(decision: Decision, seeds: int, is_of_runs: bool = True) -> str:
     more = decision.seeds_needed - seeds
     how_many = f"{more} more seeds" if more > 1 else "1 more seed"
     flag = f": --seeds {decision.seeds_needed}" if is_of_runs else ""
-    advice = f"About {how_many} would tell{flag}."
+    advice = f"About {how_many} would tell which is best{flag}."
     if not 0 < decision.seeds_needed < MOST_SEEDS:
         advice = "More seeds are unlikely to tell. Say with --margin what gap would not matter."
     if decision.needs_rows:
@@ -210,12 +211,13 @@ def _against_the_placebo(analysis: Analysis) -> list[str]:
     findings = []
     for arm in others:
         decision = question.between(arm, placebo).decision
-        is_ahead = decision.ranking[0] == arm
-        finding = "is better" if is_ahead else "is worse"
+        finding = "is not shown to be better"
         if decision.kind == "winner":
-            findings.append(f"{arm} {finding} ({_p(decision.p_value)})")
-        else:
-            findings.append(f"{arm} is not shown to be better")
+            finding = f"is {'better' if decision.ranking[0] == arm else 'worse'}"
+            finding += f" ({_p(decision.p_value)})"
+        if math.isfinite((gap := question.gap(arm, placebo)).centre):
+            finding += f", with a gap of {with_interval(gap, sign='+')}"
+        findings.append(f"{arm} {finding}")
     return [
         f"Against {placebo}, the same explorer with a constant bonus, in "
         f"{analysis.scope.fill(question.metric.in_words)}: {'; '.join(findings)}."

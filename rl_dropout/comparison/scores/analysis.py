@@ -80,7 +80,9 @@ class ScoreAnalysis(Evidence):
         steps = steps[steps <= last]
         if len(steps) > POINTS:
             steps = np.linspace(0, last, POINTS + 1)[1:].round()
-        return Band.of(steps, np.array([_heights(each, steps) for each in runs]))
+        every = np.concatenate([each.scores for runs in self.arms.values() for each in runs])
+        heights = np.array([_heights(each, steps) for each in runs])
+        return Band.of(steps, heights, (every.min(), every.max()))
 
 
 def _mean_between(curve: Curve, first: float, last: float) -> float:
