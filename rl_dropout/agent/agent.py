@@ -28,7 +28,7 @@ from rl_dropout.agent.locks import new_lock
 from rl_dropout.agent.logs import LOST_MASKS, transitions_of
 from rl_dropout.agent.module import GreedyModule
 from rl_dropout.agent.serving import Serving
-from rl_dropout.agent.table_logs import encoded_rows, is_table, logged_rows, with_limits_lifted
+from rl_dropout.agent.table_logs import encoded_rows, is_table, logged_rows
 from rl_dropout.agent.warm_start import warm_start, with_action
 from rl_dropout.config.notices import notices
 from rl_dropout.config.resolve import resolve
@@ -324,7 +324,7 @@ class Agent(Serving):
             logged = [[step] for step in single_steps(inputs, actions, rewards)]
             with self._lock:
                 if (schema := self.encoder.schema).limits:
-                    self.encoder.use_schema(with_limits_lifted(schema, cells, actions))
+                    self.encoder.use_schema(schema.with_limits_lifted(cells, actions))
         else:
             logged, may_lack_masks = transitions_of(episodes, self)
             if may_lack_masks and self.position.legal is not None:

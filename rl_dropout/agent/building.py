@@ -16,6 +16,7 @@ from rl_dropout.agent.dqn import Dqn, DqnWithoutCode
 from rl_dropout.agent.encoding import Encoder, require_same_spaces
 from rl_dropout.agent.fixed import FixedDqn, OneAction, RandomPlay, Reference, Rule, SavedAgent
 from rl_dropout.agent.predictor import predictor_of
+from rl_dropout.agent.table_logs import learned_rows
 from rl_dropout.config.policies import make_policy, q_model_of
 from rl_dropout.config.tree import CODE_SETTINGS, RANDOM, Config
 from rl_dropout.config.trust import refuse_imports
@@ -104,7 +105,8 @@ def with_saved_agent(config: Config) -> Config:
     if predictor := predictor_of(source):
         return config.replace(fixed=predictor)
     if hasattr(source, "acting_state"):  # An Agent.
-        content, own = source.acting_state(), source.config
+        own = source.config
+        content = source.whole_state() if source.encoder.schema else source.acting_state()
     elif is_path or (hasattr(source, "__fspath__") and not isinstance(source, SavedAgent)):
         content = checkpoint.read(agent_file(source))
         own = getattr(source, "config", None) or Config().replace(**content["config"])
@@ -116,7 +118,8 @@ def with_saved_agent(config: Config) -> Config:
         raise UserError(f"{config.name} is itself fixed. Give what it played by: {own.name}.")
     kept = ("config", "spaces", "normalisation", "q_model", "weights", "scales")
     own = own.replace(device="cpu", backend="auto", env="", env_kwargs={}, evaluation_env_kwargs={})
-    return config.replace(fixed=SavedAgent(recorded(source), own, {k: content[k] for k in kept}))
+    acting, learned = {name: content[name] for name in kept}, learned_rows(content, own)
+    return config.replace(fixed=SavedAgent(recorded(source), own, acting, learned))
 
 
 def _is_an_agent(source: str) -> bool:

@@ -19,6 +19,7 @@ from rl_dropout.learning.chances import even_chances
 from rl_dropout.learning.policies import random_action
 from rl_dropout.learning.q_function import QFunction
 from rl_dropout.learning.types import Array, Stream
+from rl_dropout.tables.learned_rows import LearnedRows
 
 
 class _Certain(Controller):
@@ -133,6 +134,7 @@ class SavedAgent(os.PathLike[str]):
     name: str
     config: Config
     content: dict[str, Any]  # As `Agent.acting_state` gives it.
+    learned_rows: LearnedRows | None = None
 
     def __fspath__(self) -> str:
         return self.name

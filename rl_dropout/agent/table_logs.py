@@ -1,6 +1,5 @@
 """A table's log, as an agent learns from it."""
 
-import dataclasses
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -8,9 +7,12 @@ from typing import Any
 import numpy as np
 
 from rl_dropout.agent.encoding import Encoder
+from rl_dropout.config.tree import Config
 from rl_dropout.errors import UserError, unknown
-from rl_dropout.learning.types import Array
+from rl_dropout.learning.replay import Replay
+from rl_dropout.learning.types import Array, dense
 from rl_dropout.tables.eligibility import allowed_in, require_allowed
+from rl_dropout.tables.learned_rows import LearnedRows, keys_of
 from rl_dropout.tables.schema import Schema
 
 ROWS_AT_ONCE = 1024
@@ -57,12 +59,19 @@ def encoded_rows(encoder: Encoder, cells: Array) -> Array:
     return inputs
 
 
-def with_limits_lifted(schema: Schema, cells: Array, actions: Array) -> Schema:
-    """Without those that these rows show to be none."""
-    observations, kept = schema.observation(cells), []
-    for limit in schema.limits:
-        took = actions == schema.actions.index(limit.action)
-        values = observations[took, schema.features.index(limit.feature)]
-        if ((limit.low <= values) & (values <= limit.high)).all():
-            kept.append(limit)
-    return dataclasses.replace(schema, limits=kept)
+def learned_rows(saved: Mapping[str, Any], config: Config) -> LearnedRows | None:
+    """Those in the replay of a table's saved agent."""
+    table = saved["spaces"].get("table")
+    if not (table and (state := saved.get("training", {}).get("agent", {}).get("replay"))):
+        return None
+    problem = Encoder(saved["spaces"], config.model).problem
+    replay = Replay(problem, config.learning, key=0)
+    replay.load_state_dict(state)
+    if not len(replay):
+        return None
+    keys, actions = [], []
+    for batch in replay.every_row():
+        observations = batch.observations[: len(batch.actions)]
+        keys.append(keys_of(dense(observations, problem.input_shape[0])))
+        actions.append(np.take(table["actions"], batch.actions))
+    return LearnedRows(np.concatenate(keys), np.concatenate(actions))

@@ -62,7 +62,8 @@ def main(arguments: Sequence[str] | None) -> None:
             flush=True,
         )
         facts = run.tracker.task.facts
-        for fact in filter(None, [facts.get("inputs"), facts.get("assumes"), run.agent.grid]):
+        said = [*map(facts.get, ["inputs", "assumes", "limits"]), run.agent.grid]
+        for fact in filter(None, said):
             print(fact, flush=True)
         if run.is_finished:
             print("This run has already finished.")

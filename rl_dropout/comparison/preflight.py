@@ -116,7 +116,7 @@ class Preflight:
                 resumes_exactly=not keeps_statistics(world.env),
                 reference=world.task.reference_score,
                 time_limit=world.task.time_limit or int(world.task.is_endless),
-                facts=(facts.get("inputs", ""), facts.get("split", ""), agent.grid),
+                facts=(*(facts.get(n, "") for n in ("inputs", "split", "limits")), agent.grid),
             )
             return plan, getattr(world.env.unwrapped.spec, "id", "")
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from rl_dropout.envs.chart import Chart, own_chart
 from rl_dropout.errors import UserError
+from rl_dropout.tables.learned_rows import LearnedRows
 
 if TYPE_CHECKING:
     import pygame
@@ -82,8 +83,12 @@ class Task:
         if fixed in (LOGGED, BEST_ACTION):
             raise UserError(f"fixed = {fixed!r} is for tables only.")
 
-    def read_by(self, schema: Mapping[str, Any]) -> None:
-        """Give the observations that an agent of a table with this schema knows."""
+    def read_by(self, schema: Mapping[str, Any], learned: LearnedRows | None) -> None:
+        """Give the observations that a saved agent of a table knows. It has `learned` some rows."""
+
+    def was_learned(self, is_held_out: bool) -> bool:
+        """Whether that agent has learned from this side of the table, which cannot judge it."""
+        return False
 
     @property
     def rows(self) -> int:
@@ -97,7 +102,7 @@ class Task:
 
     @property
     def facts(self) -> dict[str, str]:
-        """For a run's summary. A report gives any "inputs" and "split", and what it "assumes"."""
+        """For a run's summary. A report gives any "inputs", "split", "limits" and "assumes"."""
         return {}
 
     def whole_log(self) -> tuple[Any, Any, Any] | None:

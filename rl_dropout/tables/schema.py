@@ -155,6 +155,18 @@ class Schema:
         within = within if legal is None else within & legal
         return within if within.any() else legal
 
+    def with_limits_lifted(self, cells: Floats, actions: NDArray[Any]) -> "Schema":
+        """Without those that these rows of a log show to be none."""
+        if not self.limits:
+            return self
+        observations, kept = self.observation(cells), []
+        for limit in self.limits:
+            took = actions == self.actions.index(limit.action)
+            values = observations[took, self.features.index(limit.feature)]
+            if ((limit.low <= values) & (values <= limit.high)).all():
+                kept.append(limit)
+        return dataclasses.replace(self, limits=kept)
+
     def cells_of_row(self, row: Mapping[Any, Any]) -> Floats:
         """A value for each input: a number or a category's index, and NaN for a gap."""
         given, cells = {str(name): cell for name, cell in row.items()}, []

@@ -156,9 +156,10 @@ class Run:
         for phase, each in scores.items():
             if math.isinf(each.doubt) and len(each.steps) and self.is_finished:
                 what = "final policy" if phase == GREEDY else "reward while learning"
-                self.caution(
-                    f"The log cannot judge its {what}: too few rows took the same actions."
-                )
+                why = "too few rows took the same actions. A log that explores more could"
+                if self.tracker.task.was_learned(is_held_out=phase == GREEDY):
+                    why = "the saved agent has learned from those rows. Give it rows that are new"
+                self.caution(f"The log cannot judge its {what}: {why}.")
 
     def summarise(self, seconds: float, is_race: bool, draws: bool) -> dict[str, Any]:
         """Write the summary and, if it `draws`, the figure. Returns the summary."""

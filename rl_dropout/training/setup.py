@@ -13,6 +13,7 @@ from rl_dropout.agent.agent import Agent
 from rl_dropout.agent.building import new_parts, with_saved_agent
 from rl_dropout.agent.encoding import describe
 from rl_dropout.agent.fixed import SavedAgent
+from rl_dropout.agent.table_logs import learned_rows
 from rl_dropout.config.tree import Config
 from rl_dropout.envs.task import Task
 from rl_dropout.envs.tasks import no_puzzle, task_of
@@ -20,6 +21,7 @@ from rl_dropout.errors import UserError
 from rl_dropout.learning.types import Stream
 from rl_dropout.storage import checkpoint
 from rl_dropout.storage.run_folder import agent_file
+from rl_dropout.tables.learned_rows import LearnedRows
 from rl_dropout.training.environments import exits_as_failures, make_env, wrappers_of
 from rl_dropout.training.generators import Generators
 from rl_dropout.training.worlds import World, make_world
@@ -50,8 +52,10 @@ def world_and_agents(
             "Another library's learner owns its loop, so it can neither be watched nor replay a "
             "log, which has no answer to most actions."
         )
-    if task.rows and (schema := (saved or _agent_behind(first)).get("spaces", {}).get("table")):
-        task.read_by(schema)
+    if task.rows:
+        content, learned = (saved, None) if saved else _agent_behind(first)
+        if schema := content.get("spaces", {}).get("table"):
+            task.read_by(schema, learned)
     spaces = describe(task.env.observation_space, task.env.action_space)
     if any(isinstance(layer, gymnasium.ObservationWrapper) for layer in wrappers_of(task.env)):
         spaces.pop("table", None)  # A raw row would lack what the wrapper does.
@@ -63,11 +67,15 @@ def world_and_agents(
     return make_world(task, len(agents), seed, first.exploration.action_masks), agents
 
 
-def _agent_behind(config: Config) -> dict[str, Any]:
+def _agent_behind(config: Config) -> tuple[dict[str, Any], LearnedRows | None]:
     """Any saved one that this run plays, or starts from."""
     if isinstance(fixed := with_saved_agent(config).fixed, SavedAgent):
-        return fixed.content
-    return checkpoint.read(agent_file(config.init_from)) if config.init_from else {}
+        return fixed.content, fixed.learned_rows
+    if not config.init_from:
+        return {}, None
+    content = checkpoint.read(path := agent_file(config.init_from))
+    with checkpoint.interpreting(path):
+        return content, learned_rows(content, Config().replace(**content["config"]))
 
 
 def seeded_task(config: Config, seed: int, closing: contextlib.ExitStack, rendered: bool) -> Task:

@@ -61,12 +61,15 @@ def verdict(analysis: Analysis, best: BestAgent | None) -> Verdict:
         lines += _of_earlier_training(analysis)
     if analysis.learner:
         lines.append(f"Tuning gave all policies the learner {described(analysis.learner)}.")
-    lines += drift(analysis) + _best_single_action(analysis) + analysis.facts("assumes")
+    lines += drift(analysis) + _best_single_action(analysis)
+    lines += analysis.facts("assumes") + analysis.facts("limits")
     return Verdict(found, gaps, [*lines, *filter(None, [_handed_over(analysis, best)])])
 
 
 def what_to_do(analysis: Evidence) -> str:
     if unscored := analysis.deciding.unscored:
+        if set(unscored) <= set(analysis.deciding.row_errors.unjudged):
+            return f"Gather a new log: this one cannot judge {listed(unscored)}. The notes say why."
         return f"Mend {listed(unscored)} first: no run has a score. The notes say why."
     baseline, deciding, moves = analysis.baseline, analysis.deciding.decision, {}
     for name, question in _advising(analysis).items():
@@ -154,7 +157,7 @@ def headline(decision: Decision, seeds: int, is_of_runs: bool = True) -> str:
     if not 0 < decision.seeds_needed < MOST_SEEDS:
         advice = "More seeds are unlikely to tell. Say with --margin what gap would not matter."
     if decision.needs_rows:
-        advice = "It takes more rows to tell, and not more seeds."
+        advice = "It takes more rows to tell which is best, and not more seeds."
     if decision.is_level:
         return f"Undecided: none of {names} is shown to be best. {advice}{rest}"
     close = listed(decision.best[1:])
@@ -243,6 +246,7 @@ def _best_single_action(analysis: Analysis) -> list[str]:
     if not (
         analysis.is_of_a_log
         and analysis.final
+        and any(len(analysis.final.scores(arm)) for arm in analysis.learners)
         and set(plain) & set(analysis.final.decision.unbeaten)
     ):
         return []

@@ -53,15 +53,24 @@ class Cases:
     left_out: list[str]  # Columns that give the reward away.
 
     def read_by(self, schema: Schema) -> "Cases":
-        """With the inputs of another table, and its own actions."""
-        own = self.schema
+        """With the inputs of another table, and its own actions.
+
+        A log that was served under limits may explore too little to show them again, so they hold.
+        """
+        own, log = self.schema, self.payments if isinstance(self.payments, Log) else None
         limits = [limit for limit in own.limits if limit.feature in schema.features]
+        if log and not own.eligible:
+            limits += [each for each in schema.limits if each.action in own.actions]
         schema = dataclasses.replace(
-            schema, actions=own.actions, eligible=own.eligible, limits=limits
+            schema, actions=own.actions, eligible=own.eligible, limits=[*dict.fromkeys(limits)]
         )
         if schema == own:
             return self
-        return dataclasses.replace(self, schema=schema, cells=schema.cells_of_sheet(self.sheet))
+        cells = schema.cells_of_sheet(self.sheet)
+        if log:
+            rows = slice(None) if self.split.ranks is None else self.split.held_out
+            schema = schema.with_limits_lifted(cells[rows], log.taken[rows])
+        return dataclasses.replace(self, schema=schema, cells=cells)
 
     @functools.cached_property
     def rankings(self) -> tuple[Array, Array]:

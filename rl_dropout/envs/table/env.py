@@ -13,11 +13,13 @@ from rl_dropout.envs.base import Observation
 from rl_dropout.envs.table.cases import Arguments, Cases, read_cases
 from rl_dropout.envs.table.dealing import Dealer, TrainingDealer
 from rl_dropout.envs.table.logs import Log
+from rl_dropout.envs.table.overlap import were_learned
 from rl_dropout.envs.table.roles import Role
 from rl_dropout.envs.task import BEST_ACTION, LOGGED, Info
 from rl_dropout.errors import UserError
 from rl_dropout.files import bundled, expanded
 from rl_dropout.tables.cells import MAX_CATEGORIES
+from rl_dropout.tables.learned_rows import LearnedRows
 from rl_dropout.tables.schema import RowSpace, Schema
 from rl_dropout.tables.sheet import Name
 
@@ -87,7 +89,8 @@ class TableEnv(gymnasium.Env[Any, Any]):
         columns = tuple(eligible.items()) if isinstance(eligible, Mapping) else _listed(eligible)
         self._use(_cases(data, Arguments(*targets, *reading, unit, time, columns)))
         self.dealer: Dealer = TrainingDealer(self.cases.split)
-        self.reference = ""
+        self.reference, self.deals_held_out = "", False
+        self.learned_sides = [False, False]  # By a saved agent: the training rows, the held-out.
 
     def _use(self, cases: Cases) -> None:
         self.cases, self.actions, self.features = cases, cases.schema.actions, cases.schema.features
@@ -96,8 +99,11 @@ class TableEnv(gymnasium.Env[Any, Any]):
         self.observation_space = RowSpace(cases.schema)
         self._shown: tuple[int, Observation] = -1, np.empty(0, np.float32)
 
-    def read_by(self, schema: Schema) -> None:
-        self._use(self.cases.read_by(schema))
+    def read_by(self, schema: Schema, learned: LearnedRows | None = None) -> None:
+        self._use(cases := self.cases.read_by(schema))
+        if learned and self.log:
+            sides = cases.split.training, cases.split.held_out
+            self.learned_sides[:] = [were_learned(rows, cases, self.log, learned) for rows in sides]
 
     def observation_of(self, row: Mapping[str, Any]) -> Observation:
         """For a new row, by its columns' names. None is a gap, and so is a new category."""
@@ -121,7 +127,9 @@ class TableEnv(gymnasium.Env[Any, Any]):
             )
         self.read_by(trained_in.cases.schema)
         cases, rows = self.cases, self.cases.split.held_out
-        if not np.array_equal(cases.cells, trained_in.cases.cells, equal_nan=True):
+        if np.array_equal(cases.cells, trained_in.cases.cells, equal_nan=True):
+            self.deals_held_out, self.learned_sides = True, trained_in.learned_sides
+        else:
             rows = np.flatnonzero(cases.payments.is_known)
         self.dealer, self._ranking = Dealer(cases.split, rows), trained_in.cases.rankings[0]
 

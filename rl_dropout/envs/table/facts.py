@@ -32,9 +32,9 @@ def facts_of(cases: Cases) -> dict[str, str]:
     assumptions = [
         ESTIMATED if log and log.method == ESTIMATE else "",
         DATED if "time" in facts else "",
-        _limits(cases),
     ]
-    return facts | ({"assumes": " ".join(filter(None, assumptions))} if any(assumptions) else {})
+    facts |= {"assumes": " ".join(filter(None, assumptions)), "limits": _limits(cases)}
+    return {name: fact for name, fact in facts.items() if fact}
 
 
 def _inputs(cases: Cases) -> str:

@@ -120,15 +120,33 @@ class Log(Payments):
 
     def limits(self, schema: Schema, cells: Array, split: Split) -> list[Limit]:
         """Where it never takes an action, although its least chance would have shown it."""
-        rows = np.arange(len(cells)) if split.ranks is None else split.held_out
-        limits, cells, taken = [], cells[rows], self.taken[rows]
+        every, found = np.arange(len(cells)), {}
+        least_of_period = self._least_of_periods(every if split.ranks is None else split.ranks)
         for action, name in enumerate(self.actions):
-            least = min(self.chances[self.taken == action].min(), 0.5)
-            enough = math.log(NEVER_BY_CHANCE) / math.log1p(-least)  # Units.
-            for limit, is_beyond in _edges(name, schema, cells, taken == action):
-                if is_beyond.sum() > enough and split.count_units(rows[is_beyond]) > enough:
-                    limits.append(limit)
-        return limits
+            took = self.taken == action
+            least = np.maximum(least_of_period, min(self.chances[took].min(), 0.5))
+            log_missed = np.log1p(-least)
+            # A limit may be new. If so, the newest rows give the tighter one, which is kept.
+            for rows in [every] if split.ranks is None else [every, split.held_out]:
+                for limit, is_beyond in _edges(name, schema, cells[rows], took[rows]):
+                    if _is_beyond_chance(rows[is_beyond], log_missed, split.units):
+                        found[name, limit.feature, math.isinf(limit.low)] = limit
+        return list(found.values())
+
+    def _least_of_periods(self, ranks: Array) -> Array:
+        """By row, the least chance in its part of the log. Joined logs explore unequally."""
+        periods, is_drawn = ranks * BINS // len(ranks), self.chances < 1
+        of_others = (1 - self.chances) / (len(self.actions) - 1)
+        least = np.full(BINS, 0.5)
+        np.minimum.at(least, periods[is_drawn], np.minimum(self.chances, of_others)[is_drawn])
+        return np.asarray(np.where(np.isin(periods, periods[is_drawn]), least[periods], 0))
+
+
+def _is_beyond_chance(rows: Array, log_missed: Array, units: Array) -> bool:
+    """Whether all these rows would hardly have missed an action. A unit counts once."""
+    if log_missed[rows].sum() > (bar := math.log(NEVER_BY_CHANCE)):
+        return False
+    return bool(log_missed[rows[np.unique(units[rows], return_index=True)[1]]].sum() < bar)
 
 
 def _edges(action: str, schema: Schema, cells: Array, took: Array) -> Iterator[tuple[Limit, Array]]:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from rl_dropout.envs.task import BEST_ACTION, LOGGED, Env, Task
 from rl_dropout.errors import UserError
+from rl_dropout.tables.learned_rows import LearnedRows
 from rl_dropout.tables.schema import Schema
 
 if TYPE_CHECKING:  # Its module loads pandas, which other environments do not need.
@@ -63,8 +64,11 @@ class TableTask(Task):
     def start_run(self, fixed: object) -> None:
         self._table.start_run(fixed)
 
-    def read_by(self, schema: Mapping[str, Any]) -> None:
-        self._table.read_by(Schema.from_dict(schema))
+    def read_by(self, schema: Mapping[str, Any], learned: LearnedRows | None) -> None:
+        self._table.read_by(Schema.from_dict(schema), learned)
+
+    def was_learned(self, is_held_out: bool) -> bool:
+        return self._table.learned_sides[is_held_out]
 
     def hold_out(self, trained_in: Env) -> None:
         self._table.hold_out(cast("TableEnv", trained_in.unwrapped))
@@ -76,6 +80,8 @@ class TableTask(Task):
     @property
     def doubt(self) -> float:
         table = self._table
+        if self.was_learned(table.deals_held_out):
+            return math.inf
         return table.dealer.doubt(is_log=bool(table.log)) * (table.cases.payments.span or 1e-300)
 
     @property
@@ -94,7 +100,8 @@ class TableTask(Task):
         return True
 
     def snapshot(self) -> dict[str, Any]:
-        return self._table.dealer.state_dict()
+        return self._table.dealer.state_dict() | {"learned_sides": self._table.learned_sides}
 
     def restore(self, snapshot: dict[str, Any]) -> None:
         self._table.dealer.load_state_dict(snapshot)
+        self._table.learned_sides[:] = snapshot.get("learned_sides", [False, False])

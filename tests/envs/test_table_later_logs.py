@@ -1,0 +1,118 @@
+"""A saved agent meets a later log, which may hold its own rows, or hide its limits."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import compare
+
+import rl_dropout
+from rl_dropout.envs.table.env import TableEnv
+
+TABLE = "rl_dropout/Table-v0"
+LOG = {"action": "offer", "reward": "bought", "propensity": "chance"}
+OFFERS = np.array(["coupon", "none", "student"])
+
+
+def train(log, **settings):
+    policy = {} if "fixed" in settings else {"policy": "linear-ucb"}
+    settings = {"steps": 100, "progress": False} | policy | settings
+    return rl_dropout.train(env=TABLE, env_kwargs=LOG | {"data": log}, **settings)
+
+
+def dated(log):
+    return log.assign(ts=pd.date_range("2026-01-01", periods=len(log), freq="h"))
+
+
+def noise(seed, kind="numbers", rows=1500):
+    """The same people in every log. No offer is better than another."""
+    people, rng = np.random.default_rng(0), np.random.default_rng(seed + 1)
+    inputs = {"income": people.normal(size=rows), "age": people.integers(18, 80, rows)}
+    if kind == "categories":
+        inputs = {name: people.choice(list("abcdefghijkl"), rows) for name in ("x", "y", "z")}
+    drawn = {"offer": rng.choice(OFFERS, rows), "bought": rng.integers(2, size=rows)}
+    return pd.DataFrame(inputs | drawn | {"chance": 1 / 3})
+
+
+@pytest.mark.parametrize("kind", ["numbers", "categories"])
+@pytest.mark.parametrize("setting", ["fixed", "init_from"])
+def test_only_rows_that_are_new_to_an_agent_score_it(kind, setting, caplog):
+    agent, later = rl_dropout.load_agent(train(noise(0, kind), out="first")), noise(1, kind)
+    given = {setting: "agent.pt"}
+    agent.save("agent.pt")
+    assert "greedy_average_reward" in train(later, out="new", **given).summary
+    assert "cannot judge its final" not in caplog.text
+
+    agent.learn_from(later)
+    agent.save("agent.pt")
+    joined = pd.concat([later, noise(2, kind)], ignore_index=True).sample(frac=1, random_state=0)
+    for name, log in {"same": later, "joined": joined}.items():
+        caplog.clear()
+        assert "greedy_average_reward" not in train(log, out=name, **given).summary
+        assert "final policy: the saved agent has learned from those rows" in caplog.text
+
+
+def test_an_agent_of_the_same_log_is_scored_on_the_held_out_rows_alone(started):
+    agent = rl_dropout.load_agent(train(noise(0)))
+    table = {"env": TABLE, "env_kwargs": {"data": noise(0)} | LOG, "steps": 200}
+    study = compare(arms={"old": {"fixed": agent}}, **table)
+    known = {row["metric"] for row in study.gaps if row["arm"] == "old" and row["gap"] is not None}
+    assert known == {"greedy"}
+    assert "That leaves out old, which the log cannot judge" in study.verdict
+
+
+def test_a_resumed_run_still_knows_which_rows_were_learned():
+    agent = rl_dropout.load_agent(train(noise(0), out="first"))
+    agent.learn_from(noise(1))
+    agent.save("agent.pt")
+    noise(1).to_parquet("later.parquet")
+    train("later.parquet", init_from="agent.pt", out="second", steps=50)
+    longer = rl_dropout.train(resume="second", steps=100, progress=False)
+    assert "greedy_average_reward" not in longer.summary
+
+
+def served(explore, rows, seed=0, oldest_student=27):
+    """The student's offer is the best, where it is allowed. Otherwise the coupon is."""
+    rng = np.random.default_rng(seed)
+    age = rng.integers(18, 75, rows)
+    allowed = 2 + (age <= oldest_student)
+    best = np.where(age <= 27, 2, 0)
+    taken = np.where(rng.random(rows) < explore, rng.integers(allowed), best)
+    chance = explore / allowed + (1 - explore) * (taken == best)
+    bought = 1 * (rng.random(rows) < np.array([0.3, 0.1, 0.9])[taken])
+    return pd.DataFrame({"age": age, "offer": OFFERS[taken], "chance": chance, "bought": bought})
+
+
+def student_limits(schema):
+    return [limit.high for limit in schema.limits if limit.action == "student"]
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        dated(served(0.2, 1500)),
+        pd.concat([served(1, 1500), served(0.02, 3000)], ignore_index=True),
+        dated(pd.concat([served(1, 1500), served(0.02, 3000)], ignore_index=True)),
+    ],
+)
+def test_every_part_of_a_log_is_evidence_of_a_limit(log):
+    assert student_limits(TableEnv(log, **LOG).cases.schema) == [27]
+
+
+@pytest.mark.parametrize("explore", [0.01, 0.05, 0.2])
+def test_a_log_that_explores_little_shows_no_limit_that_is_none(explore):
+    for seed in range(20):
+        log = served(explore, 2000, seed, oldest_student=99)
+        if log[log.age > 27].offer.eq("student").any() and log[log.age < 28].offer.nunique() == 3:
+            assert not TableEnv(dated(log), **LOG).cases.schema.limits
+
+
+def test_a_limit_holds_in_the_next_round_until_a_row_lifts_it():
+    train(served(1, 2000), out="first")
+    hiding = served(0.02, 2000, seed=1)
+    hiding.loc[0] = 18, "student", 0.02 / 3, 1  # So it may be as rare among the old.
+    assert not student_limits(TableEnv(hiding, **LOG).cases.schema)
+    second = rl_dropout.load_agent(train(hiding, init_from="first", out="second"))
+    assert second.probabilities({"age": 60})[2] == 0
+    opened = served(1, 2000, seed=2, oldest_student=99)
+    third = rl_dropout.load_agent(train(opened, init_from="second", out="third"))
+    assert third.decide({"age": 60}, explore=False).action == "student"
