@@ -60,7 +60,7 @@ def test_an_arm_can_lose_while_it_learns_and_end_best():
     study = compare(arms=ARMS, seeds=4, **LEARNS)
     answers = {name: (each.decision, each.best) for name, each in study.answers.items()}
     assert answers == {"exploring": ("winner", ["today"]), "greedy": ("winner", ["explorer"])}
-    assert study.best == ["today"] and "today, is fixed" in Path("study/winner.toml").read_text()
+    assert study.best == ["today"] and "today is fixed" in Path("study/winner.toml").read_text()
     assert [list(row.values()) for row in study.gaps] == [
         ["explorer", "exploring", -5, -5, -5],
         ["explorer", "greedy", 10, 10, 10],

@@ -47,7 +47,7 @@ def test_arms_that_do_no_better_than_random_play_get_no_winner():
     assert "better than none" not in result.verdict
     floor = float(result.verdict.rpartition("Random play has ")[2].partition(". ")[0])
     assert floor == pytest.approx(7 / 3, abs=0.2)
-    assert "not significant" in Path("study/winner.toml").read_text()
+    assert "not shown to beat" in Path("study/winner.toml").read_text()
 
 
 def test_auto_drops_a_beaten_arm_and_resumes(started):

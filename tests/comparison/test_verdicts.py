@@ -59,8 +59,13 @@ def test_the_two_judges_are_told_apart():
 def test_an_arm_below_random_play_gets_a_caution():
     arms = scripted(good=lambda *_: 1, poor=lambda *_: 0.05)
     notes = " ".join(compare(arms=arms, env=Toy, seeds=4, **IDLE).notes)
-    assert re.search(r"Below random play \(2\.\d+\) in episode return [^:]*: poor\.", notes)
-    assert "in greedy episode return: poor. These runs may be too short" in notes
+    assert re.search(r"Below random play \(2\.\d+\) in [^:]*: poor\. These runs may be too", notes)
+
+
+def test_a_final_policy_below_random_play_gets_a_caution_too():
+    arms = {"right": {"fixed": 2}, "wrong": {"fixed": 0}}
+    notes = " ".join(compare(arms=arms, env=Toy, seeds=4, evaluation_steps=200).notes)
+    assert "in greedy episode return: wrong." in notes
 
 
 def test_random_play_goes_on_where_its_episodes_are_too_few_to_judge_by(monkeypatch):
