@@ -94,3 +94,13 @@ def test_gaps_have_one_precision():
     scores = {"today": SPREAD, "near": SPREAD + 2, "far": SPREAD + 5000}
     verdict = rl_dropout.compare(scores=pd.DataFrame(scores)).verdict
     assert "today: +2.000 [" in verdict and "today: +5,000.000 [" in verdict
+
+
+def test_a_win_whose_interval_spans_0_is_explained():
+    def page(new):
+        study = rl_dropout.compare(scores=pd.DataFrame({"today": [0, 0.1, 0.2, 0.3], "new": new}))
+        assert study.advice.startswith("Switch to new")
+        return (study.folder / "report.md").read_text()
+
+    assert "may span 0" in page([1, 1.1, 1.2, 9])
+    assert "may span 0" not in page([1, 1.1, 1.2, 1.3])

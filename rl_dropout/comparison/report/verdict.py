@@ -83,15 +83,20 @@ def what_to_do(analysis: Evidence) -> str:
 def gain(analysis: Evidence) -> str:
     """Of the best arm but the baseline, on each question that the advice rests on."""
     baseline, parts = analysis.baseline, defaultdict(list)
-    gaps = _gaps(analysis)
+    gaps, caveat = _gaps(analysis), ""
     for question in _advising(analysis).values():
         arm = challenger(question.decision, baseline, analysis.deciding.decision)
         if question.learned and (gap := gaps.get((arm, question.metric.name))):
             parts[arm].append(gap)
+            _, low, high = question.gap(arm, baseline)
+            decision = question.decision
+            is_won = decision.kind == "winner" and decision.ranking[0] in (arm, baseline)
+            if is_won and low < 0 < high and analysis.study.judge == "ranks":
+                caveat = " A win rests on the order of the runs, so a gap's interval may span 0."
     each = [f"{arm} has {listed(parts[arm])}" for arm in parts]
     is_of_curve = all(each.metric.unit == "curve" for each in _advising(analysis).values())
     start = f"In {analysis.curve_in_words}, against" if is_of_curve else "Against"
-    return f"{start} {baseline}, {', and '.join(each)}." if each else ""
+    return f"{start} {baseline}, {', and '.join(each)}.{caveat}" if each else ""
 
 
 def _advising(analysis: Evidence) -> dict[str, Question]:
