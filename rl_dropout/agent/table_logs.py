@@ -9,10 +9,11 @@ import numpy as np
 from rl_dropout.agent.encoding import Encoder
 from rl_dropout.config.tree import Config
 from rl_dropout.errors import UserError, unknown
+from rl_dropout.kernels.graph import keys_of
 from rl_dropout.learning.replay import Replay
-from rl_dropout.learning.types import Array, dense
+from rl_dropout.learning.types import Array
 from rl_dropout.tables.eligibility import allowed_in, require_allowed
-from rl_dropout.tables.learned_rows import LearnedRows, keys_of
+from rl_dropout.tables.learned_rows import LearnedRows
 from rl_dropout.tables.schema import Schema
 
 ROWS_AT_ONCE = 1024
@@ -64,14 +65,12 @@ def learned_rows(saved: Mapping[str, Any], config: Config) -> LearnedRows | None
     table = saved["spaces"].get("table")
     if not (table and (state := saved.get("training", {}).get("agent", {}).get("replay"))):
         return None
-    problem = Encoder(saved["spaces"], config.model).problem
-    replay = Replay(problem, config.learning, key=0)
+    replay = Replay(Encoder(saved["spaces"], config.model).problem, config.learning, key=0)
     replay.load_state_dict(state)
     if not len(replay):
         return None
     keys, actions = [], []
     for batch in replay.every_row():
-        observations = batch.observations[: len(batch.actions)]
-        keys.append(keys_of(dense(observations, problem.input_shape[0])))
+        keys.append(keys_of(batch.observations[: len(batch.actions)]))
         actions.append(np.take(table["actions"], batch.actions))
     return LearnedRows(np.concatenate(keys), np.concatenate(actions))

@@ -44,6 +44,13 @@ def keys_of_ones(ones: Indices, keys: Integers) -> None:
                 keys[row] ^= derive(_ONE, ones[row, entry])
 
 
+def keys_of(observations: NDArray[Any]) -> Integers:
+    """A hash of each of a batch's observations."""
+    rows, keys = observations.reshape(len(observations), -1), np.empty(len(observations), np.int64)
+    (keys_of_ones if rows.dtype == np.int32 else keys_of_values)(rows, keys)
+    return keys
+
+
 @inner_kernel
 def _slot_of(slots: Integers, key: int) -> int:
     """In a hash table of keys and their nodes: where this key is, or would be put."""

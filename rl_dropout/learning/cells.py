@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rl_dropout.kernels import graph as kernels
+from rl_dropout.kernels.graph import keys_of
 from rl_dropout.kernels.prototypes import join
 from rl_dropout.learning.features import count_features, features
 from rl_dropout.learning.network_spec import NetworkSpec
@@ -28,13 +28,6 @@ WIDENING, MOST_FINE_WIDENINGS = math.sqrt(2), 3  # Of a cell's radius, until the
 MOST_NUMBERS = 2**22  # In the observations that the signal is found from.
 AT_ONCE = 1024  # Rows of the replay.
 _KEY_STRIDE = 4099  # A prime above any number of actions, so that a key plus an action is unique.
-
-
-def keys_of(observations: Array) -> Array:
-    """A hash of each of a batch's observations."""
-    rows, keys = observations.reshape(len(observations), -1), np.empty(len(observations), np.int64)
-    (kernels.keys_of_ones if rows.dtype == np.int32 else kernels.keys_of_values)(rows, keys)
-    return keys
 
 
 class Replayed(NamedTuple):

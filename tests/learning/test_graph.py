@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import rl_dropout
-from rl_dropout.learning.cells import keys_of
+from rl_dropout.kernels.graph import keys_of
 from rl_dropout.learning.exploration_values import GraphValues
 from rl_dropout.learning.graph import MOST_AHEAD, Graph, Plan
 from rl_dropout.learning.types import dense

@@ -52,12 +52,16 @@ class Cases:
     split: Split
     left_out: list[str]  # Columns that give the reward away.
 
+    @property
+    def log(self) -> Log | None:
+        return self.payments if isinstance(self.payments, Log) else None
+
     def read_by(self, schema: Schema) -> "Cases":
         """With the inputs of another table, and its own actions.
 
         A log that was served under limits may explore too little to show them again, so they hold.
         """
-        own, log = self.schema, self.payments if isinstance(self.payments, Log) else None
+        own, log = self.schema, self.log
         limits = [limit for limit in own.limits if limit.feature in schema.features]
         if log and not own.eligible:
             limits += [each for each in schema.limits if each.action in own.actions]

@@ -21,6 +21,7 @@ class Dealer:
     """It deals every row once before any comes again, and in the order of time if there is one."""
 
     replays: Log | None = None
+    is_held_out = True
 
     def __init__(self, split: Split, rows: Array) -> None:
         self._split, self.rows, self.row = split, rows, int(rows[0])
@@ -103,6 +104,8 @@ class TrainingDealer(Dealer):
     A log that it `replays` is thinned until it is as if its actions had been drawn evenly. A row
     then counts only if the policy takes the logged action (Li et al. 2011).
     """
+
+    is_held_out = False
 
     def __init__(self, split: Split, log: Log | None = None, replays: bool = True) -> None:
         super().__init__(split, split.training)

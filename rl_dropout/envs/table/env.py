@@ -12,7 +12,6 @@ from gymnasium import spaces
 from rl_dropout.envs.base import Observation
 from rl_dropout.envs.table.cases import Arguments, Cases, read_cases
 from rl_dropout.envs.table.dealing import Dealer, TrainingDealer
-from rl_dropout.envs.table.logs import Log
 from rl_dropout.envs.table.overlap import were_learned
 from rl_dropout.envs.table.roles import Role
 from rl_dropout.envs.task import BEST_ACTION, LOGGED, Info
@@ -89,12 +88,12 @@ class TableEnv(gymnasium.Env[Any, Any]):
         columns = tuple(eligible.items()) if isinstance(eligible, Mapping) else _listed(eligible)
         self._use(_cases(data, Arguments(*targets, *reading, unit, time, columns)))
         self.dealer: Dealer = TrainingDealer(self.cases.split)
-        self.reference, self.deals_held_out = "", False
+        self.reference = ""
         self.learned_sides = [False, False]  # By a saved agent: the training rows, the held-out.
 
     def _use(self, cases: Cases) -> None:
         self.cases, self.actions, self.features = cases, cases.schema.actions, cases.schema.features
-        self.log = cases.payments if isinstance(cases.payments, Log) else None
+        self.log = cases.log
         self.action_space = spaces.Discrete(len(self.actions))
         self.observation_space = RowSpace(cases.schema)
         self._shown: tuple[int, Observation] = -1, np.empty(0, np.float32)
@@ -128,7 +127,7 @@ class TableEnv(gymnasium.Env[Any, Any]):
         self.read_by(trained_in.cases.schema)
         cases, rows = self.cases, self.cases.split.held_out
         if np.array_equal(cases.cells, trained_in.cases.cells, equal_nan=True):
-            self.deals_held_out, self.learned_sides = True, trained_in.learned_sides
+            self.learned_sides = trained_in.learned_sides
         else:
             rows = np.flatnonzero(cases.payments.is_known)
         self.dealer, self._ranking = Dealer(cases.split, rows), trained_in.cases.rankings[0]

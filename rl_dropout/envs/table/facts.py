@@ -3,7 +3,7 @@
 import math
 
 from rl_dropout.envs.table.cases import Cases
-from rl_dropout.envs.table.logs import ESTIMATE, Log
+from rl_dropout.envs.table.logs import ESTIMATE
 from rl_dropout.envs.table.payments import Array
 from rl_dropout.tables.schema import Limit
 
@@ -19,7 +19,7 @@ MOST_NAMED = 6
 
 
 def facts_of(cases: Cases) -> dict[str, str]:
-    schema, log = cases.schema, cases.payments if isinstance(cases.payments, Log) else None
+    schema, log = cases.schema, cases.log
     facts = {"inputs": _inputs(cases), "split": _split(cases)}
     ranking = [schema.actions[action] for action in cases.rankings[0]]
     is_restricted = schema.eligible or ranking[0] in {limit.action for limit in schema.limits}

@@ -122,13 +122,16 @@ class Log(Payments):
         """Where it never takes an action, although its least chance would have shown it."""
         every, found = np.arange(len(cells)), {}
         least_of_period = self._least_of_periods(every if split.ranks is None else split.ranks)
+        # A limit may be new. If so, the newest rows give the tighter one, which is kept.
+        parts = [(every, cells)]
+        if split.ranks is not None:
+            parts.append((split.held_out, cells[split.held_out]))
         for action, name in enumerate(self.actions):
             took = self.taken == action
             least = np.maximum(least_of_period, min(self.chances[took].min(), 0.5))
             log_missed = np.log1p(-least)
-            # A limit may be new. If so, the newest rows give the tighter one, which is kept.
-            for rows in [every] if split.ranks is None else [every, split.held_out]:
-                for limit, is_beyond in _edges(name, schema, cells[rows], took[rows]):
+            for rows, their_cells in parts:
+                for limit, is_beyond in _edges(name, schema, their_cells, took[rows]):
                     if _is_beyond_chance(rows[is_beyond], log_missed, split.units):
                         found[name, limit.feature, math.isinf(limit.low)] = limit
         return list(found.values())

@@ -7,7 +7,8 @@ from rl_dropout.envs.table.cases import Cases
 from rl_dropout.envs.table.chances import MOST_DEVIATIONS
 from rl_dropout.envs.table.logs import MOST_FITTED_ROWS, Log
 from rl_dropout.envs.table.payments import Array
-from rl_dropout.tables.learned_rows import LearnedRows, keys_of
+from rl_dropout.kernels.graph import keys_of
+from rl_dropout.tables.learned_rows import LearnedRows
 
 
 def were_learned(rows: Array, cases: Cases, log: Log, learned: LearnedRows) -> bool:

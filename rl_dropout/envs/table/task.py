@@ -80,7 +80,7 @@ class TableTask(Task):
     @property
     def doubt(self) -> float:
         table = self._table
-        if self.was_learned(table.deals_held_out):
+        if self.was_learned(table.dealer.is_held_out):
             return math.inf
         return table.dealer.doubt(is_log=bool(table.log)) * (table.cases.payments.span or 1e-300)
 
