@@ -82,6 +82,13 @@ def served(explore, rows, seed=0, oldest_student=27):
     return pd.DataFrame({"age": age, "offer": OFFERS[taken], "chance": chance, "bought": bought})
 
 
+def hiding(explore, rows):
+    """The student's offer is once a rare draw, so it might be merely rare among the old."""
+    log = served(explore, rows, seed=1)
+    log.loc[0] = 18, "student", explore / 3, 1
+    return log
+
+
 def student_limits(schema):
     return [limit.high for limit in schema.limits if limit.action == "student"]
 
@@ -89,9 +96,9 @@ def student_limits(schema):
 @pytest.mark.parametrize(
     "log",
     [
-        dated(served(0.2, 1500)),
-        pd.concat([served(1, 1500), served(0.02, 3000)], ignore_index=True),
-        dated(pd.concat([served(1, 1500), served(0.02, 3000)], ignore_index=True)),
+        dated(hiding(0.2, 1500)),
+        pd.concat([served(1, 1500), hiding(0.02, 1500)], ignore_index=True),
+        dated(pd.concat([served(1, 1500), hiding(0.02, 1500)], ignore_index=True)),
     ],
 )
 def test_every_part_of_a_log_is_evidence_of_a_limit(log):
@@ -108,10 +115,9 @@ def test_a_log_that_explores_little_shows_no_limit_that_is_none(explore):
 
 def test_a_limit_holds_in_the_next_round_until_a_row_lifts_it():
     train(served(1, 2000), out="first")
-    hiding = served(0.02, 2000, seed=1)
-    hiding.loc[0] = 18, "student", 0.02 / 3, 1  # So it may be as rare among the old.
-    assert not student_limits(TableEnv(hiding, **LOG).cases.schema)
-    second = rl_dropout.load_agent(train(hiding, init_from="first", out="second"))
+    later = hiding(0.02, 2000)
+    assert not student_limits(TableEnv(later, **LOG).cases.schema)
+    second = rl_dropout.load_agent(train(later, init_from="first", out="second"))
     assert second.probabilities({"age": 60})[2] == 0
     opened = served(1, 2000, seed=2, oldest_student=99)
     third = rl_dropout.load_agent(train(opened, init_from="second", out="third"))
