@@ -8,4 +8,4 @@ from numpy.typing import NDArray
 
 class LearnedRows(NamedTuple):
     keys: NDArray[np.int64]  # `keys_of` their observations.
-    actions: NDArray[np.str_]
+    actions: NDArray[np.str_]  # Empty if they are not known.

@@ -107,6 +107,7 @@ class Schema:
     # By column: the action that it allows, or "" if it lists them.
     eligible: dict[str, str] = dataclasses.field(default_factory=dict)
     limits: list[Limit] = dataclasses.field(default_factory=list)
+    checksum: int = 0  # Of the training rows' cells, unless the table is a log.
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> "Schema":

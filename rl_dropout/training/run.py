@@ -159,7 +159,7 @@ class Run:
                 why = "too few rows took the same actions. A log that explores more could"
                 if self.tracker.task.was_learned(is_held_out=phase == GREEDY):
                     why = "the saved agent has learned from those rows. Give it rows that are new"
-                self.caution(f"The log cannot judge its {what}: {why}.")
+                self.caution(f"The data cannot judge its {what}: {why}.")
 
     def summarise(self, seconds: float, is_race: bool, draws: bool) -> dict[str, Any]:
         """Write the summary and, if it `draws`, the figure. Returns the summary."""

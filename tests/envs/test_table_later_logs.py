@@ -57,7 +57,7 @@ def test_an_agent_of_the_same_log_is_scored_on_the_held_out_rows_alone(started):
     study = compare(arms={"old": {"fixed": agent}}, **table)
     known = {row["metric"] for row in study.gaps if row["arm"] == "old" and row["gap"] is not None}
     assert known == {"greedy"}
-    assert "That leaves out old, which the log cannot judge" in study.verdict
+    assert "That leaves out old, which the data cannot judge" in study.verdict
 
 
 def test_a_resumed_run_still_knows_which_rows_were_learned():

@@ -95,7 +95,7 @@ def test_a_log_that_never_took_an_action_there_cannot_judge_it(started):
         policies=["greedy"], fixed=by_age, env=TABLE, env_kwargs=table, steps=200, seeds=2
     )
     assert study.summary[1][0] == "by_age"
-    assert study.summary[1][2:] == ["the log cannot judge it"] * 2
+    assert study.summary[1][2:] == ["the data cannot judge it"] * 2
     assert "by_age against" not in study.verdict
     assert all(answer.decision != "winner" for answer in study.answers.values())
 
@@ -132,7 +132,7 @@ def test_a_log_refuses_a_wrapper_that_would_bias_its_estimates():
 def test_a_short_log_gives_no_figure(caplog):
     summary = train({"data": drawn(100)} | LOG, policy="linear-ucb", steps=100).summary
     assert "greedy_average_reward" not in summary
-    assert "The log cannot judge its final policy" in caplog.text
+    assert "The data cannot judge its final policy" in caplog.text
 
 
 def test_a_policy_that_matches_no_row_is_refused():

@@ -185,7 +185,7 @@ def test_what_the_log_never_did_gets_no_credit_and_is_not_served(started):
     table = {"env": TABLE, "env_kwargs": {"data": restricted()} | LOG, "steps": 300}
     study = compare(arms={"linear-ucb": {}, "always": {"fixed": "student"}}, **table)
     assert "never took 'student' where age is above 27" in study.verdict
-    assert "That leaves out always, which the log cannot judge" in study.verdict
+    assert "That leaves out always, which the data cannot judge" in study.verdict
     assert "always" not in set(pd.read_csv("study/curves.csv").arm)
     gap = final_gap(study, "linear-ucb")
     assert 0 < gap["low"] < 0.405 - 0.241 < gap["high"]

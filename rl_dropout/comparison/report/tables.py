@@ -77,7 +77,7 @@ def cell(question: Question, arm: str, digits: int | None = None) -> str:
     if metric.goal and question.study.judge == "ranks":
         return censored_median(-scores, metric.goal)
     if arm in question.row_errors.unjudged:
-        return "the log cannot judge it"
+        return "the data cannot judge it"
     text = with_interval(estimate, digits) if math.isfinite(estimate.centre) else "n/a"
     if lost := np.isinf(scores).sum():
         return f"{text} ({lost}/{len(scores)} failed or never ended)"

@@ -69,7 +69,7 @@ def verdict(analysis: Analysis, best: BestAgent | None) -> Verdict:
 def what_to_do(analysis: Evidence) -> str:
     if unscored := analysis.deciding.unscored:
         if set(unscored) <= set(analysis.deciding.row_errors.unjudged):
-            return f"Gather a new log: this one cannot judge {listed(unscored)}. The notes say why."
+            return f"Gather new rows: these cannot judge {listed(unscored)}. The notes say why."
         return f"Mend {listed(unscored)} first: no run has a score. The notes say why."
     baseline, deciding, moves = analysis.baseline, analysis.deciding.decision, {}
     for name, question in _advising(analysis).items():
@@ -128,7 +128,7 @@ def answer(analysis: Evidence, question: Question) -> str:
     )
     if question.left_out:
         is_logs_doing = set(question.left_out) <= set(question.row_errors.unjudged)
-        why = "which the log cannot judge" if is_logs_doing else "with no score"
+        why = "which the data cannot judge" if is_logs_doing else "with no score"
         text += f" That leaves out {listed(question.left_out)}, {why}."
     return text
 

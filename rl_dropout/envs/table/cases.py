@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -66,7 +67,11 @@ class Cases:
         if log and not own.eligible:
             limits += [each for each in schema.limits if each.action in own.actions]
         schema = dataclasses.replace(
-            schema, actions=own.actions, eligible=own.eligible, limits=[*dict.fromkeys(limits)]
+            schema,
+            actions=own.actions,
+            eligible=own.eligible,
+            limits=[*dict.fromkeys(limits)],
+            checksum=own.checksum,
         )
         if schema == own:
             return self
@@ -125,6 +130,8 @@ def read_cases(data: Any, given: Arguments) -> Cases:
         action, reward = (sheet.names[at] for at in positions[:2])
         limits = [] if eligible else log.limits(schema, cells, split)
         schema = dataclasses.replace(schema, action=action, reward=reward, limits=limits)
+    else:
+        schema = dataclasses.replace(schema, checksum=zlib.crc32(cells[split.training].tobytes()))
     return Cases(sheet, schema, cells, payments, allowed, roles, split, left_out)
 
 

@@ -12,7 +12,7 @@ from gymnasium import spaces
 from rl_dropout.envs.base import Observation
 from rl_dropout.envs.table.cases import Arguments, Cases, read_cases
 from rl_dropout.envs.table.dealing import Dealer, TrainingDealer
-from rl_dropout.envs.table.overlap import were_learned
+from rl_dropout.envs.table.overlap import rows_new_to, were_learned
 from rl_dropout.envs.table.roles import Role
 from rl_dropout.envs.task import BEST_ACTION, LOGGED, Info
 from rl_dropout.errors import UserError
@@ -89,7 +89,8 @@ class TableEnv(gymnasium.Env[Any, Any]):
         self._use(_cases(data, Arguments(*targets, *reading, unit, time, columns)))
         self.dealer: Dealer = TrainingDealer(self.cases.split)
         self.reference = ""
-        self.learned_sides = [False, False]  # By a saved agent: the training rows, the held-out.
+        self._learned: LearnedRows | None = None  # By a saved agent.
+        self.learned_sides = [False, False]  # Whether those overlap the training rows, the scored.
 
     def _use(self, cases: Cases) -> None:
         self.cases, self.actions, self.features = cases, cases.schema.actions, cases.schema.features
@@ -100,9 +101,13 @@ class TableEnv(gymnasium.Env[Any, Any]):
 
     def read_by(self, schema: Schema, learned: LearnedRows | None = None) -> None:
         self._use(cases := self.cases.read_by(schema))
-        if learned and self.log:
-            sides = cases.split.training, cases.split.held_out
-            self.learned_sides[:] = [were_learned(rows, cases, self.log, learned) for rows in sides]
+        if learned:
+            sides, self._learned = (cases.split.training, cases.split.held_out), learned
+            self.learned_sides[:] = [were_learned(rows, cases, learned) for rows in sides]
+            # Where inputs take few values, the rows alone do not show it.
+            self.learned_sides[0] |= (
+                bool(schema.checksum) and schema.checksum == cases.schema.checksum
+            )
 
     def observation_of(self, row: Mapping[str, Any]) -> Observation:
         """For a new row, by its columns' names. None is a gap, and so is a new category."""
@@ -118,7 +123,7 @@ class TableEnv(gymnasium.Env[Any, Any]):
         self._ranking = self.cases.rankings[1]
 
     def hold_out(self, trained_in: "TableEnv") -> None:
-        """Deal only rows that training never sees: a fifth, or all of another table."""
+        """Deal only rows that training never sees: a fifth, or those of another table."""
         if self.actions != trained_in.actions:
             raise UserError(
                 f"A table to evaluate on needs the actions {trained_in.actions}, and not "
@@ -126,10 +131,12 @@ class TableEnv(gymnasium.Env[Any, Any]):
             )
         self.read_by(trained_in.cases.schema)
         cases, rows = self.cases, self.cases.split.held_out
-        if np.array_equal(cases.cells, trained_in.cases.cells, equal_nan=True):
-            self.learned_sides = trained_in.learned_sides
-        else:
-            rows = np.flatnonzero(cases.payments.is_known)
+        self.learned_sides = trained_in.learned_sides
+        is_same = np.array_equal(cases.cells, trained_in.cases.cells, equal_nan=True)
+        if not (is_same and np.array_equal(rows, trained_in.cases.split.held_out)):
+            rows = rows_new_to(trained_in.cases, cases)
+            if trained_in._learned:
+                self.learned_sides[1] = were_learned(rows, cases, trained_in._learned)
         self.dealer, self._ranking = Dealer(cases.split, rows), trained_in.cases.rankings[0]
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Observation, Info]:

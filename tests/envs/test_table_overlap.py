@@ -1,0 +1,85 @@
+"""No figure comes from a labelled table's rows that were learned, as noise would then pay."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import compare
+
+import rl_dropout
+from rl_dropout.envs.table.env import TableEnv
+from rl_dropout.errors import UserError
+
+TABLE = "rl_dropout/Table-v0"
+
+
+def noise(seed, different_inputs=None, rows=600):
+    rng = np.random.default_rng(seed)
+    inputs = rng.integers(different_inputs, size=rows) if different_inputs else rng.random(rows)
+    return pd.DataFrame({"x": inputs, "y": rng.choice(list("abc"), rows)})
+
+
+def on(table, **settings):
+    return {"env": TABLE, "env_kwargs": {"data": table, "label": "y"}, "steps": 480} | settings
+
+
+def train(table, **settings):
+    policy = {} if "fixed" in settings else {"policy": "linear-ucb"}
+    return rl_dropout.train(**on(table, **policy, **settings), progress=False)
+
+
+def scored_rows(table, trained_on):
+    env = TableEnv(table, label="y")
+    env.hold_out(TableEnv(trained_on, label="y"))
+    return set(env.dealer.rows)
+
+
+@pytest.mark.parametrize("different_inputs", [None, 1000, 3])
+def test_an_agent_of_the_same_table_is_scored_on_the_held_out_rows_alone(different_inputs, started):
+    table = noise(0, different_inputs)
+    study = compare(arms={"old": {"fixed": rl_dropout.load_agent(train(table))}}, **on(table))
+    known = {row["metric"] for row in study.gaps if row["gap"] is not None}
+    assert known == {"greedy"}
+    assert study.summary[1][:3] == ["old", "2", "the data cannot judge it"]
+
+
+def test_a_shuffled_table_holds_out_rows_that_were_learned():
+    agent = rl_dropout.load_agent(train(noise(0)))
+    assert "greedy_average_reward" in train(noise(1), fixed=agent).summary
+    shuffled = noise(0).sample(frac=1, random_state=0, ignore_index=True)
+    assert "greedy_average_reward" not in train(shuffled, fixed=agent).summary
+
+
+def test_training_rows_in_another_order_were_learned_too(caplog):
+    agent = rl_dropout.load_agent(train(noise(0, 100)))
+    train(noise(1, 100), fixed=agent)
+    assert "cannot judge" not in caplog.text
+    train(noise(0, 100)[::-1].reset_index(drop=True), fixed=agent)
+    assert "cannot judge its reward while learning" in caplog.text
+
+
+@pytest.mark.parametrize("different_inputs", [None, 3, 20, 300, 3000, 30_000])
+def test_new_rows_all_count_though_their_inputs_recur(different_inputs):
+    for seed in range(1, 6):
+        other = noise(seed, different_inputs)
+        assert len(scored_rows(other, noise(0, different_inputs))) == len(other)
+
+
+def test_rows_to_evaluate_on_leave_out_those_of_training(caplog):
+    training = TableEnv(noise(0), label="y").cases.split.training
+    joined = pd.concat([noise(0), noise(1)], ignore_index=True)
+    assert scored_rows(joined, noise(0)) == set(range(1200)) - set(training)
+    assert "left out: 480" in caplog.text
+    with pytest.raises(UserError, match="has the rows of the table to train on"):
+        scored_rows(noise(0).iloc[training], noise(0))
+
+
+def test_a_table_to_evaluate_on_cannot_judge_an_agent_that_learned_it_even_after_resuming():
+    for seed in range(3):
+        noise(seed).to_csv(f"{seed}.csv", index=False)
+    train("0.csv", out="first")
+    for name, is_scored in {"0.csv": False, "2.csv": True}.items():
+        given = {"init_from": "first", "evaluation_env_kwargs": {"data": name}}
+        run = train("1.csv", out=f"on-{name}", steps=50, **given)
+        assert ("greedy_average_reward" in run.summary) == is_scored
+        longer = rl_dropout.train(resume=f"on-{name}", steps=100, progress=False)
+        assert ("greedy_average_reward" in longer.summary) == is_scored
