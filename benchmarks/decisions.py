@@ -9,7 +9,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rl_dropout.comparison.decision import JUDGES, beaten_arms, level_of, looks_for
+from rl_dropout.comparison.decision import JUDGES, beaten_arms, decide, level_of, looks_for
+from rl_dropout.comparison.report.recommendation import successor
 from rl_dropout.comparison.statistics import gap_interval, interquartile_mean, interval, luck_shared
 
 CAP = 30
@@ -103,8 +104,19 @@ def pairing(correlation: float, seeds: int, studies: int) -> str:
     return "{:.1%} | {:.1%} | {:.1%} ({:.1%})".format(*found / studies)
 
 
+def false_switches(arms: int, seeds: int, studies: int) -> str:
+    """How often the advice is to leave the baseline, where all arms are alike."""
+    rng, switches = np.random.default_rng(arms), 0
+    for _ in range(studies):
+        scores = {str(arm): rng.normal(size=(1, seeds)) for arm in range(arms)}
+        switches += bool(successor(decide(scores, margin=0, shares_seeds=True), baseline="0"))
+    return f"{switches / studies:.1%}"
+
+
 def main(studies: int = 4000) -> None:
-    print("| Correlation | Seeds | False winners | Coverage | Power |")
+    for arms, seeds in itertools.product((2, 3, 8), (5, 10)):
+        print(f"False switches, {arms} arms of {seeds}: {false_switches(arms, seeds, studies)}")
+    print("\n| Correlation | Seeds | False winners | Coverage | Power |")
     for correlation, seeds in itertools.product((0, 0.5, 0.95), (5, 10)):
         print(f"| {correlation} | {seeds} | {pairing(correlation, seeds, studies)} |", flush=True)
     widest = rates("Alike", 2, looks_for(1000), "ranks", studies)

@@ -9,7 +9,7 @@ import numpy as np
 
 from rl_dropout.comparison.decision import ROUNDING
 from rl_dropout.comparison.evidence import Band, Evidence
-from rl_dropout.comparison.floor import Floor, floor_of
+from rl_dropout.comparison.floor import Floor, floor_of, has_learned
 from rl_dropout.comparison.metrics import METRICS, Metric, Scope, tracked_key, tracked_metrics
 from rl_dropout.comparison.question import Question
 from rl_dropout.comparison.row_errors import RowErrors
@@ -74,6 +74,8 @@ class Analysis(Evidence):
 
         tracked = [each for key in self.tracked for each in tracked_metrics(key, study.metric)]
         self.metrics = {m.name: m for m in (*METRICS.values(), *tracked) if _applies(m, runs)}
+        if math.isinf(self.scope.threshold):  # No arm has a curve.
+            del self.metrics["steps_to_threshold"]
         task = task_named(next(iter(self.configs.values())).env)
         self.is_endless = task.is_endless
         options = ("episodes_to_solve", task.metric, "exploring")
@@ -292,28 +294,9 @@ class Analysis(Evidence):
 
     def _has_learned(self, arm: str, metric: Metric) -> bool:
         """False only if it is known that the arm has not."""
-        if not self._runs:
-            return True
-        if metric.goal and not np.isfinite(self.figures(arm, metric)).any():
-            return False
-        if metric.unit in ("cells", "info") or metric.goal == "solved":
-            return True
-        if metric.unit != "success":
-            return self._passes_floor(arm, "curve")
-        # Without a time limit, random play too may always arrive. Only the return can then tell.
-        floor = self.floors.get("success")
-        is_easy = floor is not None and floor.level > 0.5
-        return self._passes_floor(arm, "success") or (is_easy and self._passes_floor(arm, "curve"))
-
-    def _passes_floor(self, arm: str, unit: str) -> bool:
-        if not (floor := self.floors.get(unit)):
-            return True
-        is_success = unit == "success"
-        column, runs = "success" if is_success else self.curve, self.whole[arm]
-        last_quarters = [run.samples(column, 0.75 * run.steps, run.steps) for run in runs]
-        names = ["success"] if is_success else ["exploring", "final", "greedy"]
-        return any(map(floor.is_passed_within, last_quarters)) or any(
-            floor.is_passed_by(self.figures(arm, METRICS[name])) for name in names
+        figures = functools.partial(self.figures, arm)
+        return not self._runs or has_learned(
+            self.whole[arm], figures, metric, self.floors, self.curve
         )
 
 

@@ -1,11 +1,12 @@
 """What random play earns: the floor under a study. A run's burn-in is random play."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from rl_dropout.comparison.metrics import METRICS, Metric
 from rl_dropout.comparison.statistics import Doubles
 from rl_dropout.config.tree import RANDOM, Config
 from rl_dropout.envs.task import LOGGED
@@ -56,6 +57,36 @@ class Floor:
     def is_passed_within(self, samples: Doubles) -> bool:
         """By the episodes of one run."""
         return len(samples) > 2 and bounds(samples)[0] > self.reach
+
+
+def has_learned(
+    runs: Sequence[StoredRun],
+    figures: Callable[[Metric], Doubles],
+    metric: Metric,
+    floors: Mapping[str, Floor | None],
+    curve: str,
+) -> bool:
+    """Of one arm's runs and their figures. `floors` are by unit."""
+
+    def passes(floor: Floor | None, column: str, metrics: Sequence[str]) -> bool:
+        last_quarters = (run.samples(column, 0.75 * run.steps, run.steps) for run in runs)
+        return (
+            floor is None
+            or any(map(floor.is_passed_within, last_quarters))
+            or any(floor.is_passed_by(figures(METRICS[name])) for name in metrics)
+        )
+
+    if metric.goal and not np.isfinite(figures(metric)).any():
+        return False
+    if metric.unit in ("cells", "info") or metric.goal == "solved":
+        return True
+    earns_more = passes(floors.get("curve"), curve, ["exploring", "final", "greedy"])
+    if metric.unit != "success":
+        return earns_more
+    # Without a time limit, random play too may always arrive. Only the return can then tell.
+    floor = floors.get("success")
+    is_easy = floor is not None and floor.level > 0.5
+    return passes(floor, "success", ["success"]) or (is_easy and earns_more)
 
 
 def random_steps(config: Config, runs: int, is_whole: bool) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 
 from rl_dropout.errors import UserError, unknown
 from rl_dropout.tables.cells import TRUTHS, number, spelling, tidy
-from rl_dropout.tables.schema import Mask
+from rl_dropout.tables.schema import Mask, say_once
 from rl_dropout.tables.sheet import Sheet
 
 Columns = Mapping[str, str]  # By column: the action that it allows, or "" if it lists them.
@@ -82,12 +82,26 @@ def _allowed_by(cell: Any, column: str, action: str, actions: Sequence[str]) -> 
     """A list may name actions that the table never has. An action without a column is free."""
     text = tidy(_as_text(cell))
     if not action:
-        parts = {text, *text.split("|"), *re.split("[|,;]", text)}
-        names = {spelling(part.strip(" []'\"")) for part in parts}
-        return np.array([spelling(each) in names for each in actions])
+        return _listed_in(text, column, actions)
     if (truth := TRUTHS.get(text.lower(), number(cell, "point"))) not in (0, 1):
         raise UserError(f"{column!r} must be 1 or 0, or yes or no, and not {cell!r}.")
     return np.array([each != action or truth == 1 for each in actions])
+
+
+def _listed_in(text: str, column: str, actions: Sequence[str]) -> Mask:
+    """An action's own name may hold a comma or a semicolon."""
+    known, listed = list(map(spelling, actions)), set()
+    for item in [text] if spelling(text) in known else text.split("|"):
+        parts = [item] if spelling(_unquoted(item)) in known else re.split("[,;]", item)
+        for name in filter(None, map(_unquoted, parts)):
+            listed.add(spelling(name))
+            if spelling(name) not in known:
+                say_once(f"{column!r} lists {name!r}, which is no action here. Is it misspelt?")
+    return np.array([each in listed for each in known])
+
+
+def _unquoted(text: str) -> str:
+    return text.strip(" []'\"")
 
 
 def require_allowed(sheet: Sheet, allowed: Mask, taken: Any, actions: Sequence[str]) -> None:

@@ -1,5 +1,7 @@
 """Judging policies by a log, and by a table whose rows all seeds share."""
 
+from pathlib import Path
+
 import gymnasium
 import numpy as np
 import pandas as pd
@@ -196,3 +198,10 @@ def test_a_later_outcome_is_left_out():
 def test_a_log_that_would_mislead_is_refused(change, arguments, message):
     with pytest.raises(UserError, match=message):
         TableEnv(drawn().assign(**change), **LOG | arguments)
+
+
+def test_a_study_with_no_curve_has_no_time_to_a_threshold(started):
+    table = {"data": drawn(odds=(0.5, 0))} | LOG
+    study = compare(arms={"rule": {"fixed": by_age}}, env=TABLE, env_kwargs=table, steps=20)
+    assert "steps_to_threshold" not in study.results[0]
+    assert "Steps to inf" not in Path("study/report.md").read_text()

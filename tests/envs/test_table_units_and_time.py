@@ -245,3 +245,11 @@ def test_a_numbered_action_goes_by_its_name(fixed, reward):
     assert train({"data": log}, fixed=fixed).summary["average_reward"] == reward
     with pytest.raises(UserError, match="Unknown action"):
         train({"data": log}, fixed=0)
+
+
+def test_a_misspelt_action_in_a_list_is_named(caplog):
+    lists = ["tea, hot|cake", "tea, hot", "['cake', 'pie']", "pie; caek"]
+    table = pd.DataFrame({"best": ["tea, hot", "tea, hot", "cake", "pie"] * 5, "may": lists * 5})
+    allowed = TableEnv(table, label="best", eligible="may").cases.allowed
+    assert (1 * allowed[:4]).tolist() == [[1, 0, 1], [0, 0, 1], [1, 1, 0], [0, 1, 0]]
+    assert caplog.messages == ["'may' lists 'caek', which is no action here. Is it misspelt?"]
