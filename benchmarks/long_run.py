@@ -1,7 +1,7 @@
 """Speed and memory after ten times the default steps, against a run whose replay has just filled.
 
 A machine's speed drifts over minutes, so the old run and a young one are timed in turns.
-Usage: python benchmarks/long_run.py [STEPS]
+Usage: python benchmarks/long_run.py [POLICY]. With a policy, the world is a maze with noisy sensors.
 """
 
 import contextlib
@@ -15,11 +15,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
+from timing import config_of
 
-from rl_dropout import Config
 from rl_dropout.training import start_or_resume
 
-FILLED, ROUNDS, ROUND_STEPS = 40_000, 20, 2000
+ROUNDS, ROUND_STEPS = 20, 2000
+SENSED = {
+    "env": "rl_dropout.envs.sensors:sensed",
+    "env_kwargs": {"world": "decoy_maze", "noises": 3, "mixed": True},
+}
 
 
 def seconds_for(run: Iterator[object], steps: int) -> float:
@@ -28,26 +32,27 @@ def seconds_for(run: Iterator[object], steps: int) -> float:
     return time.perf_counter() - started
 
 
-def main(steps: int = 2_000_000) -> None:
-    config = Config(steps=steps + ROUNDS * ROUND_STEPS, device="cpu").replace(evaluation_steps=0)
+def main(policy: str = "") -> None:
+    config = config_of(policy=policy, **SENSED) if policy else config_of()
+    steps, early_step = 1_000_000 if policy else 2_000_000, config.learning.replay_size + 10_000
     with tempfile.TemporaryDirectory() as out, contextlib.ExitStack() as closing:
 
         def filled(name: str) -> Iterator[object]:
             run = iter(closing.enter_context(start_or_resume.start([config], [Path(out, name)])))
-            seconds_for(run, FILLED)
+            seconds_for(run, early_step)
             return run
 
         old, early = filled("old"), psutil.Process().memory_info().rss / 1e6
-        seconds_for(old, steps - FILLED)
+        seconds_for(old, steps - early_step)
         late, young = psutil.Process().memory_info().rss / 1e6, filled("young")
         speed = statistics.median(
             seconds_for(young, ROUND_STEPS) / seconds_for(old, ROUND_STEPS) for _ in range(ROUNDS)
         )
     print(
-        f"At step {steps:,}, against step {FILLED:,}: {speed:.2f}× the speed, "
+        f"At step {steps:,}, against step {early_step:,}: {speed:.2f}× the speed, "
         f"and {late:,.0f} MB against {early:,.0f} MB ({late / early:.2f}×)."
     )
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main(*sys.argv[1:])
