@@ -1,7 +1,7 @@
 """Speed and memory after ten times the default steps, against a run whose replay has just filled.
 
 A machine's speed drifts over minutes, so the old run and a young one are timed in turns.
-Usage: python benchmarks/long_run.py [POLICY]. With a policy, the world is a maze with noisy sensors.
+Usage: python benchmarks/long_run.py [POLICY]. With one, the world is a maze with noisy sensors.
 """
 
 import contextlib
