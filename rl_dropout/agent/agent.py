@@ -293,12 +293,12 @@ class Agent(Serving):
         q = self._controller.q
         return self._sampled(q, inputs, draw, samples) if q else None
 
-    def is_greedy(self, step: Transition) -> bool:
-        """Whether the greedy policy would now take that step's action."""
+    def is_greedy(self, inputs: Array, action: int) -> bool:
+        """Whether the greedy policy would now take that action."""
         if (q := self._controller.q) is None:
             return True
-        values = q.greedy_values(step.observation)
-        return bool(values[step.action] == values.max())
+        values = q.greedy_values(inputs)
+        return bool(values[action] == values.max())
 
     @staticmethod
     def _sampled(

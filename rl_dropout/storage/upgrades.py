@@ -202,7 +202,6 @@ def _checkpoint_to_4(content: Table) -> Table:
     if "tracker" in training:
         training["recorder"] = {"actions": [], "lengths": []}
         training["tracker"] |= {"totals": {}, "episode_totals": {}, "unusable": {}, "rows": []}
-        training["tracker"]["follows_greedy"] = False
     if training.get("coverage"):
         phase = training["agent"]["position"].get("phase", "starting")
         training["coverage"] |= {"starts": 0, "new_starts": 0}

@@ -235,7 +235,7 @@ def test_deep_sea_pays_only_for_going_right_every_time():
 
 
 def test_a_size_is_solved_when_under_nine_tenths_of_the_episodes_were_bad():
-    def solved(ends, is_greedy=lambda step: True, **sea):
+    def solved(ends, is_greedy=lambda observation, action: True, **sea):
         tracker = Tracker(task_of(gymnasium.make(DEEP_SEA, **sea)), is_greedy=is_greedy)
         for number, end in enumerate(ends, 1):
             info = {"turned_back": end == "back", "missed_prize": end != "prize"}
@@ -245,9 +245,21 @@ def test_a_size_is_solved_when_under_nine_tenths_of_the_episodes_were_bad():
     ends = ["back"] * 18 + ["prize"] * 6 + ["back"] * 9
     assert solved(ends) == 21  # 18 / 20 is not yet under.
     # The greedy policy itself must head for the prize, and a slip is no sign that it does.
-    assert solved(ends, is_greedy=lambda step: step.observation > 22) == 23
+    assert solved(ends, is_greedy=lambda observation, action: observation > 22) == 23
     assert solved(["back", "slip"] * 100, stochastic=True) is None
     assert solved(["back", "slip"] * 100 + ["prize"], stochastic=True) == 201
+
+
+def test_one_set_of_weights_must_take_the_whole_way_to_solve_it():
+    """Here each action is the greedy one when it is taken, and the first is so no longer."""
+    latest = 0
+    tracker = Tracker(task_of(gymnasium.make(DEEP_SEA)), is_greedy=lambda row, _: row == latest)
+    info = {"turned_back": False, "missed_prize": False}
+    for latest in (0, 1):
+        tracker.record(Transition(latest, 0, 0.0, None, latest == 1, False, info))
+    assert tracker.episodes_to_solve is None
+    tracker.record(Transition(latest, 0, 0.0, None, True, False, info))
+    assert tracker.episodes_to_solve == 2
 
 
 def test_deep_exploration_solves_what_dithering_cannot():

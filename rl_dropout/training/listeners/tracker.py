@@ -20,7 +20,7 @@ FEWEST_EPISODES = 10  # `episode_return` reaches further back if the window hold
 _SAVED = (
     *("step", "episodes", "bad_episodes", "episodes_to_solve", "total_reward", "has_cost"),
     *("knows_success", "reports_returns", "episode_start", "return_so_far", "said_success"),
-    *("regret", "totals", "episode_totals", "unusable", "follows_greedy"),
+    *("regret", "totals", "episode_totals", "unusable"),
 )
 
 
@@ -30,7 +30,7 @@ class Tracker:
         task: Task,
         learns_from: int = 0,
         track: Sequence[str] = (),
-        is_greedy: Callable[[Transition], bool] = lambda step: True,
+        is_greedy: Callable[[Any, int], bool] = lambda observation, action: True,
     ) -> None:
         """An episode that starts before step `learns_from` can be good only by luck."""
         self.task, self._learns_from, self._is_greedy = task, learns_from, is_greedy
@@ -58,10 +58,11 @@ class Tracker:
     def abandon_episode(self) -> None:
         self.episode_start, self.return_so_far, self.said_success = self.step, 0.0, None
         self.episode_totals = dict.fromkeys(self._track, 0.0)
-        # Whether this episode could solve the puzzle, and is so far the greedy policy's own.
-        self.follows_greedy = not self.episodes_to_solve and self.task.is_solved(
+        could_solve = not self.episodes_to_solve and self.task.is_solved(
             self.bad_episodes, self.episodes + 1
         )
+        # Its observations and actions, if this episode could solve the puzzle.
+        self._path: list[tuple[Any, int]] | None = [] if could_solve else None
 
     def record(self, transition: Transition) -> None:
         reward, info = transition.reward, transition.info
@@ -85,8 +86,8 @@ class Tracker:
             if key in info and (value := self._number(info, key)) is not None:
                 self.totals[key] = self.totals.get(key, 0.0) + value
                 self.episode_totals[key] += value
-        if self.follows_greedy:
-            self.follows_greedy = self._is_greedy(transition)
+        if self._path is not None:
+            self._path.append((np.array(transition.observation), int(transition.action)))
         for name in self.counters:
             if count := info.get(name):
                 self.counters[name] += int(count)
@@ -125,7 +126,9 @@ class Tracker:
             self.returns.popleft()
         is_too_early = self.episode_start < self._learns_from
         self.bad_episodes += is_too_early or self.task.is_bad_episode(last.info)
-        if self.follows_greedy and success and not is_too_early:
+        # The weights change during an episode, so the latest must take all of its actions.
+        path = self._path if success and not is_too_early else None
+        if path and all(self._is_greedy(*step) for step in path):
             self.episodes_to_solve = self.episodes
         self.ended = {"return": self.return_so_far, "length": self.step - self.episode_start}
         if self.knows_success:
@@ -206,12 +209,12 @@ class Tracker:
     def state_dict(self) -> dict[str, Any]:
         state = {name: getattr(self, name) for name in (*_SAVED, "counters")}
         sources = self._sources[-WINDOW * len(self.task.reward_sources) :]
-        state |= {"rows": np.array(self._rows), "sources": np.array(sources)}
+        state |= {"rows": np.array(self._rows), "sources": np.array(sources), "path": self._path}
         return state | {"rewards": list(self.rewards), "returns": list(self.returns)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         vars(self).update({name: state[name] for name in _SAVED})
-        self._rows = array.array("d", state["rows"])
+        self._rows, self._path = array.array("d", state["rows"]), state.get("path")
         self._sources = array.array("d", state["sources"])
         self.counters = {name: state["counters"][name] for name in self.counters}
         self.rewards, self.returns = deque(state["rewards"], WINDOW), deque(state["returns"])
