@@ -6,7 +6,7 @@ import pytest
 
 import rl_dropout
 from rl_dropout.comparison.decision import decide
-from rl_dropout.comparison.report.recommendation import move_for
+from rl_dropout.comparison.report.recommendation import Move, advice_of, move_for
 from rl_dropout.comparison.statistics import Estimate
 
 SPREAD = np.linspace(-1, 1, 10)
@@ -45,6 +45,13 @@ def test_questions_that_disagree_get_a_sentence_each():
     )
     by_the_end = rl_dropout.compare(scores=pd.DataFrame(rows), metric="final")
     assert by_the_end.advice == "Switch to slow: it beats today."
+
+
+def test_the_tasks_own_metrics_are_not_called_learning():
+    moves = {"overall": Move("switch to b", "it wins"), "exploring": Move("keep a", "it wins")}
+    assert advice_of(moves) == (
+        "By each task's metric, switch to b: it wins. To earn most while learning, keep a: it wins."
+    )
 
 
 @pytest.mark.parametrize(("gap", "expected"), [(0.1, "8 times as many rows"), (5, "6 seeds")])

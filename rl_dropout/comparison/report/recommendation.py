@@ -12,11 +12,12 @@ from rl_dropout.comparison.statistics import Estimate
 MARGINS_TO_TELL = 2.8 / 1.96
 MOST_TIMES_THE_ROWS = 100
 _AIMS = {
+    **dict.fromkeys(["exploring", "regret"], "To earn most while learning"),
     "greedy": "For the best policy once it is trained",
     "final": "For the best score at the end",
     "episodes_to_solve": "To solve it soonest",
 }
-_USUAL_AIM = "To earn most while learning"
+_OWN_AIMS = "By each task's metric"
 
 
 class Move(NamedTuple):
@@ -105,4 +106,4 @@ def advice_of(moves: Mapping[str, Move]) -> str:
         (m.action, bool(m.to_be_sure)) == (first.action, bool(first.to_be_sure)) for m in others
     ):
         return f"{str(first)[0].upper()}{str(first)[1:]}."
-    return " ".join(f"{_AIMS.get(name, _USUAL_AIM)}, {move}." for name, move in moves.items())
+    return " ".join(f"{_AIMS.get(name, _OWN_AIMS)}, {move}." for name, move in moves.items())
