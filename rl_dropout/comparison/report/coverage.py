@@ -36,7 +36,7 @@ def write_coverage(analysis: Analysis, env: str, out: Path) -> None:
     figure = figures.new_figure(width, curves_height + maps_height)
     heights = [curves_height, maps_height] if visits else [1]
     parts = figure.subfigures(len(heights), height_ratios=heights, squeeze=False)[:, 0]
-    figure.suptitle(figures.plain(f"{env}: distinct cells visited"))
+    figure.suptitle(figures.plain(f"{env}: distinct cells visited"), wrap=True)
     draw_bands(parts[0], analysis, "coverage", MAPS_IN_A_ROW)
     if visits:
         _draw_maps(parts[1], visits, _early_and_late(analysis, visits))

@@ -60,7 +60,7 @@ def write_curves(analysis: Evidence, env: str, out: Path) -> Picture:
         final = None
     rows, has_curves = panel_rows(analysis, columns=3), bool(analysis.bands) or not final
     figure = figures.new_figure(8 if not (final and has_curves) else 11, max(4.8, 1 + 2 * rows))
-    figure.suptitle(figures.plain(env))
+    figure.suptitle(figures.plain(env), wrap=True)
     parts = figure.subfigures(1, 2, width_ratios=[7, 4]) if final and has_curves else [figure]
     _draw_both(parts, analysis, curve if has_curves else "", final)
     figures.save(figure, out / CURVES)

@@ -43,7 +43,7 @@ def write_diagnostics(analysis: Analysis, env: str, out: Path) -> None:
     rows = math.ceil((len(names) + 1) / COLUMNS)
     figure = figures.new_figure(11, 1 + 2.4 * rows)
     figure.suptitle(
-        figures.plain(f"{env}: what each policy logged at each step, as a mean of seeds")
+        figures.plain(f"{env}: what each policy logged at each step, as a mean of seeds"), wrap=True
     )
     first, *panels = figure.subplots(rows, COLUMNS, squeeze=False).flat
     _draw_actions(first, analysis, actions)
