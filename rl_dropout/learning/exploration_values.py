@@ -6,7 +6,7 @@ import numpy as np
 
 from rl_dropout.kernels.draws import MEAN
 from rl_dropout.learning.bonuses.count import CountBonus
-from rl_dropout.learning.cells import Cells
+from rl_dropout.learning.cells import MOST_CELLS, Cells
 from rl_dropout.learning.graph import Graph, Plan
 from rl_dropout.learning.learners.protocol import Learner
 from rl_dropout.learning.scales import Scales
@@ -88,14 +88,19 @@ class NetworkValues:
         self._gamma, self.stretch = gamma, n_step
         self._batches, self._level = 0, 0.0
 
+    @property
+    def _few_counts(self) -> CountBonus | None:
+        """The counts, if the cells are fine, and so few that every action can be tried in each."""
+        counts = self._counts
+        are_few = counts is not None and len(counts.actions_tried) <= MOST_CELLS
+        return counts if are_few and self._cells.are_fine else None
+
     def _inputs(self, observations: Array) -> Array:
         return self._scales.inputs(self._cells.signal_of(observations))
 
     def at(self, observation: Array) -> Array:
         values = self.learner.values(self._inputs(observation[None])[0], MEAN, 1)[0]
-        untried = (
-            self._counts.untried(observation) if self._counts and self._cells.are_fine else False
-        )
+        untried = counts.untried(observation) if (counts := self._few_counts) else False
         return np.where(untried, np.inf, self._level * values)
 
     def learn(self, steps: Steps, novelty: Array) -> None:
@@ -107,8 +112,8 @@ class NetworkValues:
     def _batch(self, steps: Steps, novelty: Array) -> Batch:
         """Each step's target adds up the novelty to the end of its stretch."""
         is_frontier = np.zeros(len(novelty), bool)
-        if self._counts and self._cells.are_fine:
-            is_frontier = self._counts.reach_untried(steps) & ~steps.is_terminal
+        if counts := self._few_counts:
+            is_frontier = counts.reach_untried(steps) & ~steps.is_terminal
         beyond = self._gamma * is_frontier / self._level  # As if every step from there were new.
         returns = ((1 - self._gamma) * novelty + beyond).tolist()
         discounts = np.where(steps.is_terminal | is_frontier, 0, self._gamma).tolist()

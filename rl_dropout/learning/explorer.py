@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from rl_dropout.learning.cells import FEWEST_CELLS, MOST_CELLS
 from rl_dropout.learning.exploration_values import ExplorationValues, GraphValues
 from rl_dropout.learning.finds import Finds
 from rl_dropout.learning.graph import Graph, Plan
@@ -89,6 +90,7 @@ class Explorer(Loggable):
         self._rng = np.random.default_rng(Stream.EXPLORER.key(spec.seed))
         self._every_action = np.ones(spec.n_actions, bool)
         self._finds = Finds()
+        self._starts: set[int] = set()  # Cells in which episodes began, until they are many.
         self._unrated: list[int] = []  # Rows of the replay.
         self._peak = self._lowest = 0.0  # Of any batch's mean novelty, and of any step's.
         self.steps = self.graph_steps = 0  # Those that it chose, and of them those by the graph.
@@ -101,6 +103,15 @@ class Explorer(Loggable):
     @property
     def _explores_by_graph(self) -> bool:
         return self._relies_on_graph or (self.graph.is_trusted and self._finds.favours_graph)
+
+    @property
+    def _may_have_many_levels(self) -> bool:
+        """If outcomes vary too, each level hides something, and a table of them all never fills.
+
+        Trying every action everywhere would take the whole run, where a network generalises.
+        """
+        is_large = self.graph.is_trusted and self._cells.are_exact and len(self.graph) > MOST_CELLS
+        return is_large and len(self._starts) > FEWEST_CELLS
 
     def act(self, observation: Array, legal: Mask | None) -> int | None:
         """None on the policy's rollouts, and until the bonus has called anything new."""
@@ -139,6 +150,8 @@ class Explorer(Loggable):
         rollouts, graph = self.rollouts, self.graph
         row, (cell, next_cell) = self._replay.row_of(self._replay.added - 1), self._cells.latest
         self._rewards[row] = step.reward
+        if not rollouts.episode_steps and len(self._starts) <= FEWEST_CELLS:
+            self._starts.add(cell)
         if self._cells.are_new:
             self._rebuild_graph()
         else:
@@ -190,6 +203,8 @@ class Explorer(Loggable):
         return steps, novelty - self._lowest
 
     def _learn(self) -> None:
+        if self._may_have_many_levels:
+            self.graph.give_up_unless_certain()
         values = self._by_graph if self._relies_on_graph else self._by_network
         steps, novelty = self._rated(self._draw_rows(values.stretch))
         self._peak = max(self._peak, float(novelty.mean()))
@@ -226,6 +241,7 @@ class Explorer(Loggable):
             "rollouts": dataclasses.asdict(self.rollouts),
             "finds": dataclasses.asdict(self._finds),
             "rng": self._rng.bit_generator.state,
+            "starts": sorted(self._starts),
             "unrated": list(self._unrated),
             "rewards": self._rewards[: len(self._replay)],
             "novelty": (self._peak, self._lowest),
@@ -238,5 +254,6 @@ class Explorer(Loggable):
         self.rollouts, self._rng.bit_generator.state = Rollouts(**state["rollouts"]), state["rng"]
         self._finds, self._unrated = Finds(**state["finds"]), list(state["unrated"])
         self._rewards[: len(state["rewards"])] = state["rewards"]
+        self._starts = set(state.get("starts", ()))
         self._peak, self._lowest = state["novelty"]
         self.steps, self.graph_steps = state["steps"]

@@ -79,6 +79,11 @@ class Graph:
         if next_legal is not None:
             self._note_mask(target, next_legal)
 
+    def give_up_unless_certain(self) -> None:
+        """If an action has had more than one outcome."""
+        self.is_given_up |= self.n_edges - 1 > int(np.count_nonzero(self.tries[: len(self)]))
+        self._judge()
+
     def _judge(self) -> None:
         most_nodes = min(self.steps / RECURRENCE + MOST_AHEAD, len(self.tries) - 2)
         self.is_given_up |= self._n_nodes > most_nodes or self.n_edges == MOST_EDGES

@@ -5,7 +5,7 @@ Raise one whenever its algorithm changes. `tests/learning/test_revisions.py` fai
 
 REVISION_OF = {
     "learner": 6,  # With the Q-models, replay and scales. Formats 1 to 3 count as 1 to 3.
-    "explorer": 4,
+    "explorer": 5,
     "count bonus": 3,
     "rnd bonus": 2,
     "noveld bonus": 2,

@@ -278,3 +278,28 @@ def test_it_resumes_exactly(policy, env):
 def test_what_cannot_explore_is_refused(settings, message):
     with pytest.raises(rl_dropout.UserError, match=message):
         agent_for(**settings)
+
+
+@pytest.mark.parametrize(
+    ("most_cells", "starts", "slips", "is_given_up"),
+    [(20, 30, 0.1, True), (20, 1, 0.1, False), (20, 30, 0, False), (40, 30, 0.1, False)],
+)
+def test_a_large_table_of_uncertain_levels_is_left_to_the_network(
+    most_cells, starts, slips, is_given_up, monkeypatch
+):
+    for module in ("explorer", "exploration_values"):
+        monkeypatch.setattr(f"rl_dropout.learning.{module}.MOST_CELLS", most_cells)
+    agent, rng = agent_for(spaces.Discrete(30), policy="count"), np.random.default_rng(0)
+    for episode in range(20):
+        agent.reset()
+        place = episode % starts
+        for step in range(30):
+            agent.act(place, explore=True)
+            place = (place + 1 + (rng.random() < slips)) % 30
+            agent.observe(0.0, place, False, step == 29)
+        if episode == 9:  # What it has seen of the starts is saved.
+            agent.save("agent.pt")
+            agent = rl_dropout.load_agent("agent.pt")
+    explorer = explorer_of(agent)
+    assert explorer.graph.is_given_up == is_given_up
+    assert (explorer._by_network._few_counts is None) == (most_cells < 30)

@@ -1,8 +1,8 @@
 """An algorithm cannot change while its revision stays.
 
 `fixtures/revisions.json` holds a fingerprint for each revision: what a short run learned, and the
-constants that it is too short to show. After you raise a revision, run this file to add its own.
-It never replaces one.
+constants that it is too short to show. After you raise a revision, run this file to add its own,
+with `PYTHONPATH=tests`. It never replaces one.
 """
 
 import importlib
