@@ -1,4 +1,4 @@
-"""The rows of a log that an agent has learned from, in a form that is small and can be matched."""
+"""The rows of a table that an agent has learned from, in a small form that can be matched."""
 
 from typing import NamedTuple
 

@@ -127,8 +127,8 @@ def answer(analysis: Evidence, question: Question) -> str:
         isinstance(analysis, Analysis),
     )
     if question.left_out:
-        is_logs_doing = set(question.left_out) <= set(question.row_errors.unjudged)
-        why = "which the data cannot judge" if is_logs_doing else "with no score"
+        is_unjudged = set(question.left_out) <= set(question.row_errors.unjudged)
+        why = "which the data cannot judge" if is_unjudged else "with no score"
         text += f" That leaves out {listed(question.left_out)}, {why}."
     return text
 
