@@ -36,6 +36,7 @@ class Statistics(NamedTuple):
     reward_scale: float = 1.0
     updates: int = 0
     replay_bytes: float = 0  # When it is full of observations like the latest.
+    is_a_rule: bool = False  # The user's function, which may have been fitted to anything.
     ignores_q: bool = False  # Its policy is the user's, and has never asked for a Q-value.
     explorer_steps: int = 0  # Those that an explorer chose,
     graph_steps: int = 0  # and of them, those that it chose by its graph.

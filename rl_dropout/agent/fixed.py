@@ -118,7 +118,7 @@ class Rule(_Certain):
         return self._take(position, *self._actions.checked(action, self._subject))
 
     def statistics(self, position: Position) -> Statistics:
-        return Statistics(lost_attributes=getattr(self._owner, LOST, ()))
+        return Statistics(is_a_rule=True, lost_attributes=getattr(self._owner, LOST, ()))
 
     def state_dict(self) -> dict[str, Any]:
         return {"policy": savable_attributes(self._owner)}

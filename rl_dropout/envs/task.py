@@ -83,8 +83,16 @@ class Task:
         if fixed in (LOGGED, BEST_ACTION):
             raise UserError(f"fixed = {fixed!r} is for tables only.")
 
-    def read_by(self, schema: Mapping[str, Any], learned: LearnedRows | None) -> None:
-        """Give the observations that a saved agent of a table knows. It has `learned` some rows."""
+    def read_by(self, schema: Mapping[str, Any]) -> None:
+        """Give the observations that a saved agent of a table knows."""
+
+    def allow_for(self, learned: LearnedRows | None) -> None:
+        """A trained agent plays, which has `learned` some rows. None if they are not known."""
+
+    @property
+    def may_be_learned(self) -> bool:
+        """Whether it could have learned from held-out rows without that showing."""
+        return False
 
     def was_learned(self, is_held_out: bool) -> bool:
         """Whether that agent has learned from this side of the table, which cannot judge it."""

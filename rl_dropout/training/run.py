@@ -71,6 +71,8 @@ class Run:
         )
         for text in wrapper_cautions(tracker.task.env, agent.encoder, is_resumed=tracker.step > 0):
             self.caution(text)
+        if tracker.task.may_be_learned or (tracker.task.rows and agent.statistics.is_a_rule):
+            self.caution("Its score holds only if it was not fitted to the rows that judge it.")
         if agent.statistics.device == "cpu" and wants_gpu(config, agent) and cuda.is_available():
             self.caution("It ran on the CPU, as it could not use the GPU. That may be in use.")
 
@@ -158,7 +160,7 @@ class Run:
                 what = "final policy" if phase == GREEDY else "reward while learning"
                 why = "too few rows took the same actions. A log that explores more could"
                 if self.tracker.task.was_learned(is_held_out=phase == GREEDY):
-                    why = "the saved agent has learned from those rows. Give it rows that are new"
+                    why = "the saved agent has learned from those rows, or cannot show otherwise"
                 self.caution(f"The data cannot judge its {what}: {why}.")
 
     def summarise(self, seconds: float, is_race: bool, draws: bool) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from rl_dropout.agent.agent import Agent
 from rl_dropout.agent.building import new_parts, with_saved_agent
 from rl_dropout.agent.encoding import describe
 from rl_dropout.agent.fixed import SavedAgent
+from rl_dropout.agent.predictor import Predictor
 from rl_dropout.agent.table_logs import learned_rows
 from rl_dropout.config.tree import Config
 from rl_dropout.envs.task import Task
@@ -53,9 +54,7 @@ def world_and_agents(
             "log, which has no answer to most actions."
         )
     if task.rows:
-        content, learned = (saved, None) if saved else _agent_behind(first)
-        if schema := content.get("spaces", {}).get("table"):
-            task.read_by(schema, learned)
+        _read_as_trained(task, first, saved)
     spaces = describe(task.env.observation_space, task.env.action_space)
     if any(isinstance(layer, gymnasium.ObservationWrapper) for layer in wrappers_of(task.env)):
         spaces.pop("table", None)  # A raw row would lack what the wrapper does.
@@ -67,12 +66,25 @@ def world_and_agents(
     return make_world(task, len(agents), seed, first.exploration.action_masks), agents
 
 
-def _agent_behind(config: Config) -> tuple[dict[str, Any], LearnedRows | None]:
-    """Any saved one that this run plays, or starts from."""
+def _read_as_trained(task: Task, config: Config, saved: dict[str, Any] | None) -> None:
+    """A trained agent reads a table as it read its own, and is not scored on what it learned."""
+    if not (trained := (saved, None) if saved else _agent_behind(config)):
+        return
+    content, learned = trained
+    if schema := content.get("spaces", {}).get("table"):
+        task.read_by(schema)
+    if not saved:  # Or the snapshot says.
+        task.allow_for(learned)
+
+
+def _agent_behind(config: Config) -> tuple[dict[str, Any], LearnedRows | None] | None:
+    """Any trained one that this run plays, or starts from."""
     if isinstance(fixed := with_saved_agent(config).fixed, SavedAgent):
         return fixed.content, fixed.learned_rows
-    if not config.init_from:
+    if isinstance(fixed, Predictor):
         return {}, None
+    if not config.init_from:
+        return None
     content = checkpoint.read(path := agent_file(config.init_from))
     with checkpoint.interpreting(path):
         return content, learned_rows(content, Config().replace(**content["config"]))

@@ -1,8 +1,10 @@
 """No figure comes from a labelled table's rows that were learned, as noise would then pay."""
 
+import gymnasium
 import numpy as np
 import pandas as pd
 import pytest
+from gymnasium.wrappers import TransformObservation
 from support import compare
 
 import rl_dropout
@@ -10,6 +12,7 @@ from rl_dropout.envs.table.env import TableEnv
 from rl_dropout.errors import UserError
 
 TABLE = "rl_dropout/Table-v0"
+UNCHECKED = "only if it was not fitted to the rows"
 
 
 def noise(seed, different_inputs=None, rows=600):
@@ -40,6 +43,55 @@ def test_an_agent_of_the_same_table_is_scored_on_the_held_out_rows_alone(differe
     known = {row["metric"] for row in study.gaps if row["gap"] is not None}
     assert known == {"greedy"}
     assert study.summary[1][:3] == ["old", "2", "the data cannot judge it"]
+
+
+class Memory:
+    """Another library's model, which knows the label of each row that training deals."""
+
+    def __init__(self, table):
+        env = TableEnv(table, label="y")
+        rows = env.cases.split.training
+        inputs = env.cases.schema.observation(env.cases.cells[rows])[:, 0]
+        self.labels = dict(zip(inputs, map(env.actions.index, table.y[rows]), strict=True))
+
+    def predict(self, observation, deterministic=True):
+        return self.labels.get(observation[0], 0), None
+
+
+def doubled():
+    env = gymnasium.make(TABLE, data=noise(0), label="y")
+    return TransformObservation(env, lambda seen: 2 * seen, env.observation_space)
+
+
+@pytest.mark.parametrize("kind", ["another library's", "behind a wrapper"])
+def test_a_model_whose_rows_are_unknown_is_scored_on_the_held_out_rows_alone(kind, started):
+    settings, model = on(noise(0)), Memory(noise(0))
+    if kind == "behind a wrapper":
+        settings = {"env": doubled, "steps": 480}
+        model = rl_dropout.load_agent(rl_dropout.train(**settings, policy="linear-ucb"))
+    study = compare(arms={"old": {"fixed": model}, "first": {"fixed": 0}}, **settings)
+    assert {row["metric"] for row in study.gaps if row["gap"] is not None} == {"greedy"}
+    assert study.best != ["old"]
+    assert [note[:3] for note in study.notes if UNCHECKED in note] == ["old"]
+
+
+def test_a_study_gives_a_caution_once_for_all_its_seeds(capfd):
+    study = compare(arms={"rule": {"fixed": lambda seen: 0}}, **on(noise(0)))
+    assert sum(UNCHECKED in note for note in study.notes) == 1
+    assert UNCHECKED not in capfd.readouterr().err
+
+
+def test_a_score_that_cannot_be_checked_says_what_it_assumes(caplog):
+    def is_cautioned(table, fixed):
+        caplog.clear()
+        train(table, fixed=fixed)
+        return UNCHECKED in caplog.text
+
+    agent = rl_dropout.load_agent(train(noise(0, 20)))
+    assert is_cautioned(noise(0, 20).sample(300, random_state=0), agent)
+    assert is_cautioned(noise(0), lambda seen: 0)
+    assert not is_cautioned(noise(0, 20), agent)
+    assert not is_cautioned(noise(1), agent)
 
 
 def test_a_shuffled_table_holds_out_rows_that_were_learned():

@@ -11,7 +11,7 @@ from rl_dropout.comparison.workers.callers_code import dumps
 from rl_dropout.config.identity import differences
 from rl_dropout.config.tree import Config
 from rl_dropout.storage.run_folder import RunFolder
-from rl_dropout.training import start_or_resume
+from rl_dropout.training import run, start_or_resume
 
 REPORT_SECONDS = 0.25
 
@@ -42,6 +42,7 @@ class Job:
 
 def carry_out_packed(payload: bytes, folder: RunFolder | None, report: Report) -> Progress:
     """In a worker. Without a `folder`, in the job's own."""
+    run.logger.disabled = True  # The verdict gives each caution once, with its arm and seeds.
     code, packed = pickle.loads(payload)
     with code.installed():
         job = pickle.loads(packed)

@@ -12,7 +12,7 @@ from gymnasium import spaces
 from rl_dropout.envs.base import Observation
 from rl_dropout.envs.table.cases import Arguments, Cases, read_cases
 from rl_dropout.envs.table.dealing import Dealer, TrainingDealer
-from rl_dropout.envs.table.overlap import rows_new_to, were_learned
+from rl_dropout.envs.table.overlap import could_hide, rows_new_to, were_learned
 from rl_dropout.envs.table.roles import Role
 from rl_dropout.envs.task import BEST_ACTION, LOGGED, Info
 from rl_dropout.errors import UserError
@@ -91,6 +91,7 @@ class TableEnv(gymnasium.Env[Any, Any]):
         self.reference = ""
         self._learned: LearnedRows | None = None  # By a saved agent.
         self.learned_sides = [False, False]  # Whether those overlap the training rows, the scored.
+        self._is_its_own = self.may_be_learned = False
 
     def _use(self, cases: Cases) -> None:
         self.cases, self.actions, self.features = cases, cases.schema.actions, cases.schema.features
@@ -99,15 +100,20 @@ class TableEnv(gymnasium.Env[Any, Any]):
         self.observation_space = RowSpace(cases.schema)
         self._shown: tuple[int, Observation] = -1, np.empty(0, np.float32)
 
-    def read_by(self, schema: Schema, learned: LearnedRows | None = None) -> None:
-        self._use(cases := self.cases.read_by(schema))
-        if learned:
-            sides, self._learned = (cases.split.training, cases.split.held_out), learned
-            self.learned_sides[:] = [were_learned(rows, cases, learned) for rows in sides]
-            # Where inputs take few values, the rows alone do not show it.
-            self.learned_sides[0] |= (
-                bool(schema.checksum) and schema.checksum == cases.schema.checksum
-            )
+    def read_by(self, schema: Schema) -> None:
+        self._use(self.cases.read_by(schema))
+        self._is_its_own = bool(schema.checksum) and schema.checksum == self.cases.schema.checksum
+
+    def allow_for(self, learned: LearnedRows | None) -> None:
+        """If its rows are not known, they are taken to be the training rows, which a run deals."""
+        cases, split, self._learned = self.cases, self.cases.split, learned
+        self.learned_sides[:] = (
+            self._is_its_own or not learned or were_learned(split.training, cases, learned),
+            bool(learned and were_learned(split.held_out, cases, learned)),
+        )
+        self.may_be_learned = not (self._is_its_own or self.learned_sides[1]) and (
+            not learned or could_hide(split.held_out, cases, learned)
+        )
 
     def observation_of(self, row: Mapping[str, Any]) -> Observation:
         """For a new row, by its columns' names. None is a gap, and so is a new category."""

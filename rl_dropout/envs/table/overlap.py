@@ -27,6 +27,11 @@ def were_learned(rows: Array, cases: Cases, learned: LearnedRows) -> bool:
     return _inputs_recur(keys[np.unique(units, return_index=True)[1]], learned)
 
 
+def could_hide(rows: Array, cases: Cases, learned: LearnedRows) -> bool:
+    """With no log's draws to tell by, learned rows look like new ones that share their inputs."""
+    return not cases.log and _are_many(np.isin(_keys(rows, cases), learned.keys).sum(), len(rows))
+
+
 def rows_new_to(trained_in: Cases, cases: Cases) -> Array:
     """Of a table to evaluate on. If it overlaps, no row with a training row's inputs is new."""
     rows, training = np.flatnonzero(cases.payments.is_known), trained_in.split.training
@@ -67,6 +72,10 @@ def _inputs_recur(keys: Array, learned: LearnedRows) -> bool:
     distinct, counts = np.unique(keys, return_counts=True)
     shares = pd.Series(learned.keys).value_counts(normalize=True).reindex(distinct, fill_value=0)
     excess = counts * (shares.to_numpy() - (counts - 1) / max(len(keys) - 1, 1))
-    # Fewer than √n of n rows would move their mean by about its own error at most.
-    matters = counts[shares > 0].sum() > np.sqrt(len(keys))
+    matters = _are_many(counts[shares > 0].sum(), len(keys))
     return bool(matters and excess.sum() > INPUT_DEVIATIONS * np.linalg.norm(excess))
+
+
+def _are_many(some: int, total: int) -> bool:
+    """Fewer than √n of n rows would move their mean by about its own error at most."""
+    return bool(some > np.sqrt(total))

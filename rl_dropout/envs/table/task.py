@@ -64,8 +64,15 @@ class TableTask(Task):
     def start_run(self, fixed: object) -> None:
         self._table.start_run(fixed)
 
-    def read_by(self, schema: Mapping[str, Any], learned: LearnedRows | None) -> None:
-        self._table.read_by(Schema.from_dict(schema), learned)
+    def read_by(self, schema: Mapping[str, Any]) -> None:
+        self._table.read_by(Schema.from_dict(schema))
+
+    def allow_for(self, learned: LearnedRows | None) -> None:
+        self._table.allow_for(learned)
+
+    @property
+    def may_be_learned(self) -> bool:
+        return self._table.may_be_learned
 
     def was_learned(self, is_held_out: bool) -> bool:
         return self._table.learned_sides[is_held_out]
