@@ -99,6 +99,6 @@ def test_an_action_that_ended_the_episode_on_its_only_try_is_tried_again():
 
 
 def test_a_prize_is_kept_where_most_rewards_are_tiny_costs():
-    settings = {"policy": "count", "steps": 40_000, "seed": 102, "evaluate_every": 0}
+    settings = {"policy": "count", "steps": 20_000, "seed": 102, "evaluate_every": 0}
     run = rl_dropout.train(env="rl_dropout.envs.hard:locked_rooms", progress=False, **settings)
     assert run.summary["greedy_episode_return"] > 0.6
