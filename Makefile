@@ -7,7 +7,9 @@ INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
 train: .venv/.installed
 	$(BIN)/train-agent --policy thompson
 
+# Many tests start a new process, and Python may have been told to keep no bytecode.
 test: .venv/.installed-dev
+	$(BIN)/python -m compileall -q rl_dropout
 	$(BIN)/pytest --numprocesses 2
 
 # Each ">=" of pyproject.toml becomes "==".

@@ -39,7 +39,7 @@ def plain_loop(env, rule, seed, episodes):
     return returns
 
 
-def test_a_rules_scores_are_those_of_a_plain_loop(shop):
+def test_a_rules_scores_are_those_of_a_plain_loop(shop, started):
     arms = {"today": {"fixed": shop.reorder}}
     result = compare(policies=["greedy"], arms=arms, env=shop.Shop, steps=560, evaluation_steps=168)
     for row in result.results[2:]:
@@ -208,7 +208,7 @@ def test_a_rule_cannot_win_by_breaking_a_mask(rule):
         compare(env=PaysForCheating, policies=["greedy"], fixed=rule)
 
 
-def test_a_rule_may_be_freed_of_the_masks_that_bind_the_others():
+def test_a_rule_may_be_freed_of_the_masks_that_bind_the_others(started):
     arms = {"bound": {"fixed": "random"}, "free": {"fixed": 2, "action_masks": False}}
     study = compare(env=PaysForCheating, arms=arms, seeds=1)
     assert {row["arm"]: row["greedy"] for row in study.results} == {"bound": 0, "free": 7}

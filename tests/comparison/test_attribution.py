@@ -61,7 +61,7 @@ def test_no_placebo_is_added_where_none_is_needed(arms):
     assert arms_of(arms).keys() == arms.keys()
 
 
-def test_a_constant_bonus_wins_deep_sea_but_is_not_credited_with_it():
+def test_a_constant_bonus_wins_deep_sea_but_is_not_credited_with_it(started):
     study = rl_dropout.compare(
         env="rl_dropout/DeepSea-v0",
         env_kwargs={"size": 10},
@@ -82,7 +82,7 @@ def test_a_constant_bonus_wins_deep_sea_but_is_not_credited_with_it():
 
 
 @pytest.mark.parametrize("over", [{"env": RIVER}, {"envs": [RIVER, Toy]}])
-def test_a_verdict_says_where_the_graph_or_the_learner_differs(over):
+def test_a_verdict_says_where_the_graph_or_the_learner_differs(over, started):
     arms = {"count": {}, "blind": {"policy": "count", "plan": False}, "deep-thompson": {}}
     study = compare(arms=arms, steps=400, **over)
     assert "A gap from blind, with no graph, may be the graph's doing" in study.verdict

@@ -135,7 +135,7 @@ def test_comparing_from_python():
     assert len(rl_dropout.compare(runs="study", out="again").results) == 2
 
 
-def test_the_flags_of_the_commands(capsys):
+def test_the_flags_of_the_commands(capsys, started):
     shutil.copy(SETTINGS_FILE, "quick.toml")
     shared = flags_of_every_setting("policy")
     for line in (

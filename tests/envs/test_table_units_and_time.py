@@ -201,7 +201,7 @@ def test_what_the_log_never_did_gets_no_credit_and_is_not_served(started):
 
 
 @pytest.mark.parametrize("policy", ["linear-ucb", "neural-linear", "thompson"])
-def test_the_final_policy_learns_from_the_whole_log_and_keeps_it(policy):
+def test_the_final_policy_learns_from_the_whole_log_and_keeps_it(policy, started):
     rng = np.random.default_rng(0)
 
     def rows(count, oldest):

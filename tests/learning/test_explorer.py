@@ -110,7 +110,7 @@ def test_a_bonus_reaches_the_scored_policy_only_when_asked_to():
     assert (success(), success(explorer=False, bonus_scale=1)) == (1, 0)
 
 
-def test_a_report_says_when_a_bonus_is_summed():
+def test_a_report_says_when_a_bonus_is_summed(started):
     arms = {"apart": {"policy": "count"}, "summed": {"policy": "count", "explorer": False}}
     rl_dropout.compare(env=Toy, arms=arms, seeds=2, steps=60, workers=1, out="study", **QUICK)
     assert "added to the rewards of summed." in next(Path("study").glob("*.md")).read_text()
