@@ -20,7 +20,7 @@ from rl_dropout.learning.explorer import Explorer
 from rl_dropout.learning.policy_runner import BestKnown, PolicyRunner
 from rl_dropout.learning.q_function import QFunction
 from rl_dropout.learning.tally import Tally
-from rl_dropout.learning.trainer import Trainer
+from rl_dropout.learning.trainer import Choice, Trainer
 from rl_dropout.learning.types import Array, Stream, Transition
 from rl_dropout.storage.checkpoint import require_savable
 
@@ -105,7 +105,7 @@ class Dqn(FrozenDqn):
             if explorer and not (way_out := explorer.loops.ways_out(inputs, legal))[action]:
                 values = self.q.values(inputs, MEAN, 1)[0]
                 action = int(np.argmax(np.where(way_out, values, -np.inf)))
-        self.trainer.note_choice(inputs, legal, action, means)
+        self.trainer.note_choice(Choice(inputs, legal, action), means)
         return action
 
     def start_episode(self) -> None:
@@ -135,7 +135,8 @@ class Dqn(FrozenDqn):
         self.trainer.start_episode()
         legal = None
         for count, transition in enumerate(episode, step + 1):
-            self.trainer.note_choice(transition.observation, legal, transition.action)
+            choice = Choice(transition.observation, legal, transition.action, is_logged=True)
+            self.trainer.note_choice(choice)
             self.observe(transition, count)
             legal = transition.next_legal
         self.trainer.replay.start_episode()

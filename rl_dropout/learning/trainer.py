@@ -1,7 +1,7 @@
 """Learning from transitions: storing them, fitting the scales, and updating on schedule."""
 
 import itertools
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -26,6 +26,13 @@ def block_length(step: int, longest: int) -> int:
     return 1 << (most.bit_length() - 1) if most else 1
 
 
+class Choice(NamedTuple):
+    inputs: Array
+    legal: Mask | None
+    action: int
+    is_logged: bool = False
+
+
 class Trainer(Loggable):
     can_average = True
 
@@ -40,7 +47,7 @@ class Trainer(Loggable):
         spec = q.learner.model.spec
         self.learner, self.scales, self._replay, self.bonus = q.learner, q.scales, replay, bonus
         self._waiting: list[Transition] = []  # This block's steps that are not stored yet.
-        self._unvalued: dict[int, tuple[Array, Mask | None, int]] = {}  # Choices, by their place.
+        self._unvalued: dict[int, Choice] = {}  # By their place in the block.
         self._q = q
         self._learning, self._update_key = spec.learning, Stream.UPDATES.key(spec.seed)
         self._average, self._bonus_scale = q.average, bonus_scale
@@ -66,9 +73,7 @@ class Trainer(Loggable):
         if len(waiting) in costly:  # Its outcome is still to come.
             self._replay.cut_returns()
 
-    def note_choice(
-        self, inputs: Array, legal: Mask | None, action: int, means: list[float] | None = None
-    ) -> None:
+    def note_choice(self, choice: Choice, means: list[float] | None = None) -> None:
         """Returns stop before a costly action, or the values would hold what exploring costs.
 
         Without the `means` of the legal actions, it is valued with the rest of its block.
@@ -76,23 +81,28 @@ class Trainer(Loggable):
         if self._learning.n_step == 1:
             return
         if means is None:
-            self._unvalued[len(self._waiting)] = inputs, legal, action
-        elif self._is_costly(action, means):
+            self._unvalued[len(self._waiting)] = choice
+        elif self._is_costly(choice, means):
             self.replay.cut_returns()
 
-    def _is_costly(self, action: int, means: list[float]) -> bool:
+    def _is_costly(self, choice: Choice, means: list[float]) -> bool:
         """Watkins (1989) cuts at any action but the best. That leaves too few long returns to
         carry a far prize back, so a loss of less than a typical reward is let through.
+
+        In a log, nothing corrects an overrated action, and short returns rest on such values. So
+        there the loss must also be more than all that the best action is worth.
         """
-        return max(means) - means[action] > self.scales.reward
+        best = max(means)
+        bearable = max(self.scales.reward, abs(best)) if choice.is_logged else self.scales.reward
+        return best - means[choice.action] > bearable
 
     def _take_costly_places(self) -> list[int]:
         choices, self._unvalued = self._unvalued, {}
-        every_means = self._q.means([inputs for inputs, _, _ in choices.values()])
+        every_means = self._q.means([choice.inputs for choice in choices.values()])
         places = []
-        for (place, (_, legal, action)), means in zip(choices.items(), every_means, strict=True):
-            allowed = means if legal is None else np.where(legal, means, -np.inf)
-            if self._is_costly(action, allowed.tolist()):
+        for (place, choice), means in zip(choices.items(), every_means, strict=True):
+            allowed = means if choice.legal is None else np.where(choice.legal, means, -np.inf)
+            if self._is_costly(choice, allowed.tolist()):
                 places.append(place)
         return places
 

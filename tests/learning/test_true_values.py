@@ -171,6 +171,32 @@ def test_nor_is_what_a_logged_policy_lost():
     assert logged_on_the_ledge(-10).q_values(0).mean == pytest.approx([0.99, 0.5], abs=0.3)
 
 
+def test_the_log_of_a_clumsy_policy_teaches_to_balance():
+    env, rng = gymnasium.make("CartPole-v1"), np.random.default_rng(0)
+
+    def play(policy):
+        seen, steps = [env.reset(seed=int(rng.integers(2**31)))[0]], []
+        while not (steps and any(steps[-1][2:])):
+            observation, *outcome, _ = env.step(action := policy(seen[-1]))
+            seen.append(observation)
+            steps.append((action, *outcome))
+        names = "actions", "rewards", "terminations", "truncations"
+        return {"observations": seen} | dict(zip(names, zip(*steps, strict=True), strict=True))
+
+    def clumsy(seen):
+        return int(rng.integers(2) if rng.random() < 0.6 else seen @ [0.1, 0.3, 3, 1] > 0)
+
+    def return_after(log, seed):
+        agent = rl_dropout.Agent(
+            env.observation_space, env.action_space, policy="greedy", seed=seed
+        )
+        agent.learn_from(log)
+        return sum(play(lambda seen: agent.decide(seen, explore=False).action)["rewards"])
+
+    log = [play(clumsy) for _ in range(200)]
+    assert np.median([return_after(log, seed) for seed in range(3)]) > 400
+
+
 def test_a_small_loss_leaves_a_return_whole():
     *_, newest = logged_on_the_ledge(0.8)._controller.trainer.replay.every_row()
     assert not newest.discounts.any()
