@@ -47,6 +47,17 @@ def test_questions_that_disagree_get_a_sentence_each():
     assert by_the_end.advice == "Switch to slow: it beats today."
 
 
+def test_one_questions_reason_is_not_given_for_the_other():
+    moves = {
+        "exploring": Move("switch to b", "it wins"),
+        "greedy": Move("switch to b", "c may tie"),
+    }
+    assert advice_of(moves) == (
+        "Switch to b. To earn most while learning: it wins. "
+        "For the best policy once it is trained: c may tie."
+    )
+
+
 def test_the_tasks_own_metrics_are_not_called_learning():
     moves = {"overall": Move("switch to b", "it wins"), "exploring": Move("keep a", "it wins")}
     assert advice_of(moves) == (
@@ -93,7 +104,8 @@ def test_a_tie_at_the_end_goes_to_the_arm_that_learns_best():
         for step in range(1, 101)
     ]
     assert rl_dropout.compare(scores=pd.DataFrame(rows)).advice == (
-        "Switch to quick: it beats every other policy."
+        "Switch to quick. To earn most while learning: it beats every other policy. "
+        "For the best score at the end: it beats today, though slow may be as good."
     )
 
 

@@ -102,8 +102,12 @@ def _more_rows(gap: Estimate, margin: float) -> str:
 def advice_of(moves: Mapping[str, Move]) -> str:
     """From each question's move, by its metric. The one that decides is first."""
     first, *others = moves.values()
-    if all(
-        (m.action, bool(m.to_be_sure)) == (first.action, bool(first.to_be_sure)) for m in others
+    aimed = [(_AIMS.get(name, _OWN_AIMS), move) for name, move in moves.items()]
+    if any(
+        (m.action, bool(m.to_be_sure)) != (first.action, bool(first.to_be_sure)) for m in others
     ):
-        return f"{str(first)[0].upper()}{str(first)[1:]}."
-    return " ".join(f"{_AIMS.get(name, _OWN_AIMS)}, {move}." for name, move in moves.items())
+        return " ".join(f"{aim}, {move}." for aim, move in aimed)
+    advice = first.action[0].upper() + first.action[1:] + first.to_be_sure
+    if all(move.reason == first.reason for move in others):
+        return f"{advice}: {first.reason}."
+    return " ".join([f"{advice}.", *(f"{aim}: {move.reason}." for aim, move in aimed)])
