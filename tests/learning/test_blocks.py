@@ -67,12 +67,14 @@ def test_a_mask_that_comes_with_act_reaches_the_step_that_waits(long_blocks):
 @pytest.mark.parametrize("backend", ["compiled", "torch"])
 def test_choices_valued_with_their_block_stop_the_same_returns(backend, long_blocks, monkeypatch):
     settings = CARTPOLE | {"steps": 400, "learning_starts": 10, "backend": backend}
-    monkeypatch.setattr(Trainer, "_is_costly", lambda _, action, means: means[action] < max(means))
+    monkeypatch.setattr(
+        Trainer, "_is_costly", lambda _, choice, means: means[choice.action] < max(means)
+    )
     train("together", **settings)
     note_choice = Trainer.note_choice
 
-    def value_at_once(self, inputs, legal, action, means=None):
-        note_choice(self, inputs, legal, action, self._q.means([inputs])[0].tolist())
+    def value_at_once(self, choice, means=None):
+        note_choice(self, choice, self._q.means([choice.inputs])[0].tolist())
 
     monkeypatch.setattr(Trainer, "note_choice", value_at_once)
     train("singly", **settings)
