@@ -46,9 +46,9 @@ class SameConvolutions(BaseFeaturesExtractor):
 
 
 def stable_baselines(config: Config, steps: int) -> Round:
-    """It has no double Q-learning, so it makes one pass fewer than `general` does."""
+    """It has no whitening and no double Q-learning, so it makes a pass fewer than `general`."""
     learning, hidden = config.learning, list(config.model.hidden)
-    optimizer = torch.optim.Adam if learning.optimizer == "adam" else torch.optim.SGD
+    optimizer = torch.optim.SGD if learning.optimizer == "sgd" else torch.optim.Adam
     env, network = make_env(config), {"net_arch": hidden, "optimizer_class": optimizer}
     if config.env is Pictures:
         network["features_extractor_class"] = SameConvolutions
