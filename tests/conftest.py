@@ -43,6 +43,12 @@ def in_empty_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
+def no_waiting_for_the_disk(monkeypatch):
+    """It takes a tenth of the time, and only a power cut could tell."""
+    monkeypatch.setattr(os, "fsync", lambda file: None)
+
+
+@pytest.fixture(autouse=True)
 def short_random_play(monkeypatch):
     monkeypatch.setattr("rl_dropout.comparison.floor.STEPS", 2000)
 
