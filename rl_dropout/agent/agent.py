@@ -28,7 +28,7 @@ from rl_dropout.agent.locks import new_lock
 from rl_dropout.agent.logs import LOST_MASKS, transitions_of
 from rl_dropout.agent.module import GreedyModule
 from rl_dropout.agent.serving import Serving
-from rl_dropout.agent.table_logs import encoded_rows, is_table, logged_rows
+from rl_dropout.agent.table_logs import encoded_rows, is_table, logged_rows, row_of
 from rl_dropout.agent.warm_start import warm_start, with_action
 from rl_dropout.config.notices import notices
 from rl_dropout.config.resolve import resolve
@@ -39,6 +39,7 @@ from rl_dropout.learning.q_function import QFunction
 from rl_dropout.learning.types import Array, Mask, Stream, Transition, single_steps
 from rl_dropout.storage import checkpoint
 from rl_dropout.storage.upgrades import read_config
+from rl_dropout.tables.learned_rows import LearnedRows, codes_of
 
 MAX_SAMPLES = 100_000
 LARGEST_REWARD = 1e38  # What the replay can hold.
@@ -265,6 +266,8 @@ class Agent(Serving):
         with self._lock:
             self.steps += 1
             self._controller.observe(transition, self.steps)
+            if self.encoder.learned and isinstance(self._controller, Dqn):
+                self.encoder.learned.add(row_of(transition, self.encoder))
         return transition
 
     @property
@@ -334,12 +337,19 @@ class Agent(Serving):
             with self._lock:  # Requests are answered between episodes.
                 self._controller.learn_from(episode, self.steps)
                 self.steps += len(episode)
+                if self.encoder.learned:
+                    for step in episode:
+                        self.encoder.learned.add(row_of(step, self.encoder))
 
     def taught(self, cells: Array, actions: Array, rewards: Array) -> Self:
         """A new agent with this one's policy, which has learned from all these rows of a log."""
         config, controller = self.config, self._controller
         encoder, fresh = new_parts(config, self.encoder.description)
         assert isinstance(controller, Dqn) and isinstance(fresh, Dqn)
+        assert encoder.learned and encoder.schema
+        encoder.carry(self.encoder.state_dict())
+        codes = codes_of(encoder.schema.actions)[actions]
+        encoder.learned.add(LearnedRows(encoder.schema.keys_of(cells), codes, are_all=True))
         fresh.runner.load_state_dict(copy.deepcopy(controller.runner.state_dict()))
         fresh.trainer.inherit(controller.trainer)
         fresh.trainer.learn_whole(encoded_rows(encoder, cells), actions, rewards)
@@ -388,9 +398,8 @@ class Agent(Serving):
         """All that it takes to act."""
         return {
             "config": self.config.tables(),
-            "spaces": self.encoder.description,
-            "normalisation": self.encoder.normalisation and self.encoder.normalisation._asdict(),
             "step": self.steps,
+            **self.encoder.state_dict(),
             **self._controller.acting_state(),
         }
 

@@ -16,7 +16,6 @@ from rl_dropout.agent.dqn import Dqn, DqnWithoutCode
 from rl_dropout.agent.encoding import Encoder, require_same_spaces
 from rl_dropout.agent.fixed import FixedDqn, OneAction, RandomPlay, Reference, Rule, SavedAgent
 from rl_dropout.agent.predictor import predictor_of
-from rl_dropout.agent.table_logs import learned_rows
 from rl_dropout.config.policies import make_policy, q_model_of
 from rl_dropout.config.tree import CODE_SETTINGS, RANDOM, Config
 from rl_dropout.config.trust import refuse_imports
@@ -45,6 +44,7 @@ from rl_dropout.learning.trainer import Trainer
 from rl_dropout.learning.types import Picture, Problem
 from rl_dropout.storage import checkpoint
 from rl_dropout.storage.run_folder import agent_file
+from rl_dropout.tables.learned_rows import LearnedRows
 
 Parts = tuple[Encoder, Controller]
 Saved = dict[str, Any]
@@ -105,8 +105,7 @@ def with_saved_agent(config: Config) -> Config:
     if predictor := predictor_of(source):
         return config.replace(fixed=predictor)
     if hasattr(source, "acting_state"):  # An Agent.
-        own = source.config
-        content = source.whole_state() if source.encoder.schema else source.acting_state()
+        own, content = source.config, source.acting_state()
     elif is_path or (hasattr(source, "__fspath__") and not isinstance(source, SavedAgent)):
         content = checkpoint.read(agent_file(source))
         own = getattr(source, "config", None) or Config().replace(**content["config"])
@@ -118,7 +117,7 @@ def with_saved_agent(config: Config) -> Config:
         raise UserError(f"{config.name} is itself fixed. Give what it played by: {own.name}.")
     kept = ("config", "spaces", "normalisation", "q_model", "weights", "scales")
     own = own.replace(device="cpu", backend="auto", env="", env_kwargs={}, evaluation_env_kwargs={})
-    acting, learned = {name: content[name] for name in kept}, learned_rows(content, own)
+    acting, learned = {name: content[name] for name in kept}, LearnedRows.of(content)
     return config.replace(fixed=SavedAgent(recorded(source), own, acting, learned))
 
 
@@ -176,7 +175,7 @@ def _saved_network(
             refuse_imports(config, allowed, among=["policy"])
         q_model = q_model_of(config)
     encoder = Encoder(saved["spaces"], config.model, config.exploration.action_masks)
-    encoder.carry(saved["normalisation"])
+    encoder.carry(saved)
     q = _q_function(config, encoder, q_model, saved["weights"])
     q.load_state_dict(saved)
     return encoder, q

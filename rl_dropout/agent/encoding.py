@@ -21,6 +21,7 @@ from rl_dropout.kernels.jit import kernel
 from rl_dropout.learning.history import History
 from rl_dropout.learning.settings import Model
 from rl_dropout.learning.types import Array, Picture, Problem
+from rl_dropout.tables.learned_rows import LearnedRows, RowLedger
 from rl_dropout.tables.schema import RowSpace, Schema
 
 Encode = Callable[[Any], Array]
@@ -215,7 +216,9 @@ class Encoder:
         self.description, self.model = description, model
         self.normalisation: Normalisation | None = None
         self.normaliser: tuple[Array, Array] | None = None  # What to subtract, and divide by.
-        self.schema = Schema.from_dict(description["table"]) if "table" in description else None
+        takes_rows = "table" in description and not description.get("is_wrapped")
+        self.schema = Schema.from_dict(description["table"]) if takes_rows else None
+        self.learned = RowLedger() if "table" in description else None
         self.actions = actions_of(
             description["actions"], model.action_bins, self.schema.actions if self.schema else ()
         )
@@ -256,9 +259,16 @@ class Encoder:
         widths = self.actions.mask_width, self.actions.count
         return masks.observed(observation, space, widths) if self.reads_mask else None
 
-    def carry(self, saved: dict[str, Any] | None) -> None:
-        """Do what a wrapper did to the observations of a saved agent, so that it takes raw ones."""
-        self.normalisation = Normalisation(**saved) if saved else None
+    def state_dict(self) -> dict[str, Any]:
+        normalisation = self.normalisation and self.normalisation._asdict()
+        state: dict[str, Any] = {"spaces": self.description, "normalisation": normalisation}
+        return state | ({"learned_rows": self.learned.rows} if self.learned else {})
+
+    def carry(self, saved: dict[str, Any]) -> None:
+        """What goes with a saved agent's weights: its rows, and what a wrapper did to inputs."""
+        if self.learned:
+            self.learned.add(LearnedRows.of(saved))
+        self.normalisation = saved["normalisation"] and Normalisation(**saved["normalisation"])
         if self.normalisation and self.normalisation.is_last:
             moments = self.normalisation.moments
             deviations = np.sqrt(np.ravel(moments["var"]) + self.normalisation.epsilon)

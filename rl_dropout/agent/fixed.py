@@ -3,7 +3,7 @@
 import copy
 import inspect
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -134,7 +134,7 @@ class SavedAgent(os.PathLike[str]):
     name: str
     config: Config
     content: dict[str, Any]  # As `Agent.acting_state` gives it.
-    learned_rows: LearnedRows | None = None
+    learned_rows: LearnedRows = field(default_factory=LearnedRows)
 
     def __fspath__(self) -> str:
         return self.name

@@ -7,16 +7,13 @@ from typing import Any
 import numpy as np
 
 from rl_dropout.agent.encoding import Encoder
-from rl_dropout.config.tree import Config
+from rl_dropout.envs.task import DECISION
 from rl_dropout.errors import UserError, unknown
 from rl_dropout.kernels.graph import keys_of
-from rl_dropout.learning.replay import Replay
-from rl_dropout.learning.types import Array
+from rl_dropout.learning.types import Array, Transition
 from rl_dropout.tables.eligibility import allowed_in, require_allowed
-from rl_dropout.tables.learned_rows import LearnedRows
-from rl_dropout.tables.schema import Schema
-
-ROWS_AT_ONCE = 1024
+from rl_dropout.tables.learned_rows import LearnedRows, codes_of
+from rl_dropout.tables.schema import ROWS_AT_ONCE, Schema
 
 
 def is_table(log: Any) -> bool:
@@ -60,17 +57,13 @@ def encoded_rows(encoder: Encoder, cells: Array) -> Array:
     return inputs
 
 
-def learned_rows(saved: Mapping[str, Any], config: Config) -> LearnedRows | None:
-    """Those in the replay of a table's saved agent."""
-    table = saved["spaces"].get("table")
-    if not (table and (state := saved.get("training", {}).get("agent", {}).get("replay"))):
-        return None
-    replay = Replay(Encoder(saved["spaces"], config.model).problem, config.learning, key=0)
-    replay.load_state_dict(state)
-    if not len(replay):
-        return None
-    keys, actions = [], []
-    for batch in replay.every_row():
-        keys.append(keys_of(batch.observations[: len(batch.actions)]))
-        actions.append(np.take(table["actions"], batch.actions))
-    return LearnedRows(np.concatenate(keys), np.concatenate(actions))
+def row_of(step: Transition, encoder: Encoder) -> LearnedRows:
+    """Behind a wrapper, only a run can tell which it was."""
+    if DECISION in step.info:
+        observation, action = step.info[DECISION]
+    elif schema := encoder.schema:
+        observation = step.observation[encoder.newest][: len(schema.features)]
+        action = schema.actions[step.action]
+    else:
+        return LearnedRows()
+    return LearnedRows(keys_of(observation[None]), codes_of([action]), are_all=True)

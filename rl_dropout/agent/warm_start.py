@@ -40,7 +40,7 @@ def warm_start(q: QFunction, encoder: Encoder, config: Config) -> str:
             saved["weights"] = _for_actions(saved, encoder.schema.actions, q, config)
         else:
             require_same_spaces(path, saved["spaces"], encoder.description)
-        encoder.carry(saved["normalisation"])
+        encoder.carry(saved)
         state, changes = (
             q.learner.state_dict(),
             differences(Config().replace(**saved["config"]), config),
@@ -72,7 +72,7 @@ def with_action(
 ) -> Parts:
     """A table's agent with one more action. `saved` is its acting state."""
     table = saved["spaces"].get("table")
-    if not (table and isinstance(before, Dqn)):
+    if saved["spaces"].get("is_wrapped") or not (table and isinstance(before, Dqn)):
         raise UserError("Only an agent of a table that can learn takes a new action.")
     if not (isinstance(name, str | int) and (name := tidy(name))) or name in table["actions"]:
         raise UserError(f"{name!r} is no name, or is an action already.")

@@ -9,7 +9,7 @@ import numpy as np
 
 from rl_dropout.envs.chart import Chart, own_chart
 from rl_dropout.errors import UserError
-from rl_dropout.tables.learned_rows import LearnedRows
+from rl_dropout.tables.learned_rows import LearnedRows, Overlap
 
 if TYPE_CHECKING:
     import pygame
@@ -31,6 +31,7 @@ class SharedArena(Protocol):
 
 # As the setting `fixed`: a log's own policy, and a table's best single action.
 LOGGED, BEST_ACTION = "logged", "best-action"
+DECISION = "table_decision"  # In `info`: the observation and the action, as the table had them.
 DEFAULT_POLICIES = ("thompson", "epsilon-greedy", "coin-flips", "count", "noveld")
 
 
@@ -86,17 +87,17 @@ class Task:
     def read_by(self, schema: Mapping[str, Any]) -> None:
         """Give the observations that a saved agent of a table knows."""
 
-    def allow_for(self, learned: LearnedRows | None) -> None:
-        """A trained agent plays, which has `learned` some rows. None if they are not known."""
+    def allow_for(self, learned: LearnedRows) -> None:
+        """A trained agent plays, which has `learned` some rows."""
+
+    def overlap(self, is_held_out: bool) -> Overlap:
+        """Of this side of a table with the rows that the agent learned elsewhere."""
+        return Overlap.NONE
 
     @property
-    def may_be_learned(self) -> bool:
-        """Whether it could have learned from held-out rows without that showing."""
-        return False
-
-    def was_learned(self, is_held_out: bool) -> bool:
-        """Whether that agent has learned from this side of the table, which cannot judge it."""
-        return False
+    def schema(self) -> dict[str, Any] | None:
+        """How a table's rows become its observations."""
+        return None
 
     @property
     def rows(self) -> int:

@@ -17,6 +17,8 @@ from rl_dropout.config.layers import Table
 from rl_dropout.config.tree import CODE_SETTINGS, SETTINGS, Config, flatten
 from rl_dropout.errors import UserError
 from rl_dropout.files import PathLike
+from rl_dropout.kernels.graph import keys_of
+from rl_dropout.tables.learned_rows import LearnedRows, codes_of
 
 FORMAT = 5
 
@@ -244,12 +246,24 @@ def _checkpoint_to_5(content: Table) -> Table:
             training["coverage"]["seen"] = {}
         if "tracker" in training:
             training["tracker"]["sources"] = np.empty(0)
+        if "table" in content["spaces"] and "replay" in training["agent"]:
+            content["learned_rows"] = _rows_in_replay(content)
         if explorer := training["agent"].get("explorer"):
             training["agent"]["explorer"] = _explorer_to_5(explorer, *graph)
     for holder in holders:
         if "scales" in holder:
             holder["scales"] |= {"returns": (0.0, 0.0, 0.0), "least_unit": 0.0}
     return content
+
+
+def _rows_in_replay(content: Table) -> LearnedRows:
+    replay, settings = content["training"]["agent"]["replay"], content["config"]
+    if settings["memory"] or settings["history"] > 1 or not replay["added"]:
+        return LearnedRows()
+    frames, actions = replay["table"][:, 2:4].T
+    codes = codes_of(content["spaces"]["table"]["actions"])[actions]
+    are_all = replay["added"] == len(frames) and not settings["init_from"]
+    return LearnedRows(keys_of(replay["frames"][frames]), codes, are_all)
 
 
 def _with_old_grid(settings: Table, actions: Table) -> Table:

@@ -13,11 +13,14 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from rl_dropout.errors import UserError
+from rl_dropout.kernels.graph import keys_of
 from rl_dropout.tables.cells import GAPS, TEXT_GAPS, TRUTHS, number, spelling, tidy
 from rl_dropout.tables.sheet import LARGEST, Sheet
 
 Floats = NDArray[np.float32]
 Mask = NDArray[np.bool_]
+
+ROWS_AT_ONCE = 1024
 
 logger = logging.getLogger(__name__)
 
@@ -213,6 +216,11 @@ class Schema:
         is_gap = np.isnan(amounts)
         numbers, one_hots = np.where(is_gap, medians, amounts), cells.take(inputs, -1) == codes
         return np.concatenate([numbers, is_gap.take(flagged, -1), one_hots], -1, dtype=np.float32)
+
+    def keys_of(self, cells: Floats) -> NDArray[np.int64]:
+        """A hash of each row's observation. They are made in parts, as one-hots are wide."""
+        parts = np.array_split(cells, 1 + len(cells) // ROWS_AT_ONCE)
+        return np.concatenate([keys_of(self.observation(part)) for part in parts])
 
 
 def _first(names: list[str]) -> str:

@@ -18,6 +18,7 @@ from rl_dropout.storage.figures import draw_run
 from rl_dropout.storage.logs import MOST_ACTIONS, Logs
 from rl_dropout.storage.rows import GREEDY, TRAINING, write_rows
 from rl_dropout.storage.run_folder import LEARNER, Provenance, RunFolder
+from rl_dropout.tables.learned_rows import Overlap
 from rl_dropout.training.environments import wrapper_cautions
 from rl_dropout.training.evaluation import action_names
 from rl_dropout.training.listeners.coverage import Coverage
@@ -71,7 +72,8 @@ class Run:
         )
         for text in wrapper_cautions(tracker.task.env, agent.encoder, is_resumed=tracker.step > 0):
             self.caution(text)
-        if tracker.task.may_be_learned or (tracker.task.rows and agent.statistics.is_a_rule):
+        is_unchecked = tracker.task.overlap(is_held_out=True) == Overlap.POSSIBLE
+        if is_unchecked or (tracker.task.rows and agent.statistics.is_a_rule):
             self.caution("Its score holds only if it was not fitted to the rows that judge it.")
         if agent.statistics.device == "cpu" and wants_gpu(config, agent) and cuda.is_available():
             self.caution("It ran on the CPU, as it could not use the GPU. That may be in use.")
@@ -159,7 +161,7 @@ class Run:
             if math.isinf(each.doubt) and len(each.steps) and self.is_finished:
                 what = "final policy" if phase == GREEDY else "reward while learning"
                 why = "too few rows took the same actions. A log that explores more could"
-                if self.tracker.task.was_learned(is_held_out=phase == GREEDY):
+                if self.tracker.task.overlap(is_held_out=phase == GREEDY) == Overlap.FOUND:
                     why = "the saved agent has learned from those rows, or cannot show otherwise"
                 self.caution(f"The data cannot judge its {what}: {why}.")
 

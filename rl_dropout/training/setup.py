@@ -5,8 +5,8 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-import gymnasium
 import torch
+from gymnasium import ObservationWrapper
 from threadpoolctl import ThreadpoolController
 
 from rl_dropout.agent.agent import Agent
@@ -14,7 +14,6 @@ from rl_dropout.agent.building import new_parts, with_saved_agent
 from rl_dropout.agent.encoding import describe
 from rl_dropout.agent.fixed import SavedAgent
 from rl_dropout.agent.predictor import Predictor
-from rl_dropout.agent.table_logs import learned_rows
 from rl_dropout.config.tree import Config
 from rl_dropout.envs.task import Task
 from rl_dropout.envs.tasks import no_puzzle, task_of
@@ -56,8 +55,10 @@ def world_and_agents(
     if task.rows:
         _read_as_trained(task, first, saved)
     spaces = describe(task.env.observation_space, task.env.action_space)
-    if any(isinstance(layer, gymnasium.ObservationWrapper) for layer in wrappers_of(task.env)):
-        spaces.pop("table", None)  # A raw row would lack what the wrapper does.
+    is_wrapped = any(isinstance(each, ObservationWrapper) for each in wrappers_of(task.env))
+    if task.schema and (is_wrapped or "table" not in spaces):
+        # It still reads other tables by this one, but a raw row would lack what the wrapper does.
+        spaces |= {"table": task.schema, "is_wrapped": True}
     if saved:
         spaces["observations"] = saved["spaces"]["observations"]
     with Generators().seeded(Stream.GLOBALS.key(first.seed)):
@@ -68,7 +69,7 @@ def world_and_agents(
 
 def _read_as_trained(task: Task, config: Config, saved: dict[str, Any] | None) -> None:
     """A trained agent reads a table as it read its own, and is not scored on what it learned."""
-    if not (trained := (saved, None) if saved else _agent_behind(config)):
+    if not (trained := (saved, LearnedRows()) if saved else _agent_behind(config)):
         return
     content, learned = trained
     if schema := content.get("spaces", {}).get("table"):
@@ -77,17 +78,17 @@ def _read_as_trained(task: Task, config: Config, saved: dict[str, Any] | None) -
         task.allow_for(learned)
 
 
-def _agent_behind(config: Config) -> tuple[dict[str, Any], LearnedRows | None] | None:
+def _agent_behind(config: Config) -> tuple[dict[str, Any], LearnedRows] | None:
     """Any trained one that this run plays, or starts from."""
     if isinstance(fixed := with_saved_agent(config).fixed, SavedAgent):
         return fixed.content, fixed.learned_rows
     if isinstance(fixed, Predictor):
-        return {}, None
+        return {}, LearnedRows()
     if not config.init_from:
         return None
     content = checkpoint.read(path := agent_file(config.init_from))
     with checkpoint.interpreting(path):
-        return content, learned_rows(content, Config().replace(**content["config"]))
+        return content, LearnedRows.of(content)
 
 
 def seeded_task(config: Config, seed: int, closing: contextlib.ExitStack, rendered: bool) -> Task:

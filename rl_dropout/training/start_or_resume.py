@@ -105,7 +105,7 @@ def resume(
         with checkpoint.interpreting(folder.checkpoint):
             agent.load_state_dict(state.get("replaying_agent", state["agent"]))
             tracker.load_state_dict(state["tracker"])
-            agent.encoder.carry(saved["normalisation"])
+            agent.encoder.carry(saved)
             share_normalisation(world.env, agent.encoder, keeps_learning=not config.is_fixed)
         is_exact = world_state.go_back(state["world"])  # An error here is the environment's own.
         if not is_exact:

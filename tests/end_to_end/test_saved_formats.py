@@ -22,9 +22,11 @@ from rl_dropout.cli.compare import main as compare_agents
 from rl_dropout.cli.watch import main as watch_agent
 from rl_dropout.config.tree import flatten
 from rl_dropout.config.user_code import recorded
+from rl_dropout.envs.table.env import TableEnv
 from rl_dropout.learning.replay import Replay
 from rl_dropout.storage.logs import read_log
 from rl_dropout.storage.run_folder import RunFolder
+from rl_dropout.tables.learned_rows import codes_of
 from rl_dropout.training.environments import make_env
 
 FIXTURES = ROOT / "tests/fixtures"
@@ -219,3 +221,12 @@ def test_an_agent_whose_gaps_were_widened_keeps_its_values(name):
             served, action = agent.to_module()(*row)
             assert_frozen(served, frozen["mean"])
             assert action.item() == frozen["action"]
+
+
+def test_an_agent_of_format_4_knows_the_rows_in_its_replay():
+    rows = rl_dropout.load_agent(FIXTURES / "format-4/log").encoder.learned.rows
+    cases = TableEnv("log.csv", action="offer", reward="bought", propensity="chance").cases
+    logged = cases.schema.keys_of(cases.cells), codes_of(cases.log.actions)[cases.log.taken]
+    assert len(rows.keys) == 40  # Its replay_size.
+    assert set(zip(rows.keys, rows.actions, strict=True)) <= set(zip(*logged, strict=True))
+    assert not rows.are_all  # Its replay had dropped some.

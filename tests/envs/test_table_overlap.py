@@ -4,6 +4,7 @@ import gymnasium
 import numpy as np
 import pandas as pd
 import pytest
+from gymnasium.spaces import Box
 from gymnasium.wrappers import TransformObservation
 from support import compare
 
@@ -58,21 +59,81 @@ class Memory:
         return self.labels.get(observation[0], 0), None
 
 
-def doubled():
-    env = gymnasium.make(TABLE, data=noise(0), label="y")
-    return TransformObservation(env, lambda seen: 2 * seen, env.observation_space)
-
-
-@pytest.mark.parametrize("kind", ["another library's", "behind a wrapper"])
-def test_a_model_whose_rows_are_unknown_is_scored_on_the_held_out_rows_alone(kind, started):
-    settings, model = on(noise(0)), Memory(noise(0))
-    if kind == "behind a wrapper":
-        settings = {"env": doubled, "steps": 480}
-        model = rl_dropout.load_agent(rl_dropout.train(**settings, policy="linear-ucb"))
-    study = compare(arms={"old": {"fixed": model}, "first": {"fixed": 0}}, **settings)
+def test_a_model_whose_rows_are_unknown_is_scored_on_the_held_out_rows_alone(started):
+    arms = {"old": {"fixed": Memory(noise(0))}, "first": {"fixed": 0}}
+    study = compare(arms=arms, **on(noise(0)))
     assert {row["metric"] for row in study.gaps if row["gap"] is not None} == {"greedy"}
     assert study.best != ["old"]
     assert [note[:3] for note in study.notes if UNCHECKED in note] == ["old"]
+
+
+def doubled(data, label):
+    env = gymnasium.make(TABLE, data=data, label=label)
+    return TransformObservation(env, lambda seen: 2 * seen, Box(-9, 9, env.observation_space.shape))
+
+
+def shuffled(table):
+    return table.sample(frac=1, random_state=0, ignore_index=True)
+
+
+def is_scored(table, agent, **settings):
+    return "greedy_average_reward" in train(table, fixed=agent, **settings).summary
+
+
+@pytest.mark.parametrize(
+    "how", [{}, {"replay_size": 64}, {"history": 2}, {"memory": True}, {"env": doubled}]
+)
+def test_a_shuffled_table_holds_out_rows_that_were_learned(how, caplog):
+    agent = rl_dropout.load_agent(train(noise(0), **how))
+    env = how.get("env", TABLE)
+    assert is_scored(noise(1), agent, env=env)
+    assert not is_scored(shuffled(noise(0)), agent, env=env)
+    assert UNCHECKED not in caplog.text
+
+
+def test_an_agent_knows_the_rows_of_the_one_that_it_started_from():
+    train(noise(0), out="first")
+    agent = rl_dropout.load_agent(train(noise(1), init_from="first"))
+    assert [is_scored(shuffled(noise(seed)), agent) for seed in range(3)] == [False, False, True]
+
+
+def test_an_agent_knows_the_rows_of_a_loop_of_ones_own_through_saving_and_a_new_action():
+    env = TableEnv(noise(0), label="y")
+    agent = rl_dropout.Agent(env.observation_space, env.action_space, env=TABLE, replay_size=64)
+    for step in range(480):
+        agent.reset()
+        observation, reward, *_ = env.step(agent.act(env.reset(seed=None if step else 0)[0]))
+        agent.observe(reward, observation, True, False)
+    agent.add_action("d")
+    agent.save("agent.pt")
+    tables = [shuffled(noise(seed)) for seed in range(2)]
+    for table in tables:
+        table.loc[:9, "y"] = "d"
+    assert [is_scored(table, "agent.pt") for table in tables] == [False, True]
+
+
+def test_an_agent_behind_a_wrapper_reads_a_new_table_by_its_own_columns():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.random((1200, 2)), columns=["x", "z"])
+    table["y"] = np.where(table.x > table.z, "a", "b")
+    agent = rl_dropout.load_agent(train(table[:600], env=doubled))
+    run = train(table[600:][["z", "x", "y"]], fixed=agent, env=doubled)
+    assert run.summary["greedy_average_reward"] > 0.9
+
+
+def test_rows_that_no_table_vouches_for_leave_an_agent_unchecked(caplog):
+    agent = rl_dropout.load_agent(train(noise(0), env=doubled))
+    agent.act([0.5])
+    agent.observe(1.0, [0.5], True, False)
+    train(noise(1), fixed=agent, env=doubled)
+    assert UNCHECKED in caplog.text
+
+
+@pytest.mark.parametrize("different_inputs", [None, 20])
+def test_a_table_to_evaluate_on_is_unchecked_if_its_inputs_recur(different_inputs, caplog):
+    other = {"data": noise(1, different_inputs)}
+    train(noise(0, different_inputs), evaluation_env_kwargs=other)
+    assert (UNCHECKED in caplog.text) == bool(different_inputs)
 
 
 def test_a_study_gives_a_caution_once_for_all_its_seeds(capfd):
@@ -92,13 +153,6 @@ def test_a_score_that_cannot_be_checked_says_what_it_assumes(caplog):
     assert is_cautioned(noise(0), lambda seen: 0)
     assert not is_cautioned(noise(0, 20), agent)
     assert not is_cautioned(noise(1), agent)
-
-
-def test_a_shuffled_table_holds_out_rows_that_were_learned():
-    agent = rl_dropout.load_agent(train(noise(0)))
-    assert "greedy_average_reward" in train(noise(1), fixed=agent).summary
-    shuffled = noise(0).sample(frac=1, random_state=0, ignore_index=True)
-    assert "greedy_average_reward" not in train(shuffled, fixed=agent).summary
 
 
 def test_training_rows_in_another_order_were_learned_too(caplog):
@@ -129,9 +183,9 @@ def test_a_table_to_evaluate_on_cannot_judge_an_agent_that_learned_it_even_after
     for seed in range(3):
         noise(seed).to_csv(f"{seed}.csv", index=False)
     train("0.csv", out="first")
-    for name, is_scored in {"0.csv": False, "2.csv": True}.items():
+    for name, is_new in {"0.csv": False, "2.csv": True}.items():
         given = {"init_from": "first", "evaluation_env_kwargs": {"data": name}}
         run = train("1.csv", out=f"on-{name}", steps=50, **given)
-        assert ("greedy_average_reward" in run.summary) == is_scored
+        assert ("greedy_average_reward" in run.summary) == is_new
         longer = rl_dropout.train(resume=f"on-{name}", steps=100, progress=False)
-        assert ("greedy_average_reward" in longer.summary) == is_scored
+        assert ("greedy_average_reward" in longer.summary) == is_new

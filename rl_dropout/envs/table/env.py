@@ -12,13 +12,13 @@ from gymnasium import spaces
 from rl_dropout.envs.base import Observation
 from rl_dropout.envs.table.cases import Arguments, Cases, read_cases
 from rl_dropout.envs.table.dealing import Dealer, TrainingDealer
-from rl_dropout.envs.table.overlap import could_hide, rows_new_to, were_learned
+from rl_dropout.envs.table.overlap import overlap_of, rows_new_to
 from rl_dropout.envs.table.roles import Role
 from rl_dropout.envs.task import BEST_ACTION, LOGGED, Info
 from rl_dropout.errors import UserError
 from rl_dropout.files import bundled, expanded
 from rl_dropout.tables.cells import MAX_CATEGORIES
-from rl_dropout.tables.learned_rows import LearnedRows
+from rl_dropout.tables.learned_rows import LearnedRows, Overlap
 from rl_dropout.tables.schema import RowSpace, Schema
 from rl_dropout.tables.sheet import Name
 
@@ -90,8 +90,8 @@ class TableEnv(gymnasium.Env[Any, Any]):
         self.dealer: Dealer = TrainingDealer(self.cases.split)
         self.reference = ""
         self._learned: LearnedRows | None = None  # By a saved agent.
-        self.learned_sides = [False, False]  # Whether those overlap the training rows, the scored.
-        self._is_its_own = self.may_be_learned = False
+        self.overlaps = [Overlap.NONE] * 2  # Of the training rows, and of the scored ones.
+        self._is_its_own = False
 
     def _use(self, cases: Cases) -> None:
         self.cases, self.actions, self.features = cases, cases.schema.actions, cases.schema.features
@@ -104,16 +104,17 @@ class TableEnv(gymnasium.Env[Any, Any]):
         self._use(self.cases.read_by(schema))
         self._is_its_own = bool(schema.checksum) and schema.checksum == self.cases.schema.checksum
 
-    def allow_for(self, learned: LearnedRows | None) -> None:
-        """If its rows are not known, they are taken to be the training rows, which a run deals."""
+    def allow_for(self, learned: LearnedRows) -> None:
+        """If some of its rows are not known, they are taken to be those that a run deals."""
         cases, split, self._learned = self.cases, self.cases.split, learned
-        self.learned_sides[:] = (
-            self._is_its_own or not learned or were_learned(split.training, cases, learned),
-            bool(learned and were_learned(split.held_out, cases, learned)),
+        dealt, scored = (
+            overlap_of(rows, cases, learned) for rows in (split.training, split.held_out)
         )
-        self.may_be_learned = not (self._is_its_own or self.learned_sides[1]) and (
-            not learned or could_hide(split.held_out, cases, learned)
-        )
+        if self._is_its_own and learned.are_all and scored == Overlap.POSSIBLE:
+            scored = Overlap.NONE  # These same rows were held out.
+        if self._is_its_own or not learned.are_all:
+            dealt = Overlap.FOUND
+        self.overlaps[:] = dealt, scored
 
     def observation_of(self, row: Mapping[str, Any]) -> Observation:
         """For a new row, by its columns' names. None is a gap, and so is a new category."""
@@ -137,12 +138,13 @@ class TableEnv(gymnasium.Env[Any, Any]):
             )
         self.read_by(trained_in.cases.schema)
         cases, rows = self.cases, self.cases.split.held_out
-        self.learned_sides = trained_in.learned_sides
+        self.overlaps = trained_in.overlaps
         is_same = np.array_equal(cases.cells, trained_in.cases.cells, equal_nan=True)
         if not (is_same and np.array_equal(rows, trained_in.cases.split.held_out)):
-            rows = rows_new_to(trained_in.cases, cases)
-            if trained_in._learned:
-                self.learned_sides[1] = were_learned(rows, cases, trained_in._learned)
+            rows, with_training = rows_new_to(trained_in.cases, cases)
+            learned = trained_in._learned
+            with_agent = overlap_of(rows, cases, learned) if learned else self.overlaps[1]
+            self.overlaps[1] = max(with_training, with_agent)
         self.dealer, self._ranking = Dealer(cases.split, rows), trained_in.cases.rankings[0]
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Observation, Info]:
@@ -191,6 +193,7 @@ class TableEnv(gymnasium.Env[Any, Any]):
             if not weight and supported is not None and not supported[action]:
                 reward = log.least_reward  # The model alone would vouch for it.
         dealer.count(weight)
+        self.last_observation = self._shown[1]  # The agent's own copy may be changed in place.
         self.last_action, self.last_reward = action, float(reward)
         return observation, float(reward), True, False, info
 

@@ -11,48 +11,42 @@ from rl_dropout.envs.table.chances import MOST_DEVIATIONS
 from rl_dropout.envs.table.logs import MOST_FITTED_ROWS, Log
 from rl_dropout.envs.table.payments import Array
 from rl_dropout.errors import UserError
-from rl_dropout.kernels.graph import keys_of
-from rl_dropout.tables.learned_rows import LearnedRows
+from rl_dropout.tables.learned_rows import LearnedRows, Overlap, codes_of
 from rl_dropout.tables.schema import say_once
 
 # A table of n different inputs can show an overlap by √n deviations at most, so this bar is low.
 INPUT_DEVIATIONS = 3
 
 
-def were_learned(rows: Array, cases: Cases, learned: LearnedRows) -> bool:
+def overlap_of(rows: Array, cases: Cases, learned: LearnedRows) -> Overlap:
     rows = np.random.default_rng(0).permutation(rows)[:MOST_FITTED_ROWS]
-    keys, units = _keys(rows, cases), cases.split.units[rows]
+    keys, units = cases.schema.keys_of(cases.cells[rows]), cases.split.units[rows]
     if cases.log and len(learned.actions):
-        return _actions_recur(rows, keys, units, cases.log, learned)
-    return _inputs_recur(keys[np.unique(units, return_index=True)[1]], learned)
+        is_found, could_hide = _actions_recur(rows, keys, units, cases.log, learned), False
+    else:  # With no draws to tell by, a few learned rows look like new ones with their inputs.
+        is_found = _inputs_recur(keys[np.unique(units, return_index=True)[1]], learned)
+        could_hide = _are_many(np.isin(keys, learned.keys).sum(), len(rows))
+    if is_found:
+        return Overlap.FOUND
+    return Overlap.POSSIBLE if could_hide or not learned.are_all else Overlap.NONE
 
 
-def could_hide(rows: Array, cases: Cases, learned: LearnedRows) -> bool:
-    """With no log's draws to tell by, learned rows look like new ones that share their inputs."""
-    return not cases.log and _are_many(np.isin(_keys(rows, cases), learned.keys).sum(), len(rows))
-
-
-def rows_new_to(trained_in: Cases, cases: Cases) -> Array:
+def rows_new_to(trained_in: Cases, cases: Cases) -> tuple[Array, Overlap]:
     """Of a table to evaluate on. If it overlaps, no row with a training row's inputs is new."""
     rows, training = np.flatnonzero(cases.payments.is_known), trained_in.split.training
-    log = trained_in.log
-    actions = np.take(log.actions, log.taken[training]) if log else np.array([], str)
-    learned = LearnedRows(_keys(training, trained_in), actions)
-    if not were_learned(rows, cases, learned):
-        return rows
-    new = rows[~np.isin(_keys(rows, cases), learned.keys)]
+    learned = LearnedRows(trained_in.schema.keys_of(trained_in.cells[training]), are_all=True)
+    if log := trained_in.log:
+        learned = learned._replace(actions=codes_of(log.actions)[log.taken[training]])
+    if (overlap := overlap_of(rows, cases, learned)) != Overlap.FOUND:
+        return rows, overlap
+    new = rows[~np.isin(cases.schema.keys_of(cases.cells[rows]), learned.keys)]
     if len(new) < FEWEST_ROWS:
         raise UserError(
             "The table to evaluate on has the rows of the table to train on. Give one of new rows, "
             "or none, so that a fifth is held out."
         )
     say_once(f"Rows to evaluate on that training has too are left out: {len(rows) - len(new):,}.")
-    return new
-
-
-def _keys(rows: Array, cases: Cases) -> Array:
-    parts = np.array_split(rows, 1 + len(rows) // MOST_FITTED_ROWS)
-    return np.concatenate([keys_of(cases.schema.observation(cases.cells[part])) for part in parts])
+    return new, Overlap.NONE
 
 
 def _actions_recur(rows: Array, keys: Array, units: Array, log: Log, learned: LearnedRows) -> bool:
@@ -60,7 +54,7 @@ def _actions_recur(rows: Array, keys: Array, units: Array, log: Log, learned: Le
 
     So the share of learned rows with its inputs that took its action, over its chance, averages 1.
     """
-    pairs = pd.MultiIndex.from_arrays([keys, np.take(log.actions, log.taken[rows])])
+    pairs = pd.MultiIndex.from_arrays([keys, codes_of(log.actions)[log.taken[rows]]])
     shares = pd.Series(learned.actions).groupby(learned.keys).value_counts(normalize=True)
     weights = shares.reindex(pairs, fill_value=0).to_numpy() / log.chances[rows]
     excess = np.bincount(units, (weights - 1) * np.isin(keys, learned.keys))

@@ -4,9 +4,9 @@ import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
-from rl_dropout.envs.task import BEST_ACTION, LOGGED, Env, Task
+from rl_dropout.envs.task import BEST_ACTION, DECISION, LOGGED, Env, Task
 from rl_dropout.errors import UserError
-from rl_dropout.tables.learned_rows import LearnedRows
+from rl_dropout.tables.learned_rows import LearnedRows, Overlap
 from rl_dropout.tables.schema import Schema
 
 if TYPE_CHECKING:  # Its module loads pandas, which other environments do not need.
@@ -43,7 +43,7 @@ class TableTask(Task):
         self.step = self._step_through_wrappers
 
     def _step_through_wrappers(self, action: int) -> tuple[Any, ...]:
-        """The number of a new row's unit joins `info` out here, where no wrapper can drop it."""
+        """The decision and a new row's unit join `info` here, where no wrapper can drop them."""
         observation, reward, terminated, truncated, info = self.env.step(action)
         table = self._table
         if (table.log or table.reference) and not (
@@ -53,8 +53,9 @@ class TableTask(Task):
                 f"A wrapper changes the table's actions or rewards, but {BEST_ACTION} and a log's "
                 "estimates rest on the table's own. Change its columns instead."
             )
+        info = info | {DECISION: (table.last_observation, table.actions[table.last_action])}
         if table.dealer.passes == 0:
-            info = info | {"row": table.dealer.unit}
+            info["row"] = table.dealer.unit
         return observation, reward, terminated, truncated, info
 
     @classmethod
@@ -67,15 +68,15 @@ class TableTask(Task):
     def read_by(self, schema: Mapping[str, Any]) -> None:
         self._table.read_by(Schema.from_dict(schema))
 
-    def allow_for(self, learned: LearnedRows | None) -> None:
+    def allow_for(self, learned: LearnedRows) -> None:
         self._table.allow_for(learned)
 
-    @property
-    def may_be_learned(self) -> bool:
-        return self._table.may_be_learned
+    def overlap(self, is_held_out: bool) -> Overlap:
+        return self._table.overlaps[is_held_out]
 
-    def was_learned(self, is_held_out: bool) -> bool:
-        return self._table.learned_sides[is_held_out]
+    @property
+    def schema(self) -> dict[str, Any]:
+        return self._table.cases.schema.as_dict()
 
     def hold_out(self, trained_in: Env) -> None:
         self._table.hold_out(cast("TableEnv", trained_in.unwrapped))
@@ -87,7 +88,7 @@ class TableTask(Task):
     @property
     def doubt(self) -> float:
         table = self._table
-        if self.was_learned(table.dealer.is_held_out):
+        if self.overlap(table.dealer.is_held_out) == Overlap.FOUND:
             return math.inf
         return table.dealer.doubt(is_log=bool(table.log)) * (table.cases.payments.span or 1e-300)
 
@@ -107,8 +108,8 @@ class TableTask(Task):
         return True
 
     def snapshot(self) -> dict[str, Any]:
-        return self._table.dealer.state_dict() | {"learned_sides": self._table.learned_sides}
+        return self._table.dealer.state_dict() | {"overlaps": list(map(int, self._table.overlaps))}
 
     def restore(self, snapshot: dict[str, Any]) -> None:
         self._table.dealer.load_state_dict(snapshot)
-        self._table.learned_sides[:] = snapshot.get("learned_sides", [False, False])
+        self._table.overlaps[:] = map(Overlap, snapshot.get("overlaps", [0, 0]))
