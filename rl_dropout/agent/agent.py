@@ -5,6 +5,7 @@ import logging
 import warnings
 from collections.abc import Sized
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -33,13 +34,14 @@ from rl_dropout.agent.warm_start import warm_start, with_action
 from rl_dropout.config.notices import notices
 from rl_dropout.config.resolve import resolve
 from rl_dropout.config.tree import CODE_SETTINGS, Config
+from rl_dropout.envs.task import WholeLog
 from rl_dropout.errors import UserError
 from rl_dropout.files import PathLike, expanded, make_writable_folder
 from rl_dropout.learning.q_function import QFunction
 from rl_dropout.learning.types import Array, Mask, Stream, Transition, single_steps
 from rl_dropout.storage import checkpoint
 from rl_dropout.storage.upgrades import read_config
-from rl_dropout.tables.learned_rows import LearnedRows, codes_of
+from rl_dropout.tables.learned_rows import LearnedRows
 
 MAX_SAMPLES = 100_000
 LARGEST_REWARD = 1e38  # What the replay can hold.
@@ -321,10 +323,12 @@ class Agent(Serving):
         """
         if self.config.is_fixed:
             raise UserError("A fixed agent learns nothing, so it takes no episodes.")
-        if self.encoder.schema and is_table(episodes):
-            cells, actions, rewards = logged_rows(episodes, self.encoder.schema, action, reward)
-            inputs = encoded_rows(self.encoder, cells)
+        if (schema := self.encoder.schema) and is_table(episodes):
+            cells, actions, rewards = logged_rows(episodes, schema, action, reward)
+            observations = chain.from_iterable(schema.observations(cells))
+            inputs = encoded_rows(self.encoder, observations, len(cells))
             logged = [[step] for step in single_steps(inputs, actions, rewards)]
+            rows = schema.as_learned(cells, actions, rewards)
             with self._lock:
                 if (schema := self.encoder.schema).limits:
                     self.encoder.use_schema(schema.with_limits_lifted(cells, actions))
@@ -333,26 +337,26 @@ class Agent(Serving):
             if may_lack_masks and self.position.legal is not None:
                 raise UserError(LOST_MASKS)
             self._may_lack_masks |= may_lack_masks
+            rows = LearnedRows()
+        with self._lock:
+            if self.encoder.learned:
+                self.encoder.learned.add(rows)
         for episode in logged:
             with self._lock:  # Requests are answered between episodes.
                 self._controller.learn_from(episode, self.steps)
                 self.steps += len(episode)
-                if self.encoder.learned:
-                    for step in episode:
-                        self.encoder.learned.add(row_of(step, self.encoder))
 
-    def taught(self, cells: Array, actions: Array, rewards: Array) -> Self:
-        """A new agent with this one's policy, which has learned from all these rows of a log."""
-        config, controller = self.config, self._controller
-        encoder, fresh = new_parts(config, self.encoder.description)
-        assert isinstance(controller, Dqn) and isinstance(fresh, Dqn)
-        assert encoder.learned and encoder.schema
-        encoder.carry(self.encoder.state_dict())
-        codes = codes_of(encoder.schema.actions)[actions]
-        encoder.learned.add(LearnedRows(encoder.schema.keys_of(cells), codes, are_all=True))
+    def taught(self, log: WholeLog) -> Self:
+        """A new agent with this one's policy, which has learned from all these rows."""
+        config, controller, encoder = self.config, self._controller, copy.copy(self.encoder)
+        _, fresh = new_parts(config, encoder.description)
+        assert isinstance(controller, Dqn) and isinstance(fresh, Dqn) and encoder.learned
+        encoder.learned = copy.deepcopy(encoder.learned)
+        encoder.learned.add(log.rows)
         fresh.runner.load_state_dict(copy.deepcopy(controller.runner.state_dict()))
         fresh.trainer.inherit(controller.trainer)
-        fresh.trainer.learn_whole(encoded_rows(encoder, cells), actions, rewards)
+        inputs = encoded_rows(encoder, log.observations, len(log.actions))
+        fresh.trainer.learn_whole(inputs, log.actions, log.rewards)
         agent = self.from_parts(config, encoder, fresh, self._seed)
         agent.steps = self.steps
         return agent
@@ -396,12 +400,9 @@ class Agent(Serving):
 
     def acting_state(self) -> dict[str, Any]:
         """All that it takes to act."""
-        return {
-            "config": self.config.tables(),
-            "step": self.steps,
-            **self.encoder.state_dict(),
-            **self._controller.acting_state(),
-        }
+        with self._lock:
+            own = {"config": self.config.tables(), "step": self.steps}
+            return own | self.encoder.state_dict() | self._controller.acting_state()
 
     def state_dict(self) -> dict[str, Any]:
         """All else that it takes to go on exactly. Its caller has the raw observation."""

@@ -1,7 +1,7 @@
 """A table's log, as an agent learns from it."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from rl_dropout.kernels.graph import keys_of
 from rl_dropout.learning.types import Array, Transition
 from rl_dropout.tables.eligibility import allowed_in, require_allowed
 from rl_dropout.tables.learned_rows import LearnedRows, codes_of
-from rl_dropout.tables.schema import ROWS_AT_ONCE, Schema
+from rl_dropout.tables.schema import Schema
 
 
 def is_table(log: Any) -> bool:
@@ -48,22 +48,19 @@ def logged_rows(log: Any, schema: Schema, action: str, reward: str) -> tuple[Arr
     return schema.cells_of_sheet(sheet), actions, rewards.values
 
 
-def encoded_rows(encoder: Encoder, cells: Array) -> Array:
-    assert encoder.schema
-    inputs = np.empty((len(cells), *encoder.problem.input_shape), np.float32)
-    for start in range(0, len(cells), ROWS_AT_ONCE):
-        observations = encoder.schema.observation(cells[start : start + ROWS_AT_ONCE])
-        inputs[start : start + ROWS_AT_ONCE] = list(map(encoder.encode, observations))
-    return inputs
+def encoded_rows(encoder: Encoder, observations: Iterable[Any], count: int) -> Array:
+    row = np.dtype((np.float32, encoder.problem.input_shape))
+    return np.fromiter(map(encoder.encode, observations), row, count)
 
 
 def row_of(step: Transition, encoder: Encoder) -> LearnedRows:
-    """Behind a wrapper, only a run can tell which it was."""
-    if DECISION in step.info:
-        observation, action = step.info[DECISION]
+    """Only a run can vouch for it. In any other loop, a wrapper may have changed it."""
+    if is_vouched := DECISION in step.info:
+        observation, action, source = step.info[DECISION]
     elif schema := encoder.schema:
         observation = step.observation[encoder.newest][: len(schema.features)]
-        action = schema.actions[step.action]
+        action, source = schema.actions[step.action], 0
     else:
         return LearnedRows()
-    return LearnedRows(keys_of(observation[None]), codes_of([action]), are_all=True)
+    keys, rewards = keys_of(observation[None]), np.array([step.reward], np.float32)
+    return LearnedRows(keys, codes_of([action]), rewards, is_vouched, (source,))

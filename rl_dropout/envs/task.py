@@ -1,11 +1,12 @@
 """A task holds all that is particular to an environment, or to a family of them."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 import gymnasium
 import numpy as np
+from numpy.typing import NDArray
 
 from rl_dropout.envs.chart import Chart, own_chart
 from rl_dropout.errors import UserError
@@ -16,6 +17,21 @@ if TYPE_CHECKING:
 
 Env = gymnasium.Env[Any, Any]
 Info = dict[str, Any]
+
+
+def wrappers_of(env: Env) -> list[Env]:
+    """From the outermost in, with the environment itself last."""
+    layers = [env]
+    while isinstance(layers[-1], gymnasium.Wrapper):
+        layers.append(layers[-1].env)
+    return layers
+
+
+class WholeLog(NamedTuple):
+    observations: Iterable[Any]
+    actions: NDArray[Any]
+    rewards: NDArray[Any]
+    rows: LearnedRows
 
 
 class SharedArena(Protocol):
@@ -31,7 +47,7 @@ class SharedArena(Protocol):
 
 # As the setting `fixed`: a log's own policy, and a table's best single action.
 LOGGED, BEST_ACTION = "logged", "best-action"
-DECISION = "table_decision"  # In `info`: the observation and the action, as the table had them.
+DECISION = "table_decision"  # In `info`: a table's own observation, action and checksum.
 DEFAULT_POLICIES = ("thompson", "epsilon-greedy", "coin-flips", "count", "noveld")
 
 
@@ -114,8 +130,8 @@ class Task:
         """For a run's summary. A report gives any "inputs", "split", "limits" and "assumes"."""
         return {}
 
-    def whole_log(self) -> tuple[Any, Any, Any] | None:
-        """If it replays a log: the cells, actions and rewards of every row that may train."""
+    def whole_log(self) -> WholeLog | None:
+        """If it replays a log: every row that may train."""
         return None
 
     def is_success(self, reward: float, terminated: bool, info: Info) -> bool | None:

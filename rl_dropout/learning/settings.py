@@ -56,7 +56,7 @@ class Exploration(Settings):
     ucb_passes: int = setting(8, "stochastic passes that ucb takes", at_least=2, at_most=10_000)
     bonus: Any = setting("none", f"intrinsic reward: {', '.join(BONUS_NAMES)}, or module:Class")
     bonus_scale: float = setting(
-        0.1, "its weight without an explorer, where a typical reward is 1", at_least=0
+        0.1, "its weight without an explorer, beside the reward as it is scaled", at_least=0
     )
     action_masks: bool = setting(True, "take only the actions that the environment calls legal")
 

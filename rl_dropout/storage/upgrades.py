@@ -263,7 +263,7 @@ def _rows_in_replay(content: Table) -> LearnedRows:
     frames, actions = replay["table"][:, 2:4].T
     codes = codes_of(content["spaces"]["table"]["actions"])[actions]
     are_all = replay["added"] == len(frames) and not settings["init_from"]
-    return LearnedRows(keys_of(replay["frames"][frames]), codes, are_all)
+    return LearnedRows(keys_of(replay["frames"][frames]), codes, replay["returns"], are_all)
 
 
 def _with_old_grid(settings: Table, actions: Table) -> Table:

@@ -23,7 +23,9 @@ class LearnedRows(NamedTuple):
 
     keys: NDArray[np.int64] = np.empty(0, np.int64)  # `keys_of` their observations.
     actions: NDArray[np.uint32] = np.empty(0, np.uint32)  # `codes_of` their names, if known.
+    rewards: NDArray[np.float32] = np.empty(0, np.float32)  # Likewise.
     are_all: bool = False
+    sources: tuple[int, ...] = (0,)  # Checksums of the tables that dealt them. 0 is anywhere else.
 
     @classmethod
     def of(cls, saved: dict[str, Any]) -> Self:
@@ -39,13 +41,16 @@ class RowLedger:
     """Weights outlast a replay, so this goes with the weights and forgets nothing."""
 
     def __init__(self) -> None:
-        self._keys, self._actions, self._are_all = array("q"), array("I"), True
+        self._columns: tuple[array[Any], ...] = array("q"), array("I"), array("f")
+        self._are_all, self._sources = True, set[int]()
 
     def add(self, rows: LearnedRows) -> None:
-        self._keys.frombytes(rows.keys.tobytes())
-        self._actions.frombytes(rows.actions.tobytes())
+        for column, values in zip(self._columns, rows[:3], strict=True):
+            column.frombytes(np.asarray(values, column.typecode).tobytes())
         self._are_all &= rows.are_all
+        self._sources.update(rows.sources)
 
     @property
     def rows(self) -> LearnedRows:
-        return LearnedRows(np.array(self._keys), np.array(self._actions), self._are_all)
+        keys, actions, rewards = map(np.array, self._columns)
+        return LearnedRows(keys, actions, rewards, self._are_all, tuple(sorted(self._sources)))

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import logging
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from rl_dropout.errors import UserError
 from rl_dropout.kernels.graph import keys_of
 from rl_dropout.tables.cells import GAPS, TEXT_GAPS, TRUTHS, number, spelling, tidy
+from rl_dropout.tables.learned_rows import LearnedRows, codes_of
 from rl_dropout.tables.sheet import LARGEST, Sheet
 
 Floats = NDArray[np.float32]
@@ -110,7 +111,7 @@ class Schema:
     # By column: the action that it allows, or "" if it lists them.
     eligible: dict[str, str] = dataclasses.field(default_factory=dict)
     limits: list[Limit] = dataclasses.field(default_factory=list)
-    checksum: int = 0  # Of the training rows' cells, unless the table is a log.
+    checksum: int = 0  # Of the training rows: their cells, and a log's actions and rewards.
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> "Schema":
@@ -217,10 +218,19 @@ class Schema:
         numbers, one_hots = np.where(is_gap, medians, amounts), cells.take(inputs, -1) == codes
         return np.concatenate([numbers, is_gap.take(flagged, -1), one_hots], -1, dtype=np.float32)
 
+    def observations(self, cells: Floats) -> Iterator[Floats]:
+        """Of [rows, inputs], in parts, as one-hots are wide."""
+        return map(self.observation, np.array_split(cells, 1 + len(cells) // ROWS_AT_ONCE))
+
     def keys_of(self, cells: Floats) -> NDArray[np.int64]:
-        """A hash of each row's observation. They are made in parts, as one-hots are wide."""
-        parts = np.array_split(cells, 1 + len(cells) // ROWS_AT_ONCE)
-        return np.concatenate([keys_of(self.observation(part)) for part in parts])
+        """A hash of each row's observation."""
+        return np.concatenate(list(map(keys_of, self.observations(cells))))
+
+    def as_learned(
+        self, cells: Floats, actions: NDArray[Any], rewards: NDArray[Any]
+    ) -> LearnedRows:
+        codes = codes_of(self.actions)[actions]
+        return LearnedRows(self.keys_of(cells), codes, rewards.astype(np.float32), are_all=True)
 
 
 def _first(names: list[str]) -> str:

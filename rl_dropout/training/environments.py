@@ -15,17 +15,9 @@ from rl_dropout.agent.encoding import Encoder, Normalisation
 from rl_dropout.agent.masks import KEY
 from rl_dropout.config.tree import Config
 from rl_dropout.config.user_code import find_env, name_of, names_module, require_present
-from rl_dropout.envs.task import Env
+from rl_dropout.envs.task import Env, wrappers_of
 from rl_dropout.envs.tasks import task_named, task_of
 from rl_dropout.errors import OLD_API, UserError, unknown
-
-
-def wrappers_of(env: Env) -> list[Env]:
-    """From the outermost in, with the environment itself last."""
-    layers = [env]
-    while isinstance(layers[-1], gymnasium.Wrapper):
-        layers.append(layers[-1].env)
-    return layers
 
 
 def keeps_statistics(env: Env) -> bool:

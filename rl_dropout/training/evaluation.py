@@ -110,12 +110,7 @@ class GreedyEvaluation:
         self._task: Task | None = None  # Made when it is first needed.
         self.row_scores: RowScores | None = None  # Of the last score, on a table.
         self._taken: Counter[int] = Counter()  # The actions of the last score.
-        monitoring = self._config.monitoring
-        if (
-            training.task.rows
-            and self._config.evaluation_env_kwargs
-            and monitoring.evaluation_steps
-        ):
+        if training.task.rows and self._config.evaluation_env_kwargs:
             self._own_task()  # A checkpoint must know whether its rows are new.
 
     def _own_task(self) -> Task:

@@ -9,8 +9,7 @@ import numpy as np
 import torch
 from gymnasium import spaces
 
-from rl_dropout.envs.task import Env
-from rl_dropout.training.environments import wrappers_of
+from rl_dropout.envs.task import Env, wrappers_of
 
 T = TypeVar("T")
 

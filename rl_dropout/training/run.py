@@ -72,7 +72,7 @@ class Run:
         )
         for text in wrapper_cautions(tracker.task.env, agent.encoder, is_resumed=tracker.step > 0):
             self.caution(text)
-        is_unchecked = tracker.task.overlap(is_held_out=True) == Overlap.POSSIBLE
+        is_unchecked = Overlap.POSSIBLE in map(tracker.task.overlap, (False, True))
         if is_unchecked or (tracker.task.rows and agent.statistics.is_a_rule):
             self.caution("Its score holds only if it was not fitted to the rows that judge it.")
         if agent.statistics.device == "cpu" and wants_gpu(config, agent) and cuda.is_available():
@@ -137,9 +137,9 @@ class Run:
     def _final_agent(self) -> Agent:
         """A replay keeps few of a log's rows, so what is scored and served learns from them all."""
         agent = self.agent
-        if self._taught is None and self.is_finished and agent.encoder.schema:
+        if self._taught is None and self.is_finished:
             log = self.tracker.task.whole_log() if self.config.is_dqn else None
-            self._taught = agent.taught(*log) if log else agent
+            self._taught = agent.taught(log) if log else agent
         return self._taught or agent
 
     def _record_sources(self) -> None:

@@ -15,14 +15,14 @@ from rl_dropout.agent.encoding import describe
 from rl_dropout.agent.fixed import SavedAgent
 from rl_dropout.agent.predictor import Predictor
 from rl_dropout.config.tree import Config
-from rl_dropout.envs.task import Task
+from rl_dropout.envs.task import Task, wrappers_of
 from rl_dropout.envs.tasks import no_puzzle, task_of
 from rl_dropout.errors import UserError
 from rl_dropout.learning.types import Stream
 from rl_dropout.storage import checkpoint
 from rl_dropout.storage.run_folder import agent_file
 from rl_dropout.tables.learned_rows import LearnedRows
-from rl_dropout.training.environments import exits_as_failures, make_env, wrappers_of
+from rl_dropout.training.environments import exits_as_failures, make_env
 from rl_dropout.training.generators import Generators
 from rl_dropout.training.worlds import World, make_world
 

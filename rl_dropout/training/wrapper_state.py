@@ -14,10 +14,10 @@ from rl_dropout.agent.agent import Agent
 from rl_dropout.agent.building import new_parts
 from rl_dropout.agent.encoding import describe
 from rl_dropout.config.tree import RANDOM, Config
-from rl_dropout.envs.task import Env
+from rl_dropout.envs.task import Env, wrappers_of
 from rl_dropout.envs.tasks import task_of
 from rl_dropout.errors import UserError
-from rl_dropout.training.environments import keeps_statistics, wrappers_of
+from rl_dropout.training.environments import keeps_statistics
 from rl_dropout.training.evaluation import PROBE_STEPS, second_env
 from rl_dropout.training.generators import Generators
 from rl_dropout.training.loop import play

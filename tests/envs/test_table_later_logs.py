@@ -1,12 +1,17 @@
 """A saved agent meets a later log, which may hold its own rows, or hide its limits."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pandas as pd
 import pytest
+from gymnasium.wrappers import FrameStackObservation, TransformObservation
 from support import compare
 
 import rl_dropout
 from rl_dropout.envs.table.env import TableEnv
+from rl_dropout.errors import UserError
+from rl_dropout.tables.learned_rows import Overlap, RowLedger
 
 TABLE = "rl_dropout/Table-v0"
 LOG = {"action": "offer", "reward": "bought", "propensity": "chance"}
@@ -15,8 +20,8 @@ OFFERS = np.array(["coupon", "none", "student"])
 
 def train(log, **settings):
     policy = {} if "fixed" in settings else {"policy": "linear-ucb"}
-    settings = {"steps": 100, "progress": False} | policy | settings
-    return rl_dropout.train(env=TABLE, env_kwargs=LOG | {"data": log}, **settings)
+    settings = {"env": TABLE, "steps": 100, "progress": False} | policy | settings
+    return rl_dropout.train(env_kwargs=LOG | {"data": log}, **settings)
 
 
 def dated(log):
@@ -68,6 +73,85 @@ def test_a_resumed_run_still_knows_which_rows_were_learned():
     train("later.parquet", init_from="agent.pt", out="second", steps=50)
     longer = rl_dropout.train(resume="second", steps=100, progress=False)
     assert "greedy_average_reward" not in longer.summary
+
+
+def served_by(agent, people, seed):
+    """As the manual serves: one action nearly always, so the actions say little."""
+    rng = np.random.default_rng(seed)
+    choices = [agent.decide(row, rng=rng) for row in people.to_dict("records")]
+    offers, chances = zip(*choices, strict=True)
+    return people.assign(offer=offers, chance=chances, bought=rng.integers(2, size=len(people)))
+
+
+def test_a_log_that_an_agent_served_judges_it_only_until_it_learns_from_that(caplog):
+    agent = rl_dropout.load_agent(train(noise(0, rows=300)))
+    people = noise(0)[["income", "age"]] + 1
+    first, again = (served_by(agent, people, seed) for seed in (1, 2))
+    strangers = served_by(agent, people + 1, 3)
+
+    def outcome(log):
+        caplog.clear()
+        summary = train(log, fixed=agent).summary
+        if "final policy: the saved agent has learned" in caplog.text:
+            assert "greedy_average_reward" not in summary
+            return "refused"
+        return "cautioned" if "only if it was not fitted" in caplog.text else "new"
+
+    assert outcome(first) == "new"
+    agent.learn_from(first)
+    assert outcome(first) == outcome(first[::-1]) == "refused"
+    assert outcome(pd.concat([first, strangers], ignore_index=True)) == "refused"
+    assert outcome(strangers) == "new"
+    # The same people, of whom half do as they did before: nothing can tell those rows apart.
+    assert outcome(again) == outcome(pd.concat([first, again], ignore_index=True)) == "cautioned"
+
+
+@pytest.mark.parametrize(
+    ("earlier_rows", "shown"), [(600, Overlap.FOUND), (30_000, Overlap.POSSIBLE)]
+)
+def test_a_log_of_few_segments_is_known_by_its_counts_and_a_new_one_is_not(earlier_rows, shown):
+    def segments(seed, rows=1500):
+        log = noise(seed, rows=rows).drop(columns=["income", "age"])
+        codes = np.random.default_rng(100 + seed).integers(40, size=rows)
+        return TableEnv(log.assign(segment=[f"s{code}" for code in codes]), **LOG)
+
+    def overlap(env, *learned_from):
+        ledger = RowLedger()
+        for each in learned_from:
+            ledger.add(each.cases.as_learned(np.arange(len(each.cases.cells))))
+        env.allow_for(ledger.rows)
+        return env.overlaps[1]
+
+    earlier = segments(0, earlier_rows)
+    for later in map(segments, range(1, 6)):
+        assert overlap(later, earlier) == Overlap.POSSIBLE
+        assert overlap(later, earlier, later) == shown
+
+
+def test_an_agents_rows_are_not_read_while_another_thread_adds_to_them():
+    agent = rl_dropout.load_agent(train(noise(0)))
+    with ThreadPoolExecutor() as pool, agent._lock:
+        reading = pool.submit(agent.acting_state)
+        with pytest.raises(TimeoutError):
+            reading.result(timeout=0.05)
+    assert len(reading.result()["learned_rows"].keys) >= 1200
+
+
+def shifted(**table):
+    return TransformObservation(TableEnv(**table), lambda seen: seen + 10, None)
+
+
+def test_the_final_policy_learns_from_the_whole_log_through_an_observation_wrapper():
+    log = served(1, 4000, oldest_student=99)
+    agent = rl_dropout.load_agent(train(log, env=shifted, steps=30))
+    assert len(agent.encoder.learned.rows.keys) == 30 + 3200
+    bare = rl_dropout.load_agent(train(log, steps=30))
+    np.testing.assert_allclose(agent.q_values([50.0]).mean, bare.q_values([40.0]).mean, atol=1e-3)
+
+
+def test_a_log_refuses_a_wrapper_whose_observations_cannot_be_had_without_stepping():
+    with pytest.raises(UserError, match="Use an ObservationWrapper"):
+        train(noise(0), env=lambda **table: FrameStackObservation(TableEnv(**table), 2))
 
 
 def served(explore, rows, seed=0, oldest_student=27):

@@ -121,11 +121,20 @@ def test_an_agent_behind_a_wrapper_reads_a_new_table_by_its_own_columns():
     assert run.summary["greedy_average_reward"] > 0.9
 
 
-def test_rows_that_no_table_vouches_for_leave_an_agent_unchecked(caplog):
-    agent = rl_dropout.load_agent(train(noise(0), env=doubled))
+@pytest.mark.parametrize("env", [TABLE, doubled])
+def test_rows_that_no_table_vouches_for_leave_an_agent_unchecked(env, caplog):
+    agent = rl_dropout.load_agent(train(noise(0), env=env))
     agent.act([0.5])
     agent.observe(1.0, [0.5], True, False)
-    train(noise(1), fixed=agent, env=doubled)
+    train(noise(1), fixed=agent, env=env)
+    assert UNCHECKED in caplog.text
+
+
+def test_its_own_table_does_not_vouch_for_what_an_agent_inherited(caplog):
+    train(shuffled(noise(0, 20)), out="first")
+    agent = rl_dropout.load_agent(train(noise(0, 20), init_from="first"))
+    caplog.clear()
+    train(noise(0, 20), fixed=agent)
     assert UNCHECKED in caplog.text
 
 
@@ -185,6 +194,11 @@ def test_a_table_to_evaluate_on_cannot_judge_an_agent_that_learned_it_even_after
     train("0.csv", out="first")
     for name, is_new in {"0.csv": False, "2.csv": True}.items():
         given = {"init_from": "first", "evaluation_env_kwargs": {"data": name}}
+        train("1.csv", out=f"late-{name}", steps=50, evaluation_steps=0, **given)
+        late = rl_dropout.train(
+            resume=f"late-{name}", steps=60, evaluation_steps=5000, progress=False
+        )
+        assert ("greedy_average_reward" in late.summary) == is_new
         run = train("1.csv", out=f"on-{name}", steps=50, **given)
         assert ("greedy_average_reward" in run.summary) == is_new
         longer = rl_dropout.train(resume=f"on-{name}", steps=100, progress=False)

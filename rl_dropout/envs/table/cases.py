@@ -16,6 +16,7 @@ from rl_dropout.envs.table.split import Split, split_rows
 from rl_dropout.errors import UserError
 from rl_dropout.tables.cells import GAPS, MAX_CATEGORIES, TEXT_GAPS, spelling
 from rl_dropout.tables.eligibility import allowed_in, columns_for, require_allowed
+from rl_dropout.tables.learned_rows import LearnedRows
 from rl_dropout.tables.reading import read_sheet
 from rl_dropout.tables.schema import Amount, Categories, Floats, Schema, say_once
 from rl_dropout.tables.sheet import Column, Name, Sheet
@@ -81,6 +82,11 @@ class Cases:
             schema = schema.with_limits_lifted(cells[rows], log.taken[rows])
         return dataclasses.replace(self, schema=schema, cells=cells)
 
+    def as_learned(self, rows: Array) -> LearnedRows:
+        if log := self.log:
+            return self.schema.as_learned(self.cells[rows], log.taken[rows], log.rewards[rows])
+        return LearnedRows(self.schema.keys_of(self.cells[rows]), are_all=True)
+
     @functools.cached_property
     def rankings(self) -> tuple[Array, Array]:
         """The actions from the best: on the training rows, and on the held-out ones."""
@@ -125,13 +131,15 @@ def read_cases(data: Any, given: Arguments) -> Cases:
     for at, each in enumerate(schema.inputs):
         cells[:, at] = values.pop(each.name)
     del columns
+    checksum = zlib.crc32(cells[split.training].tobytes())
     if log:
+        for column in (log.taken, log.rewards):
+            checksum = zlib.crc32(column[split.training].tobytes(), checksum)
         log.fit(schema, cells, split, allowed)
         action, reward = (sheet.names[at] for at in positions[:2])
         limits = [] if eligible else log.limits(schema, cells, split)
         schema = dataclasses.replace(schema, action=action, reward=reward, limits=limits)
-    else:
-        schema = dataclasses.replace(schema, checksum=zlib.crc32(cells[split.training].tobytes()))
+    schema = dataclasses.replace(schema, checksum=checksum)
     return Cases(sheet, schema, cells, payments, allowed, roles, split, left_out)
 
 

@@ -12,7 +12,7 @@ from gymnasium import spaces
 from rl_dropout.envs.base import Observation
 from rl_dropout.envs.table.cases import Arguments, Cases, read_cases
 from rl_dropout.envs.table.dealing import Dealer, TrainingDealer
-from rl_dropout.envs.table.overlap import overlap_of, rows_new_to
+from rl_dropout.envs.table.overlap import overlaps_of, rows_new_to
 from rl_dropout.envs.table.roles import Role
 from rl_dropout.envs.task import BEST_ACTION, LOGGED, Info
 from rl_dropout.errors import UserError
@@ -91,7 +91,6 @@ class TableEnv(gymnasium.Env[Any, Any]):
         self.reference = ""
         self._learned: LearnedRows | None = None  # By a saved agent.
         self.overlaps = [Overlap.NONE] * 2  # Of the training rows, and of the scored ones.
-        self._is_its_own = False
 
     def _use(self, cases: Cases) -> None:
         self.cases, self.actions, self.features = cases, cases.schema.actions, cases.schema.features
@@ -102,17 +101,15 @@ class TableEnv(gymnasium.Env[Any, Any]):
 
     def read_by(self, schema: Schema) -> None:
         self._use(self.cases.read_by(schema))
-        self._is_its_own = bool(schema.checksum) and schema.checksum == self.cases.schema.checksum
 
     def allow_for(self, learned: LearnedRows) -> None:
         """If some of its rows are not known, they are taken to be those that a run deals."""
         cases, split, self._learned = self.cases, self.cases.split, learned
-        dealt, scored = (
-            overlap_of(rows, cases, learned) for rows in (split.training, split.held_out)
-        )
-        if self._is_its_own and learned.are_all and scored == Overlap.POSSIBLE:
-            scored = Overlap.NONE  # These same rows were held out.
-        if self._is_its_own or not learned.are_all:
+        if learned.sources == (cases.schema.checksum,):
+            self.overlaps[:] = Overlap.FOUND, Overlap.NONE  # These same rows were held out.
+            return
+        dealt, scored = overlaps_of([split.training, split.held_out], cases, learned)
+        if cases.schema.checksum in learned.sources or not learned.are_all:
             dealt = Overlap.FOUND
         self.overlaps[:] = dealt, scored
 
@@ -142,9 +139,9 @@ class TableEnv(gymnasium.Env[Any, Any]):
         is_same = np.array_equal(cases.cells, trained_in.cases.cells, equal_nan=True)
         if not (is_same and np.array_equal(rows, trained_in.cases.split.held_out)):
             rows, with_training = rows_new_to(trained_in.cases, cases)
-            learned = trained_in._learned
-            with_agent = overlap_of(rows, cases, learned) if learned else self.overlaps[1]
-            self.overlaps[1] = max(with_training, with_agent)
+            if trained_in._learned:
+                [self.overlaps[1]] = overlaps_of([rows], cases, trained_in._learned)
+            self.overlaps[1] = max(self.overlaps[1], with_training)
         self.dealer, self._ranking = Dealer(cases.split, rows), trained_in.cases.rankings[0]
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Observation, Info]:
@@ -193,7 +190,7 @@ class TableEnv(gymnasium.Env[Any, Any]):
             if not weight and supported is not None and not supported[action]:
                 reward = log.least_reward  # The model alone would vouch for it.
         dealer.count(weight)
-        self.last_observation = self._shown[1]  # The agent's own copy may be changed in place.
+        self.last_observation = self._shown[1]  # A wrapper may change the other in place.
         self.last_action, self.last_reward = action, float(reward)
         return observation, float(reward), True, False, info
 

@@ -3,41 +3,53 @@
 Equal inputs prove nothing, as people return, and a table may have few different ones.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
-import pandas as pd
+from scipy import special
 
 from rl_dropout.envs.table.cases import FEWEST_ROWS, Cases
 from rl_dropout.envs.table.chances import MOST_DEVIATIONS
-from rl_dropout.envs.table.logs import MOST_FITTED_ROWS, Log
+from rl_dropout.envs.table.logs import MOST_FITTED_ROWS
 from rl_dropout.envs.table.payments import Array
 from rl_dropout.errors import UserError
-from rl_dropout.tables.learned_rows import LearnedRows, Overlap, codes_of
+from rl_dropout.kernels.graph import keys_of
+from rl_dropout.tables.learned_rows import LearnedRows, Overlap
 from rl_dropout.tables.schema import say_once
 
 # A table of n different inputs can show an overlap by √n deviations at most, so this bar is low.
 INPUT_DEVIATIONS = 3
 
 
-def overlap_of(rows: Array, cases: Cases, learned: LearnedRows) -> Overlap:
-    rows = np.random.default_rng(0).permutation(rows)[:MOST_FITTED_ROWS]
-    keys, units = cases.schema.keys_of(cases.cells[rows]), cases.split.units[rows]
-    if cases.log and len(learned.actions):
-        is_found, could_hide = _actions_recur(rows, keys, units, cases.log, learned), False
-    else:  # With no draws to tell by, a few learned rows look like new ones with their inputs.
-        is_found = _inputs_recur(keys[np.unique(units, return_index=True)[1]], learned)
-        could_hide = _are_many(np.isin(keys, learned.keys).sum(), len(rows))
-    if is_found:
-        return Overlap.FOUND
-    return Overlap.POSSIBLE if could_hide or not learned.are_all else Overlap.NONE
+def overlaps_of(sides: Sequence[Array], cases: Cases, learned: LearnedRows) -> list[Overlap]:
+    """For each of these sets of a table's rows."""
+    are_logs = bool(cases.log and len(learned.actions))
+    is_copy = are_logs and _is_copied(cases.as_learned(np.concatenate(sides)), learned)
+    overlaps = []
+    for side in sides:
+        rows = np.random.default_rng(0).permutation(side)[:MOST_FITTED_ROWS]
+        own, units = cases.as_learned(rows), cases.split.units[rows]
+        if cases.log and are_logs:
+            many_match = _are_many(np.isin(_events(own), _events(learned)))
+            chances = cases.log.chances[rows]
+            is_found = (is_copy and many_match) or _actions_recur(own, chances, units, learned)
+        else:
+            many_match = _are_many(np.isin(own.keys, learned.keys))
+            one_of_each_unit = own.keys[np.unique(units, return_index=True)[1]]
+            is_found = _inputs_recur(one_of_each_unit, learned)
+        could_hide = many_match or not learned.are_all
+        overlaps.append(
+            Overlap.FOUND if is_found else Overlap.POSSIBLE if could_hide else Overlap.NONE
+        )
+    return overlaps
 
 
 def rows_new_to(trained_in: Cases, cases: Cases) -> tuple[Array, Overlap]:
     """Of a table to evaluate on. If it overlaps, no row with a training row's inputs is new."""
-    rows, training = np.flatnonzero(cases.payments.is_known), trained_in.split.training
-    learned = LearnedRows(trained_in.schema.keys_of(trained_in.cells[training]), are_all=True)
-    if log := trained_in.log:
-        learned = learned._replace(actions=codes_of(log.actions)[log.taken[training]])
-    if (overlap := overlap_of(rows, cases, learned)) != Overlap.FOUND:
+    rows = np.flatnonzero(cases.payments.is_known)
+    learned = trained_in.as_learned(trained_in.split.training)
+    [overlap] = overlaps_of([rows], cases, learned)
+    if overlap != Overlap.FOUND:
         return rows, overlap
     new = rows[~np.isin(cases.schema.keys_of(cases.cells[rows]), learned.keys)]
     if len(new) < FEWEST_ROWS:
@@ -49,27 +61,54 @@ def rows_new_to(trained_in: Cases, cases: Cases) -> tuple[Array, Overlap]:
     return new, Overlap.NONE
 
 
-def _actions_recur(rows: Array, keys: Array, units: Array, log: Log, learned: LearnedRows) -> bool:
+def _events(rows: LearnedRows) -> Array:
+    """A hash of each row's inputs, action and reward together."""
+    outcomes = keys_of(np.column_stack([rows.rewards, rows.actions]))
+    return np.asarray(rows.keys + 3 * outcomes)  # Or an input could swap places with the reward.
+
+
+def _is_copied(own: LearnedRows, learned: LearnedRows) -> bool:
+    """Wherever the inputs are known, no event is more frequent than it was learned.
+
+    New rows would break that by chance, unless far more were learned than there are here.
+    """
+    is_known = np.isin(own.keys, learned.keys)
+    keys, events = own.keys[is_known], _events(own)[is_known]
+    events, first, counts = np.unique(events, return_index=True, return_counts=True)
+    learned_counts = _counts(events, _events(learned))
+    if (counts > learned_counts).any():
+        return False
+    here, there = (_counts(keys[first], each) for each in (keys, learned.keys))
+    both = counts + learned_counts
+    chances = special.bdtr(both // 2, both, here / (here + there))
+    return bool(np.log(chances).sum() < special.log_ndtr(-MOST_DEVIATIONS))
+
+
+def _counts(values: Array, among: Array) -> Array:
+    among = np.sort(among)
+    return np.searchsorted(among, values, "right") - np.searchsorted(among, values, "left")
+
+
+def _actions_recur(own: LearnedRows, chances: Array, units: Array, learned: LearnedRows) -> bool:
     """A new row's action is a fresh draw.
 
     So the share of learned rows with its inputs that took its action, over its chance, averages 1.
     """
-    pairs = pd.MultiIndex.from_arrays([keys, codes_of(log.actions)[log.taken[rows]]])
-    shares = pd.Series(learned.actions).groupby(learned.keys).value_counts(normalize=True)
-    weights = shares.reindex(pairs, fill_value=0).to_numpy() / log.chances[rows]
-    excess = np.bincount(units, (weights - 1) * np.isin(keys, learned.keys))
+    alike = _counts(own.keys, learned.keys)
+    agreeing = _counts(own.keys ^ own.actions, learned.keys ^ learned.actions)
+    excess = np.bincount(units, (agreeing / np.maximum(alike, 1) / chances - 1) * (alike > 0))
     return bool(excess.sum() > MOST_DEVIATIONS * max(float(np.linalg.norm(excess)), 1))
 
 
 def _inputs_recur(keys: Array, learned: LearnedRows) -> bool:
     """A new row's inputs are as common among the learned rows as among its own table's others."""
     distinct, counts = np.unique(keys, return_counts=True)
-    shares = pd.Series(learned.keys).value_counts(normalize=True).reindex(distinct, fill_value=0)
-    excess = counts * (shares.to_numpy() - (counts - 1) / max(len(keys) - 1, 1))
-    matters = _are_many(counts[shares > 0].sum(), len(keys))
+    shares = _counts(distinct, learned.keys) / max(len(learned.keys), 1)
+    excess = counts * (shares - (counts - 1) / max(len(keys) - 1, 1))
+    matters = _are_many(np.isin(keys, learned.keys))
     return bool(matters and excess.sum() > INPUT_DEVIATIONS * np.linalg.norm(excess))
 
 
-def _are_many(some: int, total: int) -> bool:
+def _are_many(marked: Array) -> bool:
     """Fewer than √n of n rows would move their mean by about its own error at most."""
-    return bool(some > np.sqrt(total))
+    return bool(marked.sum() > np.sqrt(len(marked)))

@@ -1,10 +1,14 @@
 """What runs and studies know of a table."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from itertools import chain
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
-from rl_dropout.envs.task import BEST_ACTION, DECISION, LOGGED, Env, Task
+import numpy as np
+from gymnasium import ObservationWrapper
+
+from rl_dropout.envs.task import BEST_ACTION, DECISION, LOGGED, Env, Task, WholeLog, wrappers_of
 from rl_dropout.errors import UserError
 from rl_dropout.tables.learned_rows import LearnedRows, Overlap
 from rl_dropout.tables.schema import Schema
@@ -40,6 +44,10 @@ class TableTask(Task):
         super().__init__(env)
         self._table = cast("TableEnv", env.unwrapped)
         self.rejects = lambda action: self._table.dealer.rejects(action)
+        layers = reversed(wrappers_of(env))
+        self._changes = [
+            each.observation for each in layers if isinstance(each, ObservationWrapper)
+        ]
         self.step = self._step_through_wrappers
 
     def _step_through_wrappers(self, action: int) -> tuple[Any, ...]:
@@ -53,7 +61,13 @@ class TableTask(Task):
                 f"A wrapper changes the table's actions or rewards, but {BEST_ACTION} and a log's "
                 "estimates rest on the table's own. Change its columns instead."
             )
-        info = info | {DECISION: (table.last_observation, table.actions[table.last_action])}
+        if table.log and not (self._changes or np.array_equal(observation, table.last_observation)):
+            raise UserError(
+                "A wrapper changes the log's observations as it steps, but the final policy learns "
+                "from all rows at once. Use an ObservationWrapper, or change the log's columns."
+            )
+        decision = table.last_observation, table.actions[table.last_action]
+        info = info | {DECISION: (*decision, table.cases.schema.checksum)}
         if table.dealer.passes == 0:
             info["row"] = table.dealer.unit
         return observation, reward, terminated, truncated, info
@@ -98,10 +112,18 @@ class TableTask(Task):
 
         return facts_of(self._table.cases)
 
-    def whole_log(self) -> tuple[Any, Any, Any] | None:
+    def whole_log(self) -> WholeLog | None:
         cases, log = self._table.cases, self._table.log
+        if not log:
+            return None
         rows = cases.split.training
-        return (cases.cells[rows], log.taken[rows], log.rewards[rows]) if log else None
+        observations: Iterable[Any] = chain.from_iterable(
+            cases.schema.observations(cases.cells[rows])
+        )
+        for change in self._changes:
+            observations = map(change, observations)
+        learned = cases.as_learned(rows)._replace(sources=(cases.schema.checksum,))
+        return WholeLog(observations, log.taken[rows], log.rewards[rows], learned)
 
     @property
     def can_snapshot(self) -> bool:
