@@ -5,7 +5,6 @@ import logging
 import warnings
 from collections.abc import Sized
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -29,7 +28,7 @@ from rl_dropout.agent.locks import new_lock
 from rl_dropout.agent.logs import LOST_MASKS, transitions_of
 from rl_dropout.agent.module import GreedyModule
 from rl_dropout.agent.serving import Serving
-from rl_dropout.agent.table_logs import encoded_rows, is_table, logged_rows, row_of
+from rl_dropout.agent.table_logs import encoded_rows, is_table, logged_rows, row_of, taught_parts
 from rl_dropout.agent.warm_start import warm_start, with_action
 from rl_dropout.config.notices import notices
 from rl_dropout.config.resolve import resolve
@@ -325,8 +324,7 @@ class Agent(Serving):
             raise UserError("A fixed agent learns nothing, so it takes no episodes.")
         if (schema := self.encoder.schema) and is_table(episodes):
             cells, actions, rewards = logged_rows(episodes, schema, action, reward)
-            observations = chain.from_iterable(schema.observations(cells))
-            inputs = encoded_rows(self.encoder, observations, len(cells))
+            inputs = encoded_rows(self.encoder, schema.observations(cells), len(cells))
             logged = [[step] for step in single_steps(inputs, actions, rewards)]
             rows = schema.as_learned(cells, actions, rewards)
             with self._lock:
@@ -348,16 +346,8 @@ class Agent(Serving):
 
     def taught(self, log: WholeLog) -> Self:
         """A new agent with this one's policy, which has learned from all these rows."""
-        config, controller, encoder = self.config, self._controller, copy.copy(self.encoder)
-        _, fresh = new_parts(config, encoder.description)
-        assert isinstance(controller, Dqn) and isinstance(fresh, Dqn) and encoder.learned
-        encoder.learned = copy.deepcopy(encoder.learned)
-        encoder.learned.add(log.rows)
-        fresh.runner.load_state_dict(copy.deepcopy(controller.runner.state_dict()))
-        fresh.trainer.inherit(controller.trainer)
-        inputs = encoded_rows(encoder, log.observations, len(log.actions))
-        fresh.trainer.learn_whole(inputs, log.actions, log.rewards)
-        agent = self.from_parts(config, encoder, fresh, self._seed)
+        parts = taught_parts(log, self.encoder, self._controller, self.config)
+        agent = self.from_parts(self.config, *parts, self._seed)
         agent.steps = self.steps
         return agent
 

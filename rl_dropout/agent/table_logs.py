@@ -1,13 +1,18 @@
 """A table's log, as an agent learns from it."""
 
+import copy
 import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
+from rl_dropout.agent.building import Parts, new_parts
+from rl_dropout.agent.controller import Controller
+from rl_dropout.agent.dqn import Dqn
 from rl_dropout.agent.encoding import Encoder
-from rl_dropout.envs.task import DECISION
+from rl_dropout.config.tree import Config
+from rl_dropout.envs.task import DECISION, WholeLog
 from rl_dropout.errors import UserError, unknown
 from rl_dropout.kernels.graph import keys_of
 from rl_dropout.learning.types import Array, Transition
@@ -51,6 +56,19 @@ def logged_rows(log: Any, schema: Schema, action: str, reward: str) -> tuple[Arr
 def encoded_rows(encoder: Encoder, observations: Iterable[Any], count: int) -> Array:
     row = np.dtype((np.float32, encoder.problem.input_shape))
     return np.fromiter(map(encoder.encode, observations), row, count)
+
+
+def taught_parts(log: WholeLog, encoder: Encoder, before: Controller, config: Config) -> Parts:
+    """A fresh learner, but for any `init_from`, that has learned from the whole log."""
+    (_, after), encoder = new_parts(config, encoder.description), copy.copy(encoder)
+    assert isinstance(before, Dqn) and isinstance(after, Dqn) and encoder.learned
+    encoder.learned = copy.deepcopy(encoder.learned)
+    encoder.learned.add(log.rows)
+    after.runner.load_state_dict(copy.deepcopy(before.runner.state_dict()))
+    after.trainer.inherit(before.trainer)
+    inputs = encoded_rows(encoder, log.observations, len(log.actions))
+    after.trainer.learn_whole(inputs, log.actions, log.rewards)
+    return encoder, after
 
 
 def row_of(step: Transition, encoder: Encoder) -> LearnedRows:

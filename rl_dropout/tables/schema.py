@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import logging
 import math
 from collections.abc import Iterator, Mapping
@@ -219,12 +220,16 @@ class Schema:
         return np.concatenate([numbers, is_gap.take(flagged, -1), one_hots], -1, dtype=np.float32)
 
     def observations(self, cells: Floats) -> Iterator[Floats]:
-        """Of [rows, inputs], in parts, as one-hots are wide."""
-        return map(self.observation, np.array_split(cells, 1 + len(cells) // ROWS_AT_ONCE))
+        """Of [rows, inputs], one at a time."""
+        return itertools.chain.from_iterable(self._in_parts(cells))
 
     def keys_of(self, cells: Floats) -> NDArray[np.int64]:
         """A hash of each row's observation."""
-        return np.concatenate(list(map(keys_of, self.observations(cells))))
+        return np.concatenate(list(map(keys_of, self._in_parts(cells))))
+
+    def _in_parts(self, cells: Floats) -> Iterator[Floats]:
+        """One-hots are too wide to make all at once."""
+        return map(self.observation, np.array_split(cells, 1 + len(cells) // ROWS_AT_ONCE))
 
     def as_learned(
         self, cells: Floats, actions: NDArray[Any], rewards: NDArray[Any]

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import gymnasium
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from support import ROOT, config_of, resume, summary, train
@@ -230,3 +231,14 @@ def test_an_agent_of_format_4_knows_the_rows_in_its_replay():
     assert len(rows.keys) == 40  # Its replay_size.
     assert set(zip(rows.keys, rows.actions, strict=True)) <= set(zip(*logged, strict=True))
     assert not rows.are_all  # Its replay had dropped some.
+
+
+def test_an_agent_of_format_5_knows_the_rows_that_its_replay_has_dropped(caplog):
+    """It learned from the first 600 rows of the log, with a replay of 40."""
+    log = pd.read_csv("log.csv")
+    table = {"action": "offer", "reward": "bought", "propensity": "chance"}
+    for rows, was_learned in [(log[:600][::-1], True), (log[600:], False)]:
+        caplog.clear()
+        given = {"env": "rl_dropout/Table-v0", "env_kwargs": table | {"data": rows}}
+        train(**given, fixed=FIXTURES / "format-5/learned-rows.pt", steps=20)
+        assert ("final policy: the saved agent has learned" in caplog.text) == was_learned

@@ -75,6 +75,14 @@ def test_a_resumed_run_still_knows_which_rows_were_learned():
     assert "greedy_average_reward" not in longer.summary
 
 
+def test_a_log_to_evaluate_on_may_have_been_learned_though_it_has_the_cases_of_training():
+    agent = rl_dropout.load_agent(train(noise(0)))
+    agent.learn_from(noise(1))
+    for seed, is_new in {1: False, 3: True}.items():
+        run = train(noise(2), fixed=agent, evaluation_env_kwargs={"data": noise(seed)})
+        assert ("greedy_average_reward" in run.summary) == is_new
+
+
 def served_by(agent, people, seed):
     """As the manual serves: one action nearly always, so the actions say little."""
     rng = np.random.default_rng(seed)

@@ -137,11 +137,15 @@ class TableEnv(gymnasium.Env[Any, Any]):
         cases, rows = self.cases, self.cases.split.held_out
         self.overlaps = trained_in.overlaps
         is_same = np.array_equal(cases.cells, trained_in.cases.cells, equal_nan=True)
-        if not (is_same and np.array_equal(rows, trained_in.cases.split.held_out)):
-            rows, with_training = rows_new_to(trained_in.cases, cases)
-            if trained_in._learned:
-                [self.overlaps[1]] = overlaps_of([rows], cases, trained_in._learned)
-            self.overlaps[1] = max(self.overlaps[1], with_training)
+        is_same &= np.array_equal(rows, trained_in.cases.split.held_out)
+        rows, with_training = (
+            (rows, Overlap.NONE) if is_same else rows_new_to(trained_in.cases, cases)
+        )
+        # Another log may have the very same cases.
+        is_same &= cases.schema.checksum == trained_in.cases.schema.checksum
+        if trained_in._learned and not is_same:
+            [self.overlaps[1]] = overlaps_of([rows], cases, trained_in._learned)
+        self.overlaps[1] = max(self.overlaps[1], with_training)
         self.dealer, self._ranking = Dealer(cases.split, rows), trained_in.cases.rankings[0]
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Observation, Info]:

@@ -1,8 +1,7 @@
 """What runs and studies know of a table."""
 
 import math
-from collections.abc import Iterable, Mapping
-from itertools import chain
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import numpy as np
@@ -117,9 +116,7 @@ class TableTask(Task):
         if not log:
             return None
         rows = cases.split.training
-        observations: Iterable[Any] = chain.from_iterable(
-            cases.schema.observations(cases.cells[rows])
-        )
+        observations = cases.schema.observations(cases.cells[rows])
         for change in self._changes:
             observations = map(change, observations)
         learned = cases.as_learned(rows)._replace(sources=(cases.schema.checksum,))
