@@ -134,19 +134,18 @@ class TableEnv(gymnasium.Env[Any, Any]):
                 f"{self.actions}."
             )
         self.read_by(trained_in.cases.schema)
-        cases, rows = self.cases, self.cases.split.held_out
-        self.overlaps = trained_in.overlaps
-        is_same = np.array_equal(cases.cells, trained_in.cases.cells, equal_nan=True)
-        is_same &= np.array_equal(rows, trained_in.cases.split.held_out)
-        rows, with_training = (
-            (rows, Overlap.NONE) if is_same else rows_new_to(trained_in.cases, cases)
-        )
+        cases, theirs, self.overlaps = self.cases, trained_in.cases, trained_in.overlaps
+        rows, with_training = cases.split.held_out, Overlap.NONE
+        has_same_cases = np.array_equal(cases.cells, theirs.cells, equal_nan=True)
+        has_same_cases &= np.array_equal(rows, theirs.split.held_out)
+        if not has_same_cases:
+            rows, with_training = rows_new_to(theirs, cases)
         # Another log may have the very same cases.
-        is_same &= cases.schema.checksum == trained_in.cases.schema.checksum
-        if trained_in._learned and not is_same:
+        is_same_table = has_same_cases and cases.schema.checksum == theirs.schema.checksum
+        if trained_in._learned and not is_same_table:
             [self.overlaps[1]] = overlaps_of([rows], cases, trained_in._learned)
         self.overlaps[1] = max(self.overlaps[1], with_training)
-        self.dealer, self._ranking = Dealer(cases.split, rows), trained_in.cases.rankings[0]
+        self.dealer, self._ranking = Dealer(cases.split, rows), theirs.rankings[0]
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Observation, Info]:
         super().reset(seed=seed)

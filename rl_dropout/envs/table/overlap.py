@@ -23,15 +23,16 @@ INPUT_DEVIATIONS = 3
 
 def overlaps_of(sides: Sequence[Array], cases: Cases, learned: LearnedRows) -> list[Overlap]:
     """For each of these sets of a table's rows."""
-    are_logs = bool(cases.log and len(learned.actions))
-    is_copy = are_logs and _is_copied(cases.as_learned(np.concatenate(sides)), learned)
+    log = cases.log if len(learned.actions) else None
+    events = _events(learned) if log else np.empty(0)
+    is_copy = log and _is_copied(cases.as_learned(np.concatenate(sides)), learned.keys, events)
     overlaps = []
     for side in sides:
         rows = np.random.default_rng(0).permutation(side)[:MOST_FITTED_ROWS]
         own, units = cases.as_learned(rows), cases.split.units[rows]
-        if cases.log and are_logs:
-            many_match = _are_many(np.isin(_events(own), _events(learned)))
-            chances = cases.log.chances[rows]
+        if log:
+            many_match = _are_many(np.isin(_events(own), events))
+            chances = log.chances[rows]
             is_found = (is_copy and many_match) or _actions_recur(own, chances, units, learned)
         else:
             many_match = _are_many(np.isin(own.keys, learned.keys))
@@ -67,18 +68,18 @@ def _events(rows: LearnedRows) -> Array:
     return np.asarray(rows.keys + 3 * outcomes)  # Or an input could swap places with the reward.
 
 
-def _is_copied(own: LearnedRows, learned: LearnedRows) -> bool:
+def _is_copied(own: LearnedRows, learned_keys: Array, learned_events: Array) -> bool:
     """Wherever the inputs are known, no event is more frequent than it was learned.
 
     New rows would break that by chance, unless far more were learned than there are here.
     """
-    is_known = np.isin(own.keys, learned.keys)
+    is_known = np.isin(own.keys, learned_keys)
     keys, events = own.keys[is_known], _events(own)[is_known]
     events, first, counts = np.unique(events, return_index=True, return_counts=True)
-    learned_counts = _counts(events, _events(learned))
+    learned_counts = _counts(events, learned_events)
     if (counts > learned_counts).any():
         return False
-    here, there = (_counts(keys[first], each) for each in (keys, learned.keys))
+    here, there = (_counts(keys[first], each) for each in (keys, learned_keys))
     both = counts + learned_counts
     chances = special.bdtr(both // 2, both, here / (here + there))
     return bool(np.log(chances).sum() < special.log_ndtr(-MOST_DEVIATIONS))
